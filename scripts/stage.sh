@@ -1,0 +1,51 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Lay out what the lab boots from: an initramfs, and a layer over the Debian root
+# with our modules and programs. Runs in the Debian root.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+RELEASE=$(cat "$KERNEL/release")
+STOCK=$KERNEL/image/lib/modules/$RELEASE
+STAGE=$OUT/stage
+MODULES=$STAGE/usr/lib/modules/$RELEASE
+
+make_initrd() {
+	local tree=$OUT/initrd.d count=10 module
+
+	rm -rf "$tree"
+	mkdir -p "$tree/bin" "$tree/modules"
+	cp /usr/bin/busybox "$tree/bin/"
+	cp "$TOP/scripts/initramfs-init.sh" "$tree/init"
+	modprobe -d "$KERNEL/image" -S "$RELEASE" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
+		while read -r module; do
+			count=$((count + 1))
+			xz -dc "$module" >"$tree/modules/$count.ko"
+		done
+	(cd "$tree" && find . | cpio --quiet -o -H newc -R 0:0) >"$OUT/initrd"
+}
+
+index_modules() {
+	ln -sfn "$STOCK/kernel" "$MODULES/kernel"
+	cp "$STOCK"/modules.{order,builtin,builtin.modinfo} "$MODULES/"
+	depmod -b "$STAGE" -m /usr/lib/modules "$RELEASE"
+}
+
+mkdir -p "$MODULES/updates" "$STAGE"/usr/local/{bin,sbin}
+install -C "$TOP/scripts/lab-init.sh" "$STAGE/usr/local/sbin/lab-init"
+install -C "$TOP/tests/lab-net.sh" "$STAGE/usr/local/sbin/lab-net"
+for file in "$@"; do
+	case $file in
+	*.ko) [ "$MODULES/updates/${file##*/}" -nt "$file" ] ||
+		strip --strip-debug -o "$MODULES/updates/${file##*/}" "$file" ;;
+	*) install -C "$file" "$STAGE/usr/local/bin/" ;;
+	esac
+done
+
+step "$OUT/initrd.done" "$RELEASE $(cksum <"$TOP/scripts/initramfs-init.sh")" \
+	"Building the initramfs" make_initrd
+step "$OUT/depmod.done" \
+	"$RELEASE $(find "$MODULES/updates" -name '*.ko' -print -exec modinfo -F depends {} \; | sort | cksum)" \
+	"Indexing the lab's modules" index_modules

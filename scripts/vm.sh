@@ -1,0 +1,84 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Boot the lab. Runs in the Debian root, after build.sh.
+#
+# usage: vm.sh [FILE [ARG]...]
+#
+# With FILE, run it in its own folder and exit with its status; else give a shell.
+# A kernel warning, oops or hang is a failure either way.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/lib.sh"
+
+RELEASE=$(cat "$KERNEL/release")
+TIMEOUT=${LAB_TIMEOUT:-900}
+SPLAT='WARNING:|BUG:|Oops|Kernel panic|blocked for more than|detected stalls?|rust_kernel: panicked'
+
+job=$(mktemp -d "$OUT/job.XXXXXX")
+trap 'cp "$job/console" "$OUT/console.log"; rm -rf "$job"' EXIT
+touch "$job/console"
+
+# share TAG DIR [OPTIONS]: export a folder to the guest.
+share() {
+	qemu+=(-virtfs "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs=remap${3-}")
+}
+
+qemu=(
+	qemu-system-x86_64 -nodefaults -display none -no-reboot -nic none
+	-machine q35 -m "${LAB_MEMORY:-3G}" -smp "${LAB_CPUS:-2}"
+	-kernel "$KERNEL/image/lib/modules/$RELEASE/vmlinuz.unsigned" -initrd "$OUT/initrd"
+	-append "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off tsc=reliable \
+sysctl.kernel.hung_task_panic=1 log_buf_len=4M"
+	-serial "file:$job/console" -device virtio-serial-pci
+)
+if [ -n "${LAB_ICOUNT-}" ]; then
+	qemu+=(-accel tcg -icount "shift=0,sleep=off")
+elif [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+	qemu+=(-accel kvm -cpu host)
+else
+	qemu+=(-accel "tcg,thread=multi" -cpu Nehalem)
+fi
+share root "$ROOT" ,readonly=on
+share cache "$CACHE" ,readonly=on
+share stage "$OUT/stage" ,readonly=on
+share top "$TOP" ,readonly=on
+share job "$job"
+
+folder=$TOP
+if [ $# != 0 ]; then
+	folder=$(realpath "$(dirname "$1")")
+	share folder "$folder"
+	set -- "./$(basename "$1")" "${@:2}"
+fi
+{
+	declare -p TOP CACHE folder
+	printf 'set --'
+	[ $# = 0 ] || printf ' %q' "$@"
+	printf '\nTERM=%q\nsize=%q\n' "${TERM:-dumb}" "$(stty size 2>/dev/null || echo 24 80)"
+} >"$job/settings"
+
+status=0
+if [ $# != 0 ]; then
+	timeout --foreground -k 5 "$TIMEOUT" "${qemu[@]}" -chardev file,id=io,path=/dev/stdout \
+		-device virtserialport,chardev=io,name=output </dev/null | cat || status=$?
+else
+	say "Booting the lab; leave it with 'exit'"
+	"${qemu[@]}" -chardev stdio,id=io,signal=off -device virtconsole,chardev=io || status=$?
+fi
+
+fail() {
+	printf 'error: %s (the console log is %s)\n' "$1" "$OUT/console.log" >&2
+	exit 1
+}
+
+if grep -qE "$SPLAT" "$job/console"; then
+	grep -m 1 -B 3 -A 60 -E "$SPLAT" "$job/console" >&2
+	fail "the guest kernel reported a problem"
+elif [ "$status" = 124 ] || [ "$status" = 137 ]; then
+	tail -n 20 "$job/console" >&2
+	fail "the lab hung, or needs more than LAB_TIMEOUT=$TIMEOUT seconds"
+elif [ ! -s "$job/status" ]; then
+	tail -n 20 "$job/console" >&2
+	fail "the lab stopped before its job ended"
+fi
+exit "$(cat "$job/status")"
