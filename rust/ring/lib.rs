@@ -1,0 +1,241 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A lock-free ring of timestamped records that overwrites its oldest.
+//!
+//! Writers may nest (task, softirq, IRQ, NMI) or run concurrently. A push costs one
+//! compare-exchange, and a reader writes to nothing. The crate neither allocates nor panics.
+//!
+//! # Protocol
+//!
+//! Every record has a 64-bit index and lives in slot `index % capacity`. A slot's stamp holds
+//! the index that last claimed it, and a bit that is set while that record is being written.
+//!
+//! - A writer claims an index by exchanging the stamp, and only after it has seen the previous
+//!   index claimed. So the claimed indices have no holes.
+//! - It reads the clock between those two steps. So time order is index order.
+//! - A busy slot is never claimed: a writer that laps an interrupted one drops its record. So a
+//!   slot has one writer at a time, and its stamp only grows.
+//! - A reader keeps a copy only if the stamp was the same, and not busy, before and after.
+//!
+//! The atomics are those of `core`. They are never shared with C, and the kernel's own cost a
+//! function call for each access.
+//!
+//! # Examples
+//!
+//! ```
+//! use ring::{Counts, Ring, Slot, WORDS};
+//!
+//! let slots: [Slot; 2] = Default::default();
+//! let ring = Ring::new(&slots[..]).unwrap();
+//! for time in [10, 20, 30] {
+//!     ring.push(|| time, &[0; WORDS]);
+//! }
+//!
+//! let mut times = Vec::new();
+//! let counts = ring.read(|record| times.push(record.time));
+//! assert_eq!(times, [20, 30]);
+//! assert_eq!(counts, Counts { logged: 3, lost: 1 });
+//! ```
+
+// Kbuild passes `no_std` itself.
+#![cfg_attr(not(CONFIG_RUST), no_std)]
+#![forbid(unsafe_code)]
+#![deny(missing_docs)]
+#![deny(
+    clippy::arithmetic_side_effects,
+    clippy::expect_used,
+    clippy::indexing_slicing,
+    clippy::panic,
+    clippy::unwrap_used
+)]
+
+mod merge;
+mod slot;
+
+pub use merge::Merge;
+pub use slot::Slot;
+
+#[cfg(not(loom))]
+use core::sync::atomic;
+#[cfg(loom)]
+use loom::sync::atomic;
+
+use atomic::{
+    AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
+use core::ops::Deref;
+use slot::Missing;
+
+/// The number of words in a record.
+// With the time, one word is enough to show tearing, and keeps loom's search small.
+pub const WORDS: usize = if cfg!(loom) { 1 } else { 6 };
+
+/// One entry of a [`Ring`].
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Record {
+    /// What the writer's clock returned.
+    pub time: u64,
+    /// The payload.
+    pub words: [u64; WORDS],
+}
+
+/// What has happened to a [`Ring`] since it was last cleared.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Counts {
+    /// Calls of [`Ring::push`].
+    pub logged: u64,
+    /// Those of them whose record was overwritten or dropped.
+    pub lost: u64,
+}
+
+/// A ring over the slots that `S` owns or borrows.
+///
+/// It is aligned to a cache line, so that an array of per-CPU rings shares none.
+///
+/// # Invariants
+///
+/// - The number of slots is a power of two, and at least two.
+/// - Every index below `head`, below `floor`, or up to that in any stamp has been claimed.
+#[repr(align(64))]
+pub struct Ring<S> {
+    slots: S,
+    /// Where to start looking for the next index. An interrupted writer can move it backwards.
+    head: AtomicU64,
+    /// The first index since the last clear.
+    floor: AtomicU64,
+    /// Records refused since the last clear. They have no index.
+    dropped: AtomicU64,
+}
+
+impl<S: Deref<Target = [Slot]>> Ring<S> {
+    /// Makes an empty ring, or [`None`] unless the length is a power of two and at least two.
+    pub fn new(slots: S) -> Option<Self> {
+        if slots.len() < 2 || !slots.len().is_power_of_two() {
+            return None;
+        }
+
+        // INVARIANT: The ring starts as if one lap had been written and cleared, which leaves
+        // no special case for a slot that was never used.
+        let capacity = slots.len() as u64;
+        for (index, slot) in (0..capacity).zip(slots.iter()) {
+            slot.reset(index);
+        }
+        Some(Self {
+            slots,
+            head: AtomicU64::new(capacity),
+            floor: AtomicU64::new(capacity),
+            dropped: AtomicU64::new(0),
+        })
+    }
+
+    /// Returns the number of records that the ring can hold.
+    #[inline]
+    pub fn capacity(&self) -> usize {
+        self.slots.len()
+    }
+
+    /// Appends a record and returns its time, from any context.
+    ///
+    /// Returns [`None`], and counts the record as lost, while the oldest slot is still being
+    /// written by a writer that the others have lapped.
+    ///
+    /// `clock` is called again each time another writer gets in first. Records are in time
+    /// order if it never runs backwards as seen by the writers of this ring.
+    #[inline]
+    pub fn push(&self, clock: impl Fn() -> u64, words: &[u64; WORDS]) -> Option<u64> {
+        let mut index = self.head.load(Acquire);
+        loop {
+            let slot = self.slot(index)?;
+            let stamp = slot.stamp();
+            if stamp.index() >= index {
+                index = stamp.index().wrapping_add(1);
+                continue;
+            }
+            if stamp.is_busy() {
+                self.dropped.fetch_add(1, Relaxed);
+                return None;
+            }
+
+            let time = clock();
+            if let Some(claim) = slot.claim(stamp, index) {
+                // INVARIANT: `index` is claimed. Release shows that to whoever uses the hint.
+                self.head.store(index.wrapping_add(1), Release);
+                claim.publish(time, words);
+                return Some(time);
+            }
+        }
+    }
+
+    /// Hands `out` the intact records since the last clear, oldest first, and leaves them there.
+    ///
+    /// It takes time in proportion to the capacity however fast the writers are, and never
+    /// waits for one. `logged` is exactly `lost` plus the records handed out: one overwritten
+    /// during the read is lost, and one still being written is in neither count.
+    pub fn read(&self, mut out: impl FnMut(Record)) -> Counts {
+        let (held, mut lost) = self.window();
+        let mut intact = 0u64;
+        for index in held {
+            match self.slot(index).map(|slot| slot.copy(index)) {
+                Some(Ok(record)) => {
+                    intact = intact.wrapping_add(1);
+                    out(record);
+                }
+                Some(Err(Missing::Overwritten)) => lost = lost.wrapping_add(1),
+                Some(Err(Missing::Unfinished)) | None => {}
+            }
+        }
+        Counts {
+            logged: lost.wrapping_add(intact),
+            lost,
+        }
+    }
+
+    /// Returns the counts without visiting the records, so one being written counts as logged.
+    pub fn counts(&self) -> Counts {
+        let (held, lost) = self.window();
+        Counts {
+            logged: lost.wrapping_add(held.end.saturating_sub(held.start)),
+            lost,
+        }
+    }
+
+    /// Forgets the records and zeroes the counts. A concurrent push falls on either side.
+    pub fn clear(&self) {
+        // INVARIANT: Everything below the frontier is claimed.
+        self.floor.fetch_max(self.frontier(), Relaxed);
+        self.dropped.swap(0, Relaxed);
+    }
+
+    #[inline]
+    fn slot(&self, index: u64) -> Option<&Slot> {
+        let slots = &*self.slots;
+        slots.get(index as usize & slots.len().wrapping_sub(1))
+    }
+
+    /// Returns an index above all that were claimed before the call, with all below it claimed.
+    fn frontier(&self) -> u64 {
+        let mut index = self.head.load(Acquire);
+        // However stale the hint is, the first step lands within a lap of the answer. Going on
+        // for longer would only chase the writers.
+        for _ in 0..self.capacity() {
+            match self.slot(index).map(|slot| slot.stamp().index()) {
+                Some(claimed) if claimed >= index => index = claimed.wrapping_add(1),
+                _ => break,
+            }
+        }
+        index
+    }
+
+    /// Returns the indices that the ring holds, and how many records it has lost.
+    fn window(&self) -> (core::ops::Range<u64>, u64) {
+        let floor = self.floor.load(Relaxed);
+        let end = self.frontier();
+        let start = end.saturating_sub(self.capacity() as u64).max(floor);
+        let overwritten = start.wrapping_sub(floor);
+        (
+            start..end,
+            overwritten.wrapping_add(self.dropped.load(Relaxed)),
+        )
+    }
+}

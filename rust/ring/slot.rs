@@ -1,0 +1,178 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One slot: a seqlock whose sequence number is the index of its record.
+
+use crate::{
+    atomic::{
+        fence, AtomicU64,
+        Ordering::{Acquire, Relaxed, Release},
+    },
+    Record, WORDS,
+};
+
+/// A record's index, above a bit that is set while the record is being written.
+///
+/// The 63 bits last 292 years at one record a nanosecond.
+#[derive(Clone, Copy)]
+pub(crate) struct Stamp(u64);
+
+impl Stamp {
+    const BUSY: u64 = 1;
+
+    #[inline]
+    fn finished(index: u64) -> Self {
+        Self(index << 1)
+    }
+
+    #[inline]
+    fn busy(index: u64) -> Self {
+        Self(Self::finished(index).0 | Self::BUSY)
+    }
+
+    #[inline]
+    pub(crate) fn index(self) -> u64 {
+        self.0 >> 1
+    }
+
+    #[inline]
+    pub(crate) fn is_busy(self) -> bool {
+        self.0 & Self::BUSY != 0
+    }
+}
+
+/// Why a claimed index has no record to copy.
+pub(crate) enum Missing {
+    Unfinished,
+    Overwritten,
+}
+
+/// The storage for one [`Record`]: a cache line.
+#[derive(Default)]
+#[repr(align(64))]
+pub struct Slot {
+    stamp: AtomicU64,
+    time: AtomicU64,
+    words: [AtomicU64; WORDS],
+}
+
+impl Slot {
+    /// Marks the slot as holding `index`, before it is shared.
+    #[inline]
+    pub(crate) fn reset(&self, index: u64) {
+        self.stamp.store(Stamp::finished(index).0, Relaxed);
+    }
+
+    /// Loads the stamp. Pairs with the releases in [`Slot::claim`] and [`Claim::publish`].
+    #[inline]
+    pub(crate) fn stamp(&self) -> Stamp {
+        Stamp(self.stamp.load(Acquire))
+    }
+
+    /// Takes the slot for `index`, unless its stamp has changed from `seen`.
+    #[inline]
+    pub(crate) fn claim(&self, seen: Stamp, index: u64) -> Option<Claim<'_>> {
+        // Release: whoever sees this claim sees every earlier one. Loading `seen` has already
+        // acquired the previous record's stores.
+        self.stamp
+            .compare_exchange(seen.0, Stamp::busy(index).0, Release, Relaxed)
+            .ok()
+            .map(|_| Claim { slot: self, index })
+    }
+
+    /// Copies the record at `index`, which the caller has seen to be claimed.
+    #[inline]
+    pub(crate) fn copy(&self, index: u64) -> Result<Record, Missing> {
+        let stamp = self.stamp();
+        if stamp.index() != index {
+            return Err(Missing::Overwritten);
+        }
+        if stamp.is_busy() {
+            return Err(Missing::Unfinished);
+        }
+
+        let record = Record {
+            time: self.time.load(Relaxed),
+            words: self.words.each_ref().map(|word| word.load(Relaxed)),
+        };
+        // Pairs with the fence in `Claim::publish`: a copy with any part of a later record in
+        // it is followed by that record's stamp.
+        fence(Acquire);
+        if self.stamp.load(Relaxed) != stamp.0 {
+            return Err(Missing::Overwritten);
+        }
+        Ok(record)
+    }
+}
+
+/// The sole right to write a slot, which stays busy until this is published.
+#[must_use]
+pub(crate) struct Claim<'a> {
+    slot: &'a Slot,
+    index: u64,
+}
+
+impl Claim<'_> {
+    #[inline]
+    pub(crate) fn publish(self, time: u64, words: &[u64; WORDS]) {
+        let Self { slot, index } = self;
+
+        // Orders the busy stamp before the contents; see `Slot::copy`.
+        fence(Release);
+        slot.time.store(time, Relaxed);
+        for (to, from) in slot.words.iter().zip(words) {
+            to.store(*from, Relaxed);
+        }
+        slot.stamp.store(Stamp::finished(index).0, Release);
+    }
+}
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    //! The states that an interrupted writer leaves, which the public API cannot hold still.
+
+    use crate::{atomic::Ordering::Relaxed, Counts, Ring, Slot, WORDS};
+
+    #[test]
+    fn a_lapped_writer_keeps_its_slot() -> Result<(), &'static str> {
+        let slots: [Slot; 4] = Default::default();
+        let ring = Ring::new(&slots[..]).ok_or("new")?;
+        let [first, ..] = &slots;
+        let claim = first.claim(first.stamp(), 4).ok_or("claim")?;
+
+        let pushed = [2, 3, 4, 5, 6].map(|time| ring.push(|| time, &[time; WORDS]));
+        assert_eq!(pushed, [Some(2), Some(3), Some(4), None, None]);
+        let mut times = 2..;
+        let counts = ring.read(|record| assert_eq!(Some(record.time), times.next()));
+        assert_eq!(counts, Counts { logged: 5, lost: 2 });
+
+        claim.publish(1, &[1; WORDS]);
+        let mut times = 1..;
+        let counts = ring.read(|record| assert_eq!(Some(record.time), times.next()));
+        assert_eq!(counts, Counts { logged: 6, lost: 2 });
+        assert_eq!(ring.counts(), counts);
+
+        ring.clear();
+        assert_eq!(ring.push(|| 7, &[7; WORDS]), Some(7));
+        assert_eq!(ring.counts(), Counts { logged: 1, lost: 0 });
+        Ok(())
+    }
+
+    #[test]
+    fn any_stale_hint_will_do() -> Result<(), &'static str> {
+        for hint in 4..=24 {
+            let slots: [Slot; 4] = Default::default();
+            let ring = Ring::new(&slots[..]).ok_or("new")?;
+            for time in 0..20 {
+                ring.push(|| time, &[time; WORDS]);
+            }
+
+            ring.head.store(hint, Relaxed);
+            assert_eq!(ring.counts().logged, 20);
+            ring.push(|| 20, &[20; WORDS]);
+            let mut times = 17..;
+            let counts = ring.read(|record| assert_eq!(Some(record.time), times.next()));
+            assert_eq!((counts.logged, counts.lost), (21, 17));
+        }
+        Ok(())
+    }
+}
