@@ -1,0 +1,85 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Connecting through rdma_cm, with both ends on the address given to --siw. */
+#include <netdb.h>
+#include <poll.h>
+
+#include "fault.h"
+
+static struct rdma_conn_param parameters = { .responder_resources = 4, .initiator_depth = 4 };
+static struct rdma_cm_id *listener;
+
+/* The address given to --siw, with port 0. */
+static struct sockaddr *own_address(void)
+{
+	static const struct addrinfo hints = { .ai_flags = AI_NUMERICHOST };
+	static struct addrinfo *found;
+
+	if (!found && getaddrinfo(options.siw, NULL, &hints, &found))
+		die("%s is not an IP address", options.siw);
+	return found->ai_addr;
+}
+
+/* Returns the id that the event is about. */
+static struct rdma_cm_id *expect(struct end *end, enum rdma_cm_event_type type)
+{
+	struct pollfd channel = { .fd = end->channel->fd, .events = POLLIN };
+	struct rdma_cm_event *event;
+	struct rdma_cm_id *id;
+
+	if (poll(&channel, 1, DEADLINE_MS) != 1)
+		die("no %s came", rdma_event_str(type));
+	must_zero(rdma_get_cm_event(end->channel, &event));
+	if (event->event != type)
+		die("%s (status %d) came in place of %s", rdma_event_str(event->event),
+		    event->status, rdma_event_str(type));
+	id = event->id;
+	must_zero(rdma_ack_cm_event(event));
+	return id;
+}
+
+/* Returns the TCP port. */
+int iwarp_listen(void)
+{
+	must(responder.channel = rdma_create_event_channel());
+	must_zero(rdma_create_id(responder.channel, &listener, NULL, RDMA_PS_TCP));
+	must_zero(rdma_bind_addr(listener, own_address()));
+	if (!listener->verbs || listener->verbs->device->transport_type != IBV_TRANSPORT_IWARP)
+		die("%s is not the address of an iWARP device", options.siw);
+	must_zero(rdma_listen(listener, 1));
+	return ntohs(rdma_get_src_port(listener));
+}
+
+void iwarp_accept(int receives)
+{
+	responder.id = expect(&responder, RDMA_CM_EVENT_CONNECT_REQUEST);
+	open_end(&responder, responder.id->verbs);
+	add_qp(&responder);
+	post_receives(&responder, receives);
+	must_zero(rdma_accept(responder.id, &parameters));
+	expect(&responder, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+void iwarp_connect(void)
+{
+	fact("port", iwarp_listen());
+
+	must(requester.channel = rdma_create_event_channel());
+	must_zero(rdma_create_id(requester.channel, &requester.id, NULL, RDMA_PS_TCP));
+	must_zero(rdma_resolve_addr(requester.id, own_address(), rdma_get_local_addr(listener),
+				    DEADLINE_MS));
+	expect(&requester, RDMA_CM_EVENT_ADDR_RESOLVED);
+	must_zero(rdma_resolve_route(requester.id, DEADLINE_MS));
+	expect(&requester, RDMA_CM_EVENT_ROUTE_RESOLVED);
+
+	open_end(&requester, requester.id->verbs);
+	add_qp(&requester);
+	must_zero(rdma_connect(requester.id, &parameters));
+	iwarp_accept(0);
+	expect(&requester, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+void iwarp_stop_listening(void)
+{
+	if (listener)
+		must_zero(rdma_destroy_id(listener));
+}

@@ -1,0 +1,64 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Hand-made RoCE v2 packets, sent from the lab's rxe0 address to rxe1.
+
+They travel over IPv6 because the ICRC covers IPv4's identification field,
+which an ordinary UDP socket neither chooses nor learns.
+"""
+
+import socket
+import struct
+import zlib
+
+SOURCE = "2001:db8::1"
+DESTINATION = "2001:db8::2"
+PORT = 4791
+
+# Opcodes of the RC transport.
+SEND_FIRST = 0x00
+SEND_MIDDLE = 0x01
+SEND_LAST = 0x02
+SEND_ONLY = 0x04
+WRITE_FIRST = 0x06
+WRITE_MIDDLE = 0x07
+WRITE_LAST = 0x08
+WRITE_ONLY = 0x0A
+READ_REQUEST = 0x0C
+
+_DEFAULT_PKEY = 0xFFFF
+_ACK_REQUEST = 1 << 31
+_UDP_HEADER_SIZE = 8
+_ICRC_SIZE = 4
+
+
+def reth(addr, rkey, length):
+    """Return the header that names the target of a read or write."""
+    return struct.pack("!QII", addr, rkey, length)
+
+
+def _icrc(source_port, packet):
+    """Return the invariant CRC, for which fields that may change on the way count as ones."""
+    length = _UDP_HEADER_SIZE + len(packet) + _ICRC_SIZE
+    covered = [
+        b"\xff" * 8,  # stands for InfiniBand's local route header
+        struct.pack("!IHBB", 0x6FFFFFFF, length, socket.IPPROTO_UDP, 0xFF),
+        socket.inet_pton(socket.AF_INET6, SOURCE),
+        socket.inet_pton(socket.AF_INET6, DESTINATION),
+        struct.pack("!HHHH", source_port, PORT, length, 0xFFFF),
+        packet[:4] + b"\xff" + packet[5:],  # the byte with the congestion bits
+    ]
+    return struct.pack("<I", zlib.crc32(b"".join(covered)))
+
+
+def send(qpn, psn, opcode, headers=b"", payload=b"", pad=None):
+    """Send one packet to a QP of rxe1.
+
+    `headers` follow the base transport header. `pad` is the pad count, 0 to 3, and
+    that many bytes are appended; by default it rounds the payload up to whole words.
+    """
+    if pad is None:
+        pad = -len(payload) % 4
+    bth = struct.pack("!BBHII", opcode, pad << 4, _DEFAULT_PKEY, qpn, _ACK_REQUEST | psn % 2**24)
+    packet = bth + headers + payload + bytes(pad)
+    with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as udp:
+        udp.bind((SOURCE, 0))
+        udp.sendto(packet + _icrc(udp.getsockname()[1], packet), (DESTINATION, PORT))
