@@ -75,7 +75,7 @@ fn a_reader_is_overtaken() {
         let writer = model.writer(&[1, 2, 3]);
         let reader = thread::spawn(move || {
             let (ids, counts) = model.read();
-            assert!(ids.is_sorted() && counts.logged <= 3);
+            assert!(ids.is_sorted() && counts.logged <= 3 && counts.lost <= 1);
         });
         assert!(writer.join().unwrap());
         reader.join().unwrap();
@@ -90,6 +90,18 @@ fn a_reader_races_two_writers() {
         for writer in writers {
             assert!(writer.join().unwrap());
         }
+        reader.join().unwrap();
+    });
+}
+
+#[test]
+fn a_claim_shows_the_earlier_ones() {
+    check(Some(2), |model| {
+        let shared = model.clone();
+        let reader = thread::spawn(move || assert!(shared.read().1.lost <= 1));
+        assert!(model.push(1) && model.push(2));
+        // On another thread, so that no fence of the first two pushes covers its claim.
+        assert!(model.writer(&[3]).join().unwrap());
         reader.join().unwrap();
     });
 }
