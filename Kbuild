@@ -1,0 +1,66 @@
+# SPDX-License-Identifier: GPL-2.0
+
+ib-src := $(srctree)/drivers/infiniband
+
+ifdef KBUILD_EXTMOD
+# Out of tree there is no Kconfig. A back end is built if its headers are there.
+CONFIG_INFINIBAND_PINGD ?= m
+CONFIG_INFINIBAND_SDPPRF ?= m
+CONFIG_INFINIBAND_DIAG_RXE ?= $(if $(wildcard $(ib-src)/sw/rxe/rxe.h),y)
+CONFIG_INFINIBAND_DIAG_SIW ?= $(if $(wildcard $(ib-src)/sw/siw/siw.h),y)
+endif
+
+private-y := $(if $(wildcard $(ib-src)/core/cma_priv.h),RDMA_PRIVATE_CMA)
+private-$(CONFIG_INFINIBAND_DIAG_RXE) += RDMA_PRIVATE_RXE
+private-$(CONFIG_INFINIBAND_DIAG_SIW) += RDMA_PRIVATE_SIW
+
+ccflags-y := -I$(ib-src) $(addprefix -D,$(private-y))
+rustflags-y := -L $(obj)/rust $(addprefix --cfg ,$(private-y))
+
+# Each module links its own copy of the abstractions, so that it loads alone.
+rdma-objects := rust/rdma/lib.o rust/bindings/lib.o rust/helpers/helpers.o
+$(addprefix $(obj)/,$(rdma-objects)): private modfile := $(obj)/rdma
+
+obj-$(CONFIG_INFINIBAND_PINGD) += ib_pingd.o
+ib_pingd-y := rust/pingd/pingd.o $(rdma-objects)
+
+obj-$(CONFIG_INFINIBAND_SDPPRF) += sdpprf.o
+sdpprf-y := rust/sdpprf/sdpprf.o rust/ring/lib.o $(rdma-objects)
+
+# With CLIPPY=1, refuse whatever can panic.
+no-panic := $(addprefix -Dclippy::,arithmetic_side_effects expect_used \
+	indexing_slicing panic todo unimplemented unreachable unwrap_used)
+library = --crate-name $(1) --emit=metadata=$(obj)/rust/lib$(1).rmeta
+module := --extern rdma -Funsafe_code $(no-panic)
+
+RUSTFLAGS_rust/bindings/lib.o := $(call library,rdma_bindings)
+RUSTFLAGS_rust/rdma/lib.o := $(call library,rdma) --extern rdma_bindings $(no-panic)
+RUSTFLAGS_rust/ring/lib.o := $(call library,ring) $(no-panic)
+RUSTFLAGS_rust/pingd/pingd.o := $(module)
+RUSTFLAGS_rust/sdpprf/sdpprf.o := $(module) --extern ring
+
+$(obj)/rust/bindings/lib.o: $(obj)/rust/bindings/generated.rs
+$(obj)/rust/rdma/lib.o: $(obj)/rust/bindings/lib.o
+$(obj)/rust/pingd/pingd.o: $(obj)/rust/rdma/lib.o
+$(obj)/rust/sdpprf/sdpprf.o: $(obj)/rust/rdma/lib.o $(obj)/rust/ring/lib.o
+
+# bindgen parses with libclang whatever the compiler is, so it gets only the
+# flags that decide what the headers mean.
+bindgen-cflags = -Wp,-MMD,$(depfile) -w --target=$(shell $(CC) -dumpmachine) \
+	$(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) $(modname_flags) \
+	-include $(srctree)/include/linux/compiler_types.h \
+	$(filter --target=% -std=% -D% -fms-% -fshort-wchar -funsigned-char -fsanitize=kcfi, \
+		$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS)) \
+	-fms-extensions -fno-builtin -D__BINDGEN__ -DMODULE
+
+quiet_cmd_rdma_bindgen = BINDGEN $@
+      cmd_rdma_bindgen = $(BINDGEN) $< -o $@ \
+	$(shell grep '^--' $(src)/rust/bindings/parameters) -- $(bindgen-cflags)
+
+$(obj)/rust/bindings/generated.rs: $(src)/rust/bindings/bindings.h \
+		$(src)/rust/bindings/parameters FORCE
+	$(call if_changed_dep,rdma_bindgen)
+
+export RDMA_BINDINGS := $(abspath $(obj))/rust/bindings/generated.rs
+targets += rust/bindings/generated.rs
+clean-files += rust/*.rmeta

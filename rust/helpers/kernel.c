@@ -1,0 +1,105 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <linux/cgroup.h>
+#include <linux/proc_fs.h>
+#include <linux/random.h>
+#include <linux/sched/mm.h>
+#include <linux/siphash.h>
+#include <linux/timekeeping.h>
+#include <linux/utsname.h>
+#include <linux/vmalloc.h>
+#include <linux/workqueue.h>
+#include <net/net_namespace.h>
+
+unsigned int rdma_helper_get_cpu(void)
+{
+	return get_cpu();
+}
+
+void rdma_helper_put_cpu(void)
+{
+	put_cpu();
+}
+
+bool rdma_helper_cpu_possible(unsigned int cpu)
+{
+	return cpu_possible(cpu);
+}
+
+void *rdma_helper_vmalloc_near(size_t size, unsigned int cpu)
+{
+	return vmalloc_node(size, cpu_to_node(cpu));
+}
+
+bool rdma_helper_in_task(void)
+{
+	return in_task();
+}
+
+void rdma_helper_cond_resched(void)
+{
+	cond_resched();
+}
+
+unsigned int rdma_helper_memalloc_noio_save(void)
+{
+	return memalloc_noio_save();
+}
+
+void rdma_helper_memalloc_noio_restore(unsigned int flags)
+{
+	memalloc_noio_restore(flags);
+}
+
+bool rdma_helper_spin_trylock(spinlock_t *lock)
+{
+	return spin_trylock(lock);
+}
+
+void rdma_helper_spin_unlock(spinlock_t *lock)
+{
+	spin_unlock(lock);
+}
+
+void *rdma_helper_xa_load(struct xarray *xa, unsigned long index)
+{
+	return xa_load(xa, index);
+}
+
+struct work_struct *rdma_helper_current_work(void)
+{
+	return in_task() ? current_work() : NULL;
+}
+
+struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name,
+						     unsigned int flags,
+						     int max_active)
+{
+	return alloc_workqueue("%s", flags, max_active, name);
+}
+
+/* Call under RCU. A thread that has exited may have outlived its leader. */
+struct task_struct *rdma_helper_task_leader(struct task_struct *task)
+{
+	return pid_alive(task) ? task->group_leader : task;
+}
+
+/* Call under RCU. */
+int rdma_helper_task_cgroup_path(struct task_struct *task, char *buf, size_t len)
+{
+#ifdef CONFIG_CGROUPS
+	return cgroup_path(task_dfl_cgroup(task), buf, len);
+#else
+	return -EOPNOTSUPP;
+#endif
+}
+
+struct proc_dir_entry *rdma_helper_proc_net(void)
+{
+	return init_net.proc_net;
+}
+
+void *rdma_helper_pde_data(const struct inode *inode)
+{
+	return pde_data(inode);
+}

@@ -1,0 +1,26 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <sw/rxe/rxe.h>
+#include <sw/rxe/rxe_queue.h>
+
+struct sk_buff *rdma_helper_skb_peek(const struct sk_buff_head *list)
+{
+	return skb_peek(list);
+}
+
+struct rxe_pkt_info *rdma_helper_rxe_packet(struct sk_buff *skb)
+{
+	return SKB_TO_PKT(skb);
+}
+
+size_t rdma_helper_skb_bytes_from(const struct sk_buff *skb, const u8 *start)
+{
+	const u8 *end = skb_tail_pointer(skb);
+
+	return start >= skb->head && start <= end ? end - start : 0;
+}
+
+bool rdma_helper_rxe_key_is_window(u32 key)
+{
+	return rkey_is_mw(key);
+}

@@ -1,0 +1,29 @@
+// SPDX-License-Identifier: GPL-2.0
+
+#include <net/sock.h>
+#include <sw/siw/siw.h>
+
+u8 rdma_helper_siw_term_layer(struct iwarp_terminate *term)
+{
+	return __rdmap_term_layer(term);
+}
+
+u8 rdma_helper_siw_term_etype(struct iwarp_terminate *term)
+{
+	return __rdmap_term_etype(term);
+}
+
+u8 rdma_helper_siw_term_ecode(struct iwarp_terminate *term)
+{
+	return __rdmap_term_ecode(term);
+}
+
+u8 rdma_helper_siw_opcode(struct iwarp_ctrl *ctrl)
+{
+	return __rdmap_get_opcode(ctrl);
+}
+
+int rdma_helper_socket_error(const struct socket *socket)
+{
+	return READ_ONCE(socket->sk->sk_err);
+}

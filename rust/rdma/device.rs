@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! RDMA devices.
+//!
+//! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
+
+use crate::{bindings, names::GidType, secret::Identity, text::Name};
+use core::{net::Ipv6Addr, ops::Deref, ops::RangeInclusive, ptr::NonNull};
+use kernel::{error::from_err_ptr, sync::rcu, types::Opaque};
+
+/// The whole name of a device.
+pub type DeviceName = Name<{ bindings::IB_DEVICE_NAME_MAX as usize }>;
+
+/// An RDMA device.
+///
+/// # Invariants
+///
+/// It wraps a `struct ib_device` whose ports and GID cache are set up.
+#[repr(transparent)]
+pub struct Device(Opaque<bindings::ib_device>);
+
+// SAFETY: The methods read fields that are fixed or tolerate a race, or call functions that lock.
+unsafe impl Sync for Device {}
+
+/// One entry of a port's GID table.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Gid {
+    /// The GID. On RoCE v2 it is an IP address.
+    pub address: Ipv6Addr,
+    /// The header that goes with it.
+    pub kind: Option<GidType>,
+    /// The network interface that it belongs to; empty on InfiniBand.
+    pub netdev: Name<16>,
+}
+
+impl Device {
+    /// # Safety
+    ///
+    /// `raw` meets the type's invariants for `'a`.
+    #[inline]
+    pub(crate) unsafe fn from_raw<'a>(raw: *mut bindings::ib_device) -> &'a Self {
+        // SAFETY: `Self` is a transparent wrapper, and the caller vouches for `raw`.
+        unsafe { &*raw.cast() }
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *mut bindings::ib_device {
+        self.0.get()
+    }
+
+    /// Returns the driver's operations.
+    #[inline]
+    pub(crate) fn ops(&self) -> &bindings::ib_device_ops {
+        // SAFETY: The device is valid, and its operations do not change once it is set up.
+        unsafe { &(*self.as_raw()).ops }
+    }
+
+    /// Returns the identity of the device.
+    pub fn identity(&self) -> Identity {
+        Identity::of(self.as_raw())
+    }
+
+    /// Returns the first `N` bytes of the device's present name.
+    #[inline]
+    pub fn name<const N: usize>(&self) -> Name<N> {
+        const { assert!(N <= bindings::IB_DEVICE_NAME_MAX as usize) };
+        // SAFETY: The array has at least `N` bytes.
+        unsafe { Name::from_ptr((&raw const (*self.as_raw()).name).cast()) }
+    }
+
+    /// Returns the name of the driver's module; empty if it is built in.
+    pub fn driver(&self) -> Name<32> {
+        // SAFETY: A driver's module outlives its devices, and the name is a C string.
+        unsafe { Name::from_ptr(bindings::rdma_helper_driver_name(self.as_raw())) }
+    }
+
+    /// Returns the numbers of the device's ports.
+    pub fn ports(&self) -> RangeInclusive<u32> {
+        let raw = self.as_raw();
+        // SAFETY: The device is valid.
+        unsafe { bindings::rdma_helper_start_port(raw)..=bindings::rdma_helper_end_port(raw) }
+    }
+
+    /// Whether `port` exists and carries management datagrams.
+    pub fn has_mads(&self, port: u32) -> bool {
+        // SAFETY: The device is valid and has this port.
+        self.ports().contains(&port)
+            && unsafe { bindings::rdma_helper_cap_ib_mad(self.as_raw(), port) }
+    }
+
+    /// Whether the device speaks iWARP. The ports of a device never differ in this.
+    pub fn is_iwarp(&self) -> bool {
+        // SAFETY: The device is valid and has its first port.
+        unsafe { bindings::rdma_helper_protocol_iwarp(self.as_raw(), *self.ports().start()) }
+    }
+
+    /// Looks up an entry of a port's GID table. Not for NMI context.
+    pub fn gid(&self, port: u32, index: u8) -> Option<Gid> {
+        // SAFETY: The cache is set up, and the function checks the port and the index.
+        let entry = unsafe { bindings::rdma_get_gid_attr(self.as_raw(), port, index.into()) };
+        let entry = from_err_ptr(entry.cast_mut()).ok()?;
+        let _rcu = rcu::read_lock();
+        // SAFETY: We hold a reference to `entry` until the last line, and RCU keeps its netdev.
+        unsafe {
+            let netdev = from_err_ptr(bindings::rdma_read_gid_attr_ndev_rcu(entry));
+            let gid = Gid {
+                address: (*entry).gid.raw.into(),
+                kind: (*entry).gid_type.try_into().ok(),
+                netdev: netdev.map_or(Name::EMPTY, |netdev| {
+                    Name::from_ptr(bindings::rdma_helper_netdev_name(netdev))
+                }),
+            };
+            bindings::rdma_put_gid_attr(entry);
+            Some(gid)
+        }
+    }
+
+    /// Takes a reference, unless the device has been unregistered.
+    pub fn try_get(&self) -> Option<DeviceRef> {
+        // SAFETY: The device is valid.
+        let taken = unsafe { bindings::rdma_helper_ib_device_try_get(self.as_raw()) };
+        // INVARIANT: The reference was just taken.
+        taken.then(|| DeviceRef(self.into()))
+    }
+}
+
+/// A reference that keeps a [`Device`] registered. Unregistering waits for it.
+///
+/// # Invariants
+///
+/// It owns one count of the device's `refcount`.
+pub struct DeviceRef(NonNull<Device>);
+
+// SAFETY: `Device` is `Sync`, and any thread may put the reference.
+unsafe impl Send for DeviceRef {}
+// SAFETY: It only hands out `&Device`.
+unsafe impl Sync for DeviceRef {}
+
+impl Deref for DeviceRef {
+    type Target = Device;
+
+    fn deref(&self) -> &Device {
+        // SAFETY: The reference keeps the device.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Drop for DeviceRef {
+    fn drop(&mut self) {
+        // SAFETY: Gives up the count that `self` owns.
+        unsafe { bindings::ib_device_put(self.as_raw()) }
+    }
+}

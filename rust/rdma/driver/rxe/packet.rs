@@ -1,0 +1,155 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The transport headers of a packet that rxe has received.
+
+use super::RxeQp;
+use crate::{
+    bindings::{self, *},
+    driver::Operation,
+};
+
+/// The size of the base transport header.
+const BTH: usize = 12;
+
+/// What a request's RETH or AtomicETH names.
+#[derive(Clone, Copy)]
+pub(super) struct Target {
+    pub(super) address: u64,
+    pub(super) key: u32,
+    pub(super) length: u32,
+}
+
+/// A copy of a packet's headers.
+pub(super) struct Packet {
+    pub(super) opcode: u8,
+    pub(super) psn: u32,
+    /// rxe's own description of the opcode.
+    mask: u32,
+    /// From the start of the BTH to the end of the ICRC.
+    length: u32,
+    /// Enough for the longest header that is looked into; zeros beyond the packet's end.
+    bytes: [u8; 32],
+}
+
+impl Packet {
+    /// # Safety
+    ///
+    /// `skb` is null, or a packet that rxe has accepted for `qp` and that nothing frees meanwhile.
+    pub(super) unsafe fn read(qp: RxeQp<'_>, skb: *mut sk_buff) -> Option<Self> {
+        if skb.is_null() {
+            return None;
+        }
+        // SAFETY: The description lies in the buffer's control block. The header pointer is only
+        // followed as far as it is within the buffer's linear data.
+        unsafe {
+            let info = &*bindings::rdma_helper_rxe_packet(skb);
+            let available = bindings::rdma_helper_skb_bytes_from(skb, info.hdr);
+            if info.qp != qp.raw() || available < BTH {
+                return None;
+            }
+            let mut bytes = [0; 32];
+            info.hdr
+                .copy_to(bytes.as_mut_ptr(), available.min(bytes.len()));
+            Some(Self {
+                opcode: info.opcode,
+                psn: info.psn,
+                mask: info.mask,
+                length: info.paylen.into(),
+                bytes,
+            })
+        }
+    }
+
+    pub(super) fn has(&self, mask: u32) -> bool {
+        self.mask & mask != 0
+    }
+
+    /// Returns `N` bytes from `offset` bytes past the BTH.
+    fn field<const N: usize>(&self, offset: usize) -> [u8; N] {
+        let rest = self.bytes.get(BTH.saturating_add(offset)..);
+        rest.and_then(<[u8]>::first_chunk)
+            .copied()
+            .unwrap_or([0; N])
+    }
+
+    pub(super) fn operation(&self) -> Option<Operation> {
+        let operations = [
+            (RXE_SEND_MASK, Operation::Send),
+            (RXE_ATOMIC_WRITE_MASK, Operation::AtomicWrite),
+            (RXE_WRITE_MASK, Operation::Write),
+            (RXE_READ_MASK, Operation::Read),
+            (RXE_ATOMIC_MASK, Operation::Atomic),
+            (RXE_FLUSH_MASK, Operation::Flush),
+        ];
+        let found = operations.into_iter().find(|&(mask, _)| self.has(mask));
+        found.map(|(_, operation)| operation)
+    }
+
+    pub(super) fn payload(&self) -> u32 {
+        const ICRC: u32 = 4;
+        let headers = [
+            (RXE_BTH_MASK, BTH as u32),
+            (RXE_DETH_MASK, 8),
+            (RXE_FETH_MASK, 4),
+            (RXE_RETH_MASK, 16),
+            (RXE_ATMETH_MASK, 28),
+            (RXE_IMMDT_MASK, 4),
+            (RXE_IETH_MASK, 4),
+        ];
+        let [_, flags, ..] = self.bytes;
+        let padding = u32::from(flags >> 4 & 3);
+        let present = headers.into_iter().filter(|&(mask, _)| self.has(mask));
+        let overhead = present.map(|(_, size)| size).chain([padding, ICRC]);
+        overhead.fold(self.length, u32::saturating_sub)
+    }
+
+    /// Returns the target, which only the first packet of a message has.
+    pub(super) fn target(&self) -> Option<Target> {
+        let [address, key, length] = match self.has(RXE_FETH_MASK) {
+            true => [4, 12, 16],
+            false => [0, 8, 12],
+        };
+        self.has(RXE_RETH_MASK | RXE_ATMETH_MASK).then(|| Target {
+            address: u64::from_be_bytes(self.field(address)),
+            key: u32::from_be_bytes(self.field(key)),
+            length: match self.has(RXE_RETH_MASK) {
+                true => u32::from_be_bytes(self.field(length)),
+                false => 8,
+            },
+        })
+    }
+
+    /// Returns the `ib_access_flags` that the request needs.
+    pub(super) fn needs(&self) -> u32 {
+        let [.., placement] = self.field::<4>(0);
+        let flush = |kind, access| {
+            if u32::from(placement) & kind != 0 {
+                access
+            } else {
+                0
+            }
+        };
+        match self.operation() {
+            Some(Operation::Write | Operation::AtomicWrite) => IB_ACCESS_REMOTE_WRITE,
+            Some(Operation::Read) => IB_ACCESS_REMOTE_READ,
+            Some(Operation::Atomic) => IB_ACCESS_REMOTE_ATOMIC,
+            Some(Operation::Flush) => {
+                flush(IB_FLUSH_GLOBAL, IB_ACCESS_FLUSH_GLOBAL)
+                    | flush(IB_FLUSH_PERSISTENT, IB_ACCESS_FLUSH_PERSISTENT)
+            }
+            _ => 0,
+        }
+    }
+
+    pub(super) fn key_to_invalidate(&self) -> Option<u32> {
+        self.has(RXE_IETH_MASK)
+            .then(|| u32::from_be_bytes(self.field(0)))
+    }
+
+    /// Returns the timer code, if this is a receiver-not-ready answer.
+    pub(super) fn rnr_timer(&self) -> Option<u8> {
+        let [syndrome] = self.field(0);
+        let acknowledges = u32::from(self.opcode) == IB_OPCODE_RC_ACKNOWLEDGE;
+        (acknowledges && syndrome >> 5 == 1).then_some(syndrome & 0x1f)
+    }
+}

@@ -1,0 +1,307 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reading rxe's work and completion queues.
+
+use super::{keys, RxeQp};
+use crate::{
+    bindings::{self, rxe_cq, rxe_cqe, rxe_queue, rxe_queue_buf, rxe_recv_wqe, rxe_send_wqe},
+    driver::{
+        peek, try_locked, Access, Completion, Contents, Excerpt, Failure, KeyCheck, KeyRole,
+        Opcode, Progress, Site, Transport, Wait, WorkError, WorkRequest, MAX_ENTRIES,
+    },
+    names::{QpType, SendOpcode, Status},
+    qp::QpRef,
+};
+use core::marker::PhantomData;
+
+/// The slots of a queue of `T`. The geometry comes from the driver's side, not from the buffer.
+///
+/// # Invariants
+///
+/// `buffer` is followed by `mask + 1` slots of `1 << shift` bytes, each large enough for a `T`.
+struct Queue<T> {
+    buffer: *const rxe_queue_buf,
+    mask: u32,
+    shift: u32,
+    /// The driver's own index: the consumer of a work queue, the producer of a CQ.
+    index: u32,
+    _slots: PhantomData<T>,
+}
+
+impl<T> Queue<T> {
+    /// # Safety
+    ///
+    /// `raw` is null, or a queue of `qp` that is neither freed nor resized while the result lives.
+    unsafe fn new(qp: RxeQp<'_>, raw: *const rxe_queue) -> Option<Self> {
+        // SAFETY: By this function's requirements.
+        let (queue, size) = unsafe {
+            if raw.is_null() || (*raw).rxe != qp.device() {
+                return None;
+            }
+            let queue = Self {
+                buffer: (*raw).buf,
+                mask: (*raw).index_mask,
+                shift: (*raw).log2_elem_size,
+                index: peek!((*raw).index),
+                _slots: PhantomData,
+            };
+            (queue, (*raw).buf_size)
+        };
+        let slot = 1usize.checked_shl(queue.shift)?;
+        let slots = (queue.mask as usize).checked_add(1)?.checked_mul(slot)?;
+        // INVARIANT: Checked here.
+        (slot >= size_of::<T>() && slots <= size.checked_sub(size_of::<rxe_queue_buf>())?)
+            .then_some(queue)
+    }
+
+    /// Returns the slot at any index. What is in it may change at any time.
+    fn slot(&self, index: u32) -> *const T {
+        let offset = ((index & self.mask) as usize).wrapping_shl(self.shift);
+        self.buffer.wrapping_add(1).wrapping_byte_add(offset).cast()
+    }
+
+    /// Returns how many requests of a work queue are outstanding.
+    fn outstanding(&self) -> u32 {
+        // SAFETY: By the type's invariants.
+        unsafe { peek!((*self.buffer).producer_index) }.wrapping_sub(self.index) & self.mask
+    }
+
+    fn excerpt(&self, read: fn(&Self, u32) -> WorkRequest) -> Excerpt<WorkRequest> {
+        let count = self.outstanding();
+        Excerpt::new(
+            count,
+            (0..count).map(|n| read(self, self.index.wrapping_add(n))),
+        )
+    }
+}
+
+impl Queue<rxe_recv_wqe> {
+    fn request(&self, index: u32) -> WorkRequest {
+        let wqe = self.slot(index);
+        // SAFETY: By the type's invariants. Any bytes are valid for these fields.
+        unsafe { WorkRequest::receive(peek!((*wqe).wr_id), peek!((*wqe).dma.length)) }
+    }
+}
+
+impl Queue<rxe_send_wqe> {
+    fn request(&self, index: u32) -> WorkRequest {
+        let wqe = self.slot(index);
+        // SAFETY: By the type's invariants. Any bytes are valid for these fields.
+        unsafe {
+            let progress = match peek!((*wqe).state) {
+                bindings::wqe_state_posted => Some(Progress::Posted),
+                bindings::wqe_state_processing => Some(Progress::Sending),
+                bindings::wqe_state_pending => Some(Progress::Sent),
+                bindings::wqe_state_done => Some(Progress::Done),
+                bindings::wqe_state_error => Some(Progress::Failed),
+                _ => None,
+            };
+            let opcode = peek!((*wqe).wr.opcode).try_into().ok();
+            // For a kernel user's local operation, the slot keeps an earlier request's length.
+            let length = match opcode {
+                Some(SendOpcode::LocalInv | SendOpcode::RegMr | SendOpcode::BindMw) => 0,
+                _ => peek!((*wqe).dma.length),
+            };
+            let remote = peek!((*wqe).wr.wr.rdma.remote_addr);
+            let begun = matches!(progress, Some(Progress::Sending | Progress::Sent));
+            WorkRequest {
+                progress,
+                psn: begun.then(|| peek!((*wqe).first_psn)),
+                ..WorkRequest::send(peek!((*wqe).wr.wr_id), opcode, length, remote)
+            }
+        }
+    }
+
+    /// Finds the local key that made the request at `index` fail.
+    fn bad_key(&self, qp: RxeQp<'_>, index: u32, error: &WorkError) -> Option<KeyCheck> {
+        use SendOpcode::*;
+
+        let wqe = self.slot(index);
+        let writes = match (error.request.opcode?, error.status) {
+            (Opcode::Send(LocalInv), Status::LocQpOpErr) => {
+                // SAFETY: By the type's invariants. Any bytes are valid for the field.
+                let key = unsafe { peek!((*wqe).wr.ex.invalidate_rkey) };
+                return keys::check(qp, Access::invalidate(key));
+            }
+            (Opcode::Send(opcode), Status::LocProtErr | Status::LocQpOpErr) => match opcode {
+                RdmaRead | RdmaReadWithInv | AtomicCmpAndSwp | AtomicFetchAndAdd => true,
+                Send | SendWithImm | SendWithInv | RdmaWrite | RdmaWriteWithImm => false,
+                _ => return None,
+            },
+            _ => return None,
+        };
+        // SAFETY: By the type's invariants. Any bytes are valid for these fields.
+        let (flags, count) = unsafe { (peek!((*wqe).wr.send_flags), peek!((*wqe).dma.num_sge)) };
+        // In an inline request, the payload is where the segments would be.
+        if flags & bindings::IB_SEND_INLINE as u32 != 0 {
+            return None;
+        }
+        let room = 1usize
+            .wrapping_shl(self.shift)
+            .saturating_sub(size_of::<rxe_send_wqe>());
+        let count = (count as usize).min(room / size_of::<bindings::ib_sge>());
+        let segments = wqe.wrapping_add(1).cast::<bindings::ib_sge>();
+        // SAFETY: `count` segments fit into the rest of the slot, and any bytes are valid for one.
+        (0..count)
+            .map(|n| unsafe { segments.add(n).read_volatile() })
+            .filter(|sge| sge.length != 0)
+            .find_map(|sge| keys::check(qp, Access::segment(KeyRole::Local, writes, sge)))
+    }
+
+    fn failure(&self, qp: RxeQp<'_>, index: u32, status: Status, hidden: bool) -> Failure {
+        let request = WorkRequest {
+            progress: None,
+            ..self.request(index)
+        };
+        let error = WorkError {
+            hidden,
+            ..WorkError::new(status, request)
+        };
+        Failure {
+            error: Some(error),
+            key: self.bad_key(qp, index, &error),
+            ..Failure::at(Site::Requester)
+        }
+    }
+}
+
+/// Returns the failure of the request whose error completion is being posted.
+///
+/// # Safety
+///
+/// The send task of `qp` is running on this thread.
+pub(super) unsafe fn completed_failure(qp: RxeQp<'_>, status: Status) -> Failure {
+    // SAFETY: A send queue is never resized, and outlives the task.
+    match unsafe { Queue::<rxe_send_wqe>::new(qp, (*qp.raw()).sq.queue) } {
+        // The slot before the consumer is the one that the producer always leaves free.
+        Some(queue) => queue.failure(qp, queue.index.wrapping_sub(1), status, false),
+        None => Failure::at(Site::Requester),
+    }
+}
+
+/// Returns the failure of a request that could not be sent, which rxe completes with a flush.
+///
+/// # Safety
+///
+/// The send task of `qp` is running on this thread.
+pub(super) unsafe fn hidden_failure(qp: RxeQp<'_>) -> Failure {
+    // SAFETY: A send queue is never resized, and outlives the task, which owns `req`.
+    let (queue, next) = unsafe {
+        let raw = qp.raw();
+        (
+            Queue::<rxe_send_wqe>::new(qp, (*raw).sq.queue),
+            (*raw).req.wqe_index as u32,
+        )
+    };
+    let index = next.wrapping_sub(1);
+    let failure = queue.and_then(|queue| {
+        // A request that has left the queue was completed, and reported then.
+        let queued = next.wrapping_sub(queue.index) & queue.mask != 0;
+        // SAFETY: By the invariants of `Queue`. Any bytes are valid for the field.
+        let status = unsafe { peek!((*queue.slot(index)).status) }
+            .try_into()
+            .ok()?;
+        let failed = queue.request(index).progress == Some(Progress::Failed);
+        (queued && failed && !matches!(status, Status::Success | Status::WrFlushErr))
+            .then(|| queue.failure(qp, index, status, true))
+    });
+    failure.unwrap_or(Failure::at(Site::Requester))
+}
+
+/// # Safety
+///
+/// `cq` is a CQ of `qp`.
+unsafe fn completions(qp: RxeQp<'_>, cq: *mut rxe_cq) -> Option<Excerpt<Completion>> {
+    // SAFETY: The queue pair keeps its CQs.
+    let (lock, queue, user) = unsafe { (&raw mut (*cq).cq_lock, (*cq).queue, (*cq).is_user) };
+    let read = |queue: Queue<rxe_cqe>| {
+        // SAFETY: By the invariants of `Queue`.
+        let consumer = unsafe { peek!((*queue.buffer).consumer_index) };
+        let unpolled = queue.index.wrapping_sub(consumer) & queue.mask;
+        let entry = |age: u32| {
+            let cqe = queue.slot(queue.index.wrapping_sub(age));
+            // SAFETY: By the invariants of `Queue`. Any bytes are valid for these fields, and the
+            // pointer among them is only compared.
+            let (id, status, opcode, length, owner, this) = unsafe {
+                if !user {
+                    let wc = peek!((*cqe).__bindgen_anon_1.ibwc);
+                    let id = wc.__bindgen_anon_1.wr_id;
+                    (
+                        id,
+                        wc.status,
+                        wc.opcode,
+                        wc.byte_len,
+                        wc.qp.addr(),
+                        qp.raw().addr(),
+                    )
+                } else {
+                    let wc = peek!((*cqe).__bindgen_anon_1.uibwc);
+                    let (owner, this) = (wc.qp_num as usize, qp.0.number() as usize);
+                    (wc.wr_id, wc.status, wc.opcode, wc.byte_len, owner, this)
+                }
+            };
+            // A slot that was never used has no owner.
+            (owner != 0).then(|| Completion {
+                id,
+                status: status.try_into().ok(),
+                opcode: opcode
+                    .try_into()
+                    .ok()
+                    .filter(|_| status == bindings::IB_WC_SUCCESS),
+                length,
+                own: owner == this,
+                polled: age > unpolled,
+            })
+        };
+        let ages = 1..=queue.mask.min(MAX_ENTRIES as u32);
+        Excerpt::new(unpolled, ages.rev().filter_map(entry))
+    };
+    // SAFETY: A resize swaps the buffer under this lock.
+    unsafe { try_locked(lock, || Queue::new(qp, queue).map(read))? }
+}
+
+pub(in crate::driver) fn contents(reference: &QpRef) -> Option<Contents> {
+    let qp = RxeQp::new(reference)?;
+    let raw = qp.raw();
+    // SAFETY: The reference keeps the queue pair's queues, which are never resized. It keeps the
+    // SRQ too, whose buffer a resize swaps under the consumer's lock.
+    unsafe {
+        let sends = Queue::<rxe_send_wqe>::new(qp, (*raw).sq.queue)?;
+        let receives = |queue| {
+            Queue::<rxe_recv_wqe>::new(qp, queue).map(|q| q.excerpt(Queue::<rxe_recv_wqe>::request))
+        };
+        let srq = (*raw).srq;
+        let waits = [
+            (peek!((*raw).req.wait_for_rnr_timer), Wait::Rnr),
+            (peek!((*raw).req.wait_fence), Wait::Fence),
+            (peek!((*raw).req.need_rd_atomic), Wait::ReadDepth),
+            (peek!((*raw).req.wait_psn), Wait::Window),
+            (peek!((*raw).need_req_skb), Wait::Transmit),
+        ];
+        let excerpt = sends.excerpt(Queue::<rxe_send_wqe>::request);
+        // rxe leaves some of these set after the wait has ended.
+        let waiting = waits
+            .into_iter()
+            .find(|wait| wait.0 != 0 && excerpt.outstanding != 0);
+        Some(Contents {
+            wqe_size: 1usize.wrapping_shl(sends.shift),
+            sends: excerpt,
+            receives: match srq.is_null() {
+                true => receives((*raw).rq.queue),
+                false => try_locked(&raw mut (*srq).rq.consumer_lock, || {
+                    receives((*srq).rq.queue)
+                })
+                .flatten(),
+            },
+            send_completions: completions(qp, (*raw).scq),
+            recv_completions: completions(qp, (*raw).rcq),
+            transport: (reference.kind() == QpType::Rc).then(|| Transport {
+                next_psn: peek!((*raw).req.psn),
+                unacked_psn: peek!((*raw).comp.psn),
+                retries_left: peek!((*raw).comp.retry_cnt),
+                rnr_retries_left: peek!((*raw).comp.rnr_retry),
+            }),
+            waiting: waiting.map(|wait| wait.1),
+        })
+    }
+}

@@ -1,0 +1,218 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Working out which check made rxe's responder refuse a request.
+//!
+//! The driver keeps only a status that many checks share. So this goes through the same checks, in
+//! the driver's order, while the packet is still at the head of its queue.
+
+use super::{
+    keys,
+    packet::{Packet, Target},
+    RxeQp,
+};
+use crate::{
+    bindings::{self, *},
+    driver::{
+        peek, Access, Check, Failure, Incoming, KeyCheck, KeyRole, Operation, Site, WorkRequest,
+    },
+    names::QpType,
+};
+
+/// The bytes of network header that a datagram puts at the start of a receive.
+const GRH: u32 = size_of::<ib_grh>() as u32;
+
+/// The responder's own copy of the receive that it is filling.
+#[derive(Clone, Copy)]
+struct Receive<'a> {
+    length: u32,
+    room: u32,
+    segments: &'a [ib_sge],
+}
+
+/// The state of the responder, and the packet that it refused.
+struct Scene<'a> {
+    qp: RxeQp<'a>,
+    packet: Packet,
+    status: u32,
+    /// Whether the peer is told with a NAK.
+    nak: bool,
+    /// The opcode of the last packet that was accepted, or -1.
+    previous: i32,
+    mtu: u32,
+    grants: u32,
+    read_depth: u8,
+    /// Where the packet's data goes; for a later packet, what is left of the message.
+    target: Target,
+    receive: Option<Receive<'a>>,
+}
+
+/// Returns the failure, and the receive that it consumed.
+///
+/// # Safety
+///
+/// The receive task of `qp` is running on this thread. If `consumed`, it is completing a receive.
+pub(super) unsafe fn examine(qp: RxeQp<'_>, consumed: bool) -> (Failure, WorkRequest) {
+    let raw = qp.raw();
+    // SAFETY: The task owns the responder's state, and alone removes packets from its queue.
+    let (state, packet) = unsafe {
+        let head = bindings::rdma_helper_skb_peek(&raw const (*raw).req_pkts);
+        (&(*raw).resp, Packet::read(qp, head))
+    };
+    let copy = &state.srq_wqe;
+    let receive = consumed.then(|| Receive {
+        length: copy.wqe.dma.length,
+        room: copy.wqe.dma.resid,
+        segments: copy
+            .sge
+            .get(..copy.wqe.dma.num_sge as usize)
+            .unwrap_or_default(),
+    });
+
+    let failure = packet.map_or(Failure::at(Site::Responder), |packet| {
+        let running = Target {
+            address: state.va,
+            key: state.rkey,
+            length: state.resid,
+        };
+        // SAFETY: By the invariants of `RxeQp`.
+        let (mtu, grants, read_depth) = unsafe {
+            let attr = &raw const (*raw).attr;
+            (
+                peek!((*raw).mtu),
+                peek!((*attr).qp_access_flags),
+                peek!((*attr).max_dest_rd_atomic),
+            )
+        };
+        let scene = Scene {
+            qp,
+            status: state.status,
+            nak: u32::from(state.aeth_syndrome) >> 5 != 0,
+            previous: state.opcode,
+            mtu,
+            grants: grants as u32,
+            read_depth,
+            target: packet.target().unwrap_or(running),
+            packet,
+            receive,
+        };
+        scene.failure()
+    });
+    let fatal = state.goto_error != 0;
+    let request = WorkRequest::receive(copy.wqe.wr_id, copy.wqe.dma.length);
+    (Failure { fatal, ..failure }, request)
+}
+
+impl Scene<'_> {
+    fn failure(&self) -> Failure {
+        let by_key = |key: Option<KeyCheck>| (key.map_or(Check::MemoryFault, |_| Check::Key), key);
+        let (check, key) = match (self.status, self.receive) {
+            (IB_WC_REM_ACCESS_ERR, _) => {
+                let Target {
+                    address,
+                    key,
+                    length,
+                } = self.target;
+                let access =
+                    Access::new(KeyRole::Remote, key, self.packet.needs(), address, length);
+                by_key(keys::check(self.qp, access))
+            }
+            (IB_WC_LOC_QP_OP_ERR, None) => (Check::BadReceive, None),
+            (IB_WC_LOC_QP_OP_ERR, Some(receive)) if self.packet.payload() > receive.room => {
+                (Check::ReceiveTooSmall, None)
+            }
+            (IB_WC_LOC_QP_OP_ERR, Some(receive)) => {
+                let used = receive.segments.iter().filter(|sge| sge.length != 0);
+                let mut accesses = used.map(|&sge| Access::segment(KeyRole::Receive, true, sge));
+                by_key(accesses.find_map(|access| keys::check(self.qp, access)))
+            }
+            // The one refusal that rxe keeps from the peer.
+            _ => match self.packet.key_to_invalidate().filter(|_| !self.nak) {
+                Some(key) => by_key(keys::check(self.qp, Access::invalidate(key))),
+                None => (self.invalid_request(), None),
+            },
+        };
+        let posted = self.receive.map(|receive| receive.length);
+        Failure {
+            key,
+            ..Failure::refused(check, Some(self.incoming()), posted)
+        }
+    }
+
+    fn is_datagram(&self) -> bool {
+        matches!(self.qp.0.kind(), QpType::Ud | QpType::Gsi)
+    }
+
+    fn incoming(&self) -> Incoming {
+        let (operation, payload) = (self.packet.operation(), self.packet.payload());
+        let sends = operation == Some(Operation::Send);
+        let length = match self.receive.filter(|_| sends) {
+            _ if self.is_datagram() => Some(payload.saturating_add(GRH)),
+            Some(receive) => Some(
+                receive
+                    .length
+                    .saturating_sub(receive.room)
+                    .saturating_add(payload),
+            ),
+            None => self.packet.target().map(|target| target.length),
+        };
+        Incoming {
+            operation,
+            wire_opcode: self.packet.opcode,
+            psn: Some(self.packet.psn),
+            payload: Some(payload),
+            length,
+            partial: sends && !self.packet.has(RXE_END_MASK),
+            address: self.packet.target().map(|target| target.address),
+        }
+    }
+
+    fn sequence(&self) -> Option<Check> {
+        // The low five bits of an opcode are the same for RC and UC.
+        let open = match u8::try_from(self.previous).map(|opcode| u32::from(opcode & 0x1f)) {
+            Ok(IB_OPCODE_SEND_FIRST | IB_OPCODE_SEND_MIDDLE) => Some(Operation::Send),
+            Ok(IB_OPCODE_RDMA_WRITE_FIRST | IB_OPCODE_RDMA_WRITE_MIDDLE) => Some(Operation::Write),
+            _ => None,
+        };
+        match (open, self.packet.has(RXE_START_MASK)) {
+            (None, true) => None,
+            (None, false) => Some(Check::MissingFirst),
+            (Some(_), false) if open == self.packet.operation() => None,
+            (Some(_), _) => Some(Check::MissingLast),
+        }
+    }
+
+    fn packet_size(&self) -> Option<Check> {
+        let (packet, payload) = (&self.packet, self.packet.payload());
+        match (packet.has(RXE_START_MASK), packet.has(RXE_END_MASK)) {
+            _ if !packet.has(RXE_PAYLOAD_MASK) => None,
+            (true, true) => (payload > self.mtu).then_some(Check::PacketTooLong),
+            (false, true) => (payload == 0 || payload > self.mtu).then_some(Check::BadLastPacket),
+            (_, false) => (payload != self.mtu).then_some(Check::MtuMismatch),
+        }
+    }
+
+    /// The checks that end in `IB_WC_REM_INV_REQ_ERR`.
+    fn invalid_request(&self) -> Check {
+        use Operation::{Atomic, AtomicWrite, Read, Write};
+
+        if self.is_datagram() {
+            return Check::ReceiveTooSmall;
+        }
+        let (operation, needs) = (self.packet.operation(), self.packet.needs());
+        let needs_depth = matches!(operation, Some(Read | Atomic | AtomicWrite));
+        let announced = self.packet.target().map_or(0, |target| target.length);
+        self.sequence()
+            .or((self.grants & needs != needs).then_some(Check::QpAccess))
+            .or((needs_depth && self.read_depth == 0).then_some(Check::NoResources))
+            .or(self.packet_size())
+            .or((announced > 1 << 31).then_some(Check::RequestTooLong))
+            .unwrap_or(match operation {
+                Some(AtomicWrite) if announced != 8 || self.packet.payload() != 8 => {
+                    Check::AtomicWriteLength
+                }
+                Some(Atomic | AtomicWrite) => Check::MisalignedAtomic,
+                Some(Write) => Check::WriteLength,
+                _ => Check::ReceiveTooSmall,
+            })
+    }
+}

@@ -1,0 +1,310 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The back end for siw, the software iWARP driver.
+//!
+//! C header: `drivers/infiniband/sw/siw/siw.h`
+
+mod queues;
+mod terminate;
+
+pub(super) use queues::contents;
+
+use super::{peek, Backend, Check, Failure, Site, WorkError, WorkRequest};
+use crate::{
+    bindings::{self, siw_qp},
+    device::Device,
+    names::Status,
+    probe::{set::Plan, Arguments},
+    qp::Qp,
+    watch::Observer,
+};
+use kernel::prelude::*;
+
+/// Whether `device` is an siw whose objects have the sizes that our headers give them.
+pub(super) fn matches(device: &Device) -> bool {
+    let ops = device.ops();
+    ops.driver_id == bindings::RDMA_DRIVER_SIW
+        && ops.size_ib_qp == size_of::<siw_qp>()
+        && ops.size_ib_cq == size_of::<bindings::siw_cq>()
+        && ops.size_ib_srq == size_of::<bindings::siw_srq>()
+}
+
+/// A queue pair of siw.
+///
+/// # Invariants
+///
+/// It is embedded in a `struct siw_qp`, and its device in a `struct siw_device`, as we know them.
+/// The driver has not yet freed its queues.
+#[derive(Clone, Copy)]
+pub(super) struct SiwQp<'a>(&'a Qp);
+
+impl<'a> SiwQp<'a> {
+    /// Checks the sizes, and then that pointers in the structure lead where they should.
+    ///
+    /// Destroying clears the CQ pointers before it frees the queues, which waits for the driver's
+    /// own references; the probed functions run under one.
+    pub(super) fn new(qp: &'a Qp) -> Option<Self> {
+        let raw = qp.as_raw().cast::<siw_qp>();
+        // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
+        let sound = matches(qp.device())
+            && unsafe {
+                (*raw).sdev == qp.device().as_raw().cast()
+                    && (*raw).pd == (*raw).base_qp.pd
+                    && peek!((*raw).scq) == (*raw).base_qp.send_cq.cast()
+                    && peek!((*raw).rcq) == (*raw).base_qp.recv_cq.cast()
+                    && (*raw).srq == (*raw).base_qp.srq.cast()
+            };
+        // INVARIANT: Just checked.
+        sound.then_some(Self(qp))
+    }
+
+    /// # Safety
+    ///
+    /// Argument 0 is a queue pair of the loaded siw, and `'a` ends with the handler.
+    unsafe fn from_arguments(arguments: &Arguments) -> Option<Self> {
+        // SAFETY: The core requires every driver's structure to begin with the `ib_qp`.
+        Self::new(unsafe { Qp::from_raw(arguments.pointer::<0, _>()) })
+    }
+
+    fn raw(self) -> *mut siw_qp {
+        self.0.as_raw().cast()
+    }
+
+    fn state(self) -> u32 {
+        // SAFETY: By the type's invariants.
+        unsafe { peek!((*self.raw()).attrs.state) }
+    }
+}
+
+pub(super) fn plan<O: Observer>(plan: &mut Plan<O>) -> Result {
+    let module = Backend::Siw.module();
+    if !O::HAS_FAILING {
+        return Ok(());
+    }
+    // SAFETY: Each handler is paired with the function that its safety section names.
+    unsafe {
+        plan.add(
+            module,
+            c"siw_sqe_complete",
+            completing_send,
+            Some(completed::<O, false>),
+        )?;
+        plan.add(
+            module,
+            c"siw_rqe_complete",
+            completing_receive,
+            Some(completed::<O, true>),
+        )?;
+        plan.add(module, c"siw_init_terminate", terminating, None)?;
+        plan.add(module, c"siw_proc_terminate", terminated, None)?;
+        plan.add(module, c"siw_qp_cm_drop", dropping, None)?;
+        plan.add(module, c"siw_qp_llp_close", closing, None)?;
+        plan.add(module, c"siw_post_send", posting, None)
+    }
+}
+
+/// Reports a completion with the given `enum siw_wc_status`, and says whether to watch its return.
+///
+/// # Safety
+///
+/// Argument 0 is a queue pair of the loaded siw.
+unsafe fn completing<O: Observer>(
+    observer: &O,
+    arguments: &Arguments,
+    status: u32,
+    site: Site,
+    request: impl FnOnce() -> WorkRequest,
+) -> bool {
+    let status = match status {
+        bindings::SIW_WC_SUCCESS => return O::HAS_OVERRUN,
+        bindings::SIW_WC_LOC_LEN_ERR => Status::LocLenErr,
+        bindings::SIW_WC_LOC_PROT_ERR => Status::LocProtErr,
+        bindings::SIW_WC_LOC_QP_OP_ERR => Status::LocQpOpErr,
+        bindings::SIW_WC_WR_FLUSH_ERR => Status::WrFlushErr,
+        bindings::SIW_WC_BAD_RESP_ERR => Status::BadRespErr,
+        bindings::SIW_WC_LOC_ACCESS_ERR => Status::LocAccessErr,
+        bindings::SIW_WC_REM_ACCESS_ERR => Status::RemAccessErr,
+        bindings::SIW_WC_REM_INV_REQ_ERR => Status::RemInvReqErr,
+        _ => Status::GeneralErr,
+    };
+    // SAFETY: By this function's requirements.
+    match unsafe { SiwQp::from_arguments(arguments) } {
+        Some(qp) if status == Status::WrFlushErr => observer.flushed(qp.0),
+        Some(qp) => {
+            let error = Some(WorkError::new(status, request()));
+            observer.failing(
+                qp.0,
+                &Failure {
+                    error,
+                    ..Failure::at(site)
+                },
+            );
+        }
+        None => {}
+    }
+    false
+}
+
+/// # Safety
+///
+/// For the entry to `siw_sqe_complete(qp, sqe, bytes, status)`.
+unsafe fn completing_send<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    // SAFETY: The caller keeps both arguments.
+    unsafe {
+        let request = || queues::send_request(arguments.pointer::<1, _>(), None);
+        completing(
+            observer,
+            arguments,
+            arguments.int::<3>(),
+            Site::Requester,
+            request,
+        )
+    }
+}
+
+/// # Safety
+///
+/// For the entry to `siw_rqe_complete(qp, rqe, bytes, inval_stag, status)`.
+unsafe fn completing_receive<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    // SAFETY: The caller keeps both arguments.
+    unsafe {
+        let request = || queues::receive_request(arguments.pointer::<1, _>());
+        completing(
+            observer,
+            arguments,
+            arguments.int::<4>(),
+            Site::Responder,
+            request,
+        )
+    }
+}
+
+/// # Safety
+///
+/// For the return from `siw_rqe_complete` if `RECEIVE`, else from `siw_sqe_complete`.
+unsafe fn completed<O: Observer, const RECEIVE: bool>(
+    observer: &O,
+    arguments: &Arguments,
+    result: c_int,
+) {
+    if result == 0 {
+        return;
+    }
+    // SAFETY: The caller still keeps the queue pair.
+    if let Some(qp) = unsafe { SiwQp::from_arguments(arguments) } {
+        let queues = qp.0.shared_queues();
+        if let Some(cq) = if RECEIVE {
+            queues.recv_cq
+        } else {
+            queues.send_cq
+        } {
+            observer.overrun(qp.0, cq, RECEIVE);
+        }
+    }
+}
+
+/// Reports what `examine` makes of the queue pair in argument 0.
+///
+/// # Safety
+///
+/// Argument 0 is a queue pair of the loaded siw.
+unsafe fn report<O: Observer>(
+    observer: &O,
+    arguments: &Arguments,
+    examine: impl FnOnce(SiwQp<'_>) -> Option<Failure>,
+) -> bool {
+    // SAFETY: By this function's requirements.
+    if let Some(qp) = unsafe { SiwQp::from_arguments(arguments) } {
+        if let Some(failure) = examine(qp) {
+            observer.failing(qp.0, &failure);
+        }
+    }
+    false
+}
+
+/// # Safety
+///
+/// For the entry to `siw_init_terminate(qp, layer, etype, ecode, in_tx)`.
+unsafe fn terminating<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    let codes = super::Terminate {
+        layer: arguments.int::<1>() as u8,
+        kind: arguments.int::<2>() as u8,
+        code: arguments.int::<3>() as u8,
+    };
+    let sending = arguments.int::<4>() != 0;
+    // SAFETY: By this function's requirements.
+    unsafe {
+        report(observer, arguments, |qp| {
+            // Only a modify sets this state, and then the owner has asked for it.
+            (qp.state() != bindings::SIW_QP_STATE_TERMINATE)
+                .then(|| terminate::ours(qp, codes, sending))
+        })
+    }
+}
+
+/// # Safety
+///
+/// For the entry to `siw_proc_terminate(qp)`.
+unsafe fn terminated<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    // SAFETY: By this function's requirements.
+    unsafe { report(observer, arguments, |qp| Some(terminate::theirs(qp))) }
+}
+
+/// Every error on the receive path ends here, some with no Terminate.
+///
+/// # Safety
+///
+/// For the entry to `siw_qp_cm_drop(qp, schedule)`.
+unsafe fn dropping<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    // SAFETY: By this function's requirements, and the invariants of `SiwQp`.
+    unsafe {
+        report(observer, arguments, |qp| {
+            let incoming = terminate::incoming(qp);
+            let explained = peek!((*qp.raw()).term_info.valid) != 0
+                || u32::from(incoming.wire_opcode) == bindings::RDMAP_TERMINATE;
+            (arguments.int::<1>() != 0 && !explained)
+                .then(|| Failure::refused(Check::Protocol, Some(incoming), None))
+        })
+    }
+}
+
+/// The peer's orderly close comes here too, and is no failure.
+///
+/// # Safety
+///
+/// For the entry to `siw_qp_llp_close(qp)`.
+unsafe fn closing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    let examine = |qp: SiwQp<'_>| {
+        if qp.state() != bindings::SIW_QP_STATE_RTS {
+            return None;
+        }
+        // SAFETY: The caller has marked the endpoint closed, so that nobody else releases the
+        // socket, and does so itself only after this call.
+        let errno = unsafe {
+            let socket = peek!((*qp.raw()).attrs.sk);
+            (!socket.is_null()).then(|| bindings::rdma_helper_socket_error(socket))
+        };
+        let socket_error = errno.filter(|&errno| errno != 0);
+        // A peer that closes with data unread resets the connection, which is harmless when idle.
+        let reset = [kernel::bindings::ECONNRESET, kernel::bindings::EPIPE];
+        let broken = socket_error.is_some_and(|errno| !reset.contains(&(errno as u32)));
+        (broken || queues::sends(qp).next().is_some()).then_some(Failure {
+            entering: true,
+            socket_error,
+            ..Failure::at(Site::ConnectionLost)
+        })
+    };
+    // SAFETY: By this function's requirements.
+    unsafe { report(observer, arguments, examine) }
+}
+
+/// # Safety
+///
+/// For the entry to `siw_post_send(qp, wr, bad_wr)`.
+unsafe fn posting<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    let examine = |qp: SiwQp<'_>| {
+        (qp.state() == bindings::SIW_QP_STATE_ERROR).then_some(Failure::at(Site::PostedAfterClose))
+    };
+    // SAFETY: By this function's requirements.
+    unsafe { report(observer, arguments, examine) }
+}

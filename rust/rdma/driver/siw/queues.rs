@@ -1,0 +1,150 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Reading siw's work queues.
+
+use super::SiwQp;
+use crate::{
+    bindings::{self, ib_sge, siw_rqe, siw_sge, siw_sqe},
+    driver::{peek, Contents, Excerpt, Progress, Wait, WorkRequest},
+    names::SendOpcode,
+    qp::QpRef,
+};
+
+/// The most entries that are counted. A queue has no producer index, only a flag in each entry.
+const MAX_COUNTED: u32 = 1024;
+
+/// Returns the first `count` of `all`, however large `count` is.
+pub(super) fn segments<const N: usize>(
+    all: [siw_sge; N],
+    count: u8,
+) -> impl Iterator<Item = ib_sge> {
+    all.into_iter().take(count.into()).map(|sge| ib_sge {
+        addr: sge.laddr,
+        length: sge.length,
+        lkey: sge.lkey,
+    })
+}
+
+fn total(segments: impl Iterator<Item = ib_sge>) -> u32 {
+    segments.fold(0, |sum, sge| sum.saturating_add(sge.length))
+}
+
+/// # Safety
+///
+/// `sqe` is readable.
+pub(super) unsafe fn send_request(sqe: *const siw_sqe, progress: Option<Progress>) -> WorkRequest {
+    // SAFETY: Any bytes are valid for an entry, and for each member of its unions.
+    let (sqe, all, remote) = unsafe {
+        let sqe = sqe.read_volatile();
+        (sqe, sqe.__bindgen_anon_2.sge, sqe.__bindgen_anon_1.raddr)
+    };
+    // Past its first segment, an inline request holds payload.
+    let inline = u32::from(sqe.flags) & bindings::SIW_WQE_INLINE != 0;
+    let count = if inline { 1 } else { sqe.num_sge };
+    let (opcode, count) = match sqe.opcode.into() {
+        bindings::SIW_OP_WRITE => (Some(SendOpcode::RdmaWrite), count),
+        bindings::SIW_OP_READ => (Some(SendOpcode::RdmaRead), count),
+        bindings::SIW_OP_READ_LOCAL_INV => (Some(SendOpcode::RdmaReadWithInv), count),
+        bindings::SIW_OP_SEND => (Some(SendOpcode::Send), count),
+        bindings::SIW_OP_SEND_REMOTE_INV => (Some(SendOpcode::SendWithInv), count),
+        bindings::SIW_OP_INVAL_STAG => (Some(SendOpcode::LocalInv), 0),
+        bindings::SIW_OP_REG_MR => (Some(SendOpcode::RegMr), 0),
+        _ => (None, 0),
+    };
+    WorkRequest {
+        progress,
+        ..WorkRequest::send(sqe.id, opcode, total(segments(all, count)), remote)
+    }
+}
+
+/// # Safety
+///
+/// `rqe` is readable.
+pub(super) unsafe fn receive_request(rqe: *const siw_rqe) -> WorkRequest {
+    // SAFETY: Any bytes are valid for an entry.
+    let rqe = unsafe { rqe.read_volatile() };
+    WorkRequest::receive(rqe.id, total(segments(rqe.sge, rqe.num_sge)))
+}
+
+/// Returns the entries of a ring from index `first` on, for as long as they are in use.
+///
+/// # Safety
+///
+/// `ring` is null or has `size` entries, each a `siw_sqe` or `siw_rqe`, while the result lives.
+unsafe fn in_use<T>(ring: *const T, size: u32, first: u32) -> impl Iterator<Item = *const T> {
+    const FLAGS: usize = core::mem::offset_of!(siw_sqe, flags);
+    const _: () = assert!(FLAGS == core::mem::offset_of!(siw_rqe, flags));
+
+    let count = if ring.is_null() {
+        0
+    } else {
+        size.min(MAX_COUNTED)
+    };
+    (0..count)
+        .filter_map(move |n| first.wrapping_add(n).checked_rem(size))
+        .map(move |index| ring.wrapping_add(index as usize))
+        // SAFETY: The index is below `size`, and both kinds of entry have their flags there.
+        .take_while(|entry| unsafe { entry.byte_add(FLAGS).cast::<u16>().read_volatile() } != 0)
+}
+
+/// Returns the reads that await their data, oldest first.
+pub(super) fn reads(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
+    let raw = qp.raw();
+    // SAFETY: By the invariants of `SiwQp`. The queue is allocated once, before its size is set.
+    unsafe {
+        in_use(
+            peek!((*raw).orq),
+            peek!((*raw).attrs.orq_size),
+            peek!((*raw).orq_get),
+        )
+        .map(|sqe| send_request(sqe, Some(Progress::Sent)))
+    }
+}
+
+/// Returns the sends that have not completed, oldest first.
+pub(super) fn sends(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
+    let raw = qp.raw();
+    // SAFETY: By the invariants of `SiwQp`. The send queue is never resized.
+    unsafe {
+        let wqe = &raw const (*raw).tx_ctx.wqe_active;
+        let active = (peek!((*wqe).wr_status) != bindings::SIW_WR_IDLE)
+            .then(|| {
+                send_request(
+                    &raw const (*wqe).__bindgen_anon_1.sqe,
+                    Some(Progress::Sending),
+                )
+            })
+            // A response to the peer's read is none of the owner's requests.
+            .filter(|request| request.opcode.is_some());
+        let posted = in_use((*raw).sendq, (*raw).attrs.sq_size, peek!((*raw).sq_get))
+            .map(|sqe| send_request(sqe, Some(Progress::Posted)));
+        reads(qp).chain(active).chain(posted)
+    }
+}
+
+pub(in crate::driver) fn contents(reference: &QpRef) -> Option<Contents> {
+    let qp = SiwQp::new(reference)?;
+    let raw = qp.raw();
+    // SAFETY: The reference keeps the queues and the SRQ, and none of them is ever resized.
+    unsafe {
+        let receives = || match (*raw).srq {
+            srq if srq.is_null() => {
+                in_use((*raw).recvq, (*raw).attrs.rq_size, peek!((*raw).rq_get))
+            }
+            srq => in_use((*srq).recvq, (*srq).num_rqe, peek!((*srq).rq_get)),
+        };
+        let sending = peek!((*raw).tx_ctx.wqe_active.wr_status);
+        Some(Contents {
+            wqe_size: size_of::<siw_sqe>(),
+            sends: Excerpt::new(sends(qp).count() as u32, sends(qp)),
+            receives: Some(Excerpt::new(
+                receives().count() as u32,
+                receives().map(|rqe| receive_request(rqe)),
+            )),
+            send_completions: None,
+            recv_completions: None,
+            transport: None,
+            waiting: (sending == bindings::SIW_WR_INPROGRESS).then_some(Wait::Transmit),
+        })
+    }
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Probes that follow the modules they are in.
+//!
+//! A probe does not pin its module and dies with it, so each is attached again when its module
+//! comes back.
+
+use super::{Entry, Exit, Function, Point, Probe};
+use crate::{bindings, text::Name};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+    types::Opaque,
+};
+
+/// The module that is always there, since we link to it. Its probes must attach.
+pub(crate) const CORE: &str = "ib_core";
+
+struct Slot<T: Send + Sync> {
+    module: &'static str,
+    symbol: &'static CStr,
+    point: Point<T>,
+    probe: Option<Pin<KBox<Probe<T>>>>,
+    /// What earlier probes in this slot missed.
+    missed: u64,
+}
+
+/// The points that a [`ProbeSet`] is to have.
+pub(crate) struct Plan<T: Send + Sync>(KVec<Slot<T>>);
+
+impl<T: Send + Sync> Plan<T> {
+    pub(crate) fn new() -> Self {
+        Self(KVec::new())
+    }
+
+    /// Adds a function of `module`.
+    ///
+    /// # Safety
+    ///
+    /// The handlers are sound when given the arguments of a call of `symbol`.
+    pub(crate) unsafe fn add(
+        &mut self,
+        module: &'static str,
+        symbol: &'static CStr,
+        entry: Entry<T>,
+        exit: Option<Exit<T>>,
+    ) -> Result {
+        let slot = Slot {
+            module,
+            symbol,
+            // SAFETY: By this function's requirements.
+            point: unsafe { Point::new(Function::Named(symbol), entry, exit) },
+            probe: None,
+            missed: 0,
+        };
+        Ok(self.0.push(slot, GFP_KERNEL)?)
+    }
+}
+
+/// A [`Plan`] that is kept attached.
+///
+/// # Invariants
+///
+/// `notifier` is registered.
+#[pin_data(PinnedDrop)]
+pub(crate) struct ProbeSet<T: Send + Sync> {
+    target: Arc<T>,
+    #[pin]
+    slots: Mutex<KVec<Slot<T>>>,
+    #[pin]
+    notifier: Opaque<bindings::notifier_block>,
+}
+
+// SAFETY: Any thread may unregister a notifier, and the other fields are `Send`.
+unsafe impl<T: Send + Sync> Send for ProbeSet<T> {}
+// SAFETY: Methods on `&self` do not touch `notifier`, and the other fields are `Sync`.
+unsafe impl<T: Send + Sync> Sync for ProbeSet<T> {}
+
+impl<T: Send + Sync> ProbeSet<T> {
+    /// Attaches the points of every module that is loaded.
+    pub(crate) fn new(plan: Plan<T>, target: Arc<T>) -> Result<Pin<KBox<Self>>> {
+        let register = |raw: *mut bindings::notifier_block| {
+            // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed. The
+            // fields that the callback uses are initialised before it.
+            to_result(unsafe {
+                raw.write(bindings::notifier_block {
+                    notifier_call: Some(Self::notify),
+                    next: core::ptr::null_mut(),
+                    // After those of kprobes and jump labels, which have 0 and 1.
+                    priority: -1,
+                });
+                bindings::register_module_notifier(raw)
+            })
+        };
+        // INVARIANT: A `Self` exists only if `register` succeeded.
+        let init = try_pin_init!(Self {
+            target,
+            slots <- new_mutex!(plan.0),
+            notifier <- Opaque::try_ffi_init(register),
+        });
+        let this = KBox::pin_init(init, GFP_KERNEL)?;
+
+        for slot in this.slots.lock().iter_mut() {
+            // Another module's function is missing for as long as that module is.
+            let result = this.attach(slot, slot.module == CORE);
+            if slot.module == CORE {
+                result?;
+            }
+        }
+        Ok(this)
+    }
+
+    fn attach(&self, slot: &mut Slot<T>, expected: bool) -> Result {
+        if slot.probe.is_none() {
+            let probe = Probe::attach(slot.point, self.target.clone()).inspect_err(|error| {
+                if expected || *error != ENOENT {
+                    pr_warn!(
+                        "cannot probe {} in {}: {:?}\n",
+                        slot.symbol,
+                        slot.module,
+                        error
+                    );
+                }
+            });
+            slot.probe = Some(probe?);
+        }
+        Ok(())
+    }
+
+    /// Whether the plan has points in `module`, and all are attached.
+    pub(crate) fn covers(&self, module: &str) -> bool {
+        let slots = self.slots.lock();
+        let mut slots = slots.iter().filter(|slot| slot.module == module).peekable();
+        slots.peek().is_some() && slots.all(|slot| slot.probe.is_some())
+    }
+
+    /// Returns how many calls the handlers did not see.
+    pub(crate) fn missed(&self) -> u64 {
+        self.slots.lock().iter().fold(0u64, |sum, slot| {
+            let live = slot.probe.as_ref().map_or(0, |probe| probe.missed());
+            sum.saturating_add(slot.missed).saturating_add(live)
+        })
+    }
+
+    /// # Safety
+    ///
+    /// Only for the module notifier of a `Self`.
+    unsafe extern "C" fn notify(
+        raw: *mut bindings::notifier_block,
+        state: c_ulong,
+        module: *mut c_void,
+    ) -> c_int {
+        // SAFETY: Unregistering waits for this call. The chain passes a `struct module`.
+        let (this, name) = unsafe {
+            let name = &raw const (*module.cast::<bindings::module>()).name;
+            (
+                &*kernel::container_of!(Opaque::cast_from(raw), Self, notifier),
+                Name::<32>::from_ptr(name.cast()),
+            )
+        };
+        let mut slots = this.slots.lock();
+        let concerned = |slot: &&mut Slot<T>| slot.module.as_bytes() == name.as_bytes();
+        for slot in slots.iter_mut().filter(concerned) {
+            if state == bindings::MODULE_STATE_COMING as c_ulong {
+                // The failure is logged, and must not stop the other module.
+                let _ = this.attach(slot, true);
+            } else if state == bindings::MODULE_STATE_GOING as c_ulong {
+                let missed = slot.probe.take().map_or(0, |probe| probe.missed());
+                slot.missed = slot.missed.saturating_add(missed);
+            }
+        }
+        0
+    }
+}
+
+#[pinned_drop]
+impl<T: Send + Sync> PinnedDrop for ProbeSet<T> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: By the type's invariants. The call waits for a running callback.
+        unsafe { bindings::unregister_module_notifier(self.notifier.get()) };
+    }
+}

@@ -1,0 +1,392 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Queue pairs, and references to them through resource tracking.
+//!
+//! C headers: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h),
+//! [`include/rdma/restrack.h`](srctree/include/rdma/restrack.h)
+
+use crate::{
+    attr::Attributes,
+    bindings,
+    device::Device,
+    names::QpType,
+    owner::Owner,
+    secret::Identity,
+    text::Name,
+    MaySleep, //
+};
+use core::{ops::Deref, ptr::NonNull};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    task::Task,
+    types::{Opaque, ScopeGuard},
+};
+
+/// A queue pair. Nothing here sleeps; for the rest, take a [`QpRef`].
+///
+/// # Invariants
+///
+/// It wraps a valid `struct ib_qp`, which keeps its device, PD, CQs and SRQ.
+#[repr(transparent)]
+pub struct Qp(Opaque<bindings::ib_qp>);
+
+// SAFETY: The methods read fields that are fixed after creation, or call functions that lock.
+unsafe impl Sync for Qp {}
+
+/// A completion queue or shared receive queue.
+#[derive(Clone, Copy)]
+pub struct SharedQueue {
+    /// Its identity.
+    pub identity: Identity,
+    /// Its number in `rdma resource show`.
+    pub id: u32,
+    /// How many completions it holds. `None` for an SRQ.
+    pub size: Option<u32>,
+}
+
+impl SharedQueue {
+    /// # Safety
+    ///
+    /// `cq` is null or valid.
+    pub(crate) unsafe fn of_cq(cq: *const bindings::ib_cq) -> Option<Self> {
+        // SAFETY: `cq` is not null, so it is valid.
+        (!cq.is_null()).then(|| unsafe {
+            Self {
+                identity: Identity::of(cq),
+                id: (*cq).res.id,
+                size: (*cq).cqe.try_into().ok(),
+            }
+        })
+    }
+
+    /// # Safety
+    ///
+    /// `srq` is null or valid.
+    pub(crate) unsafe fn of_srq(srq: *const bindings::ib_srq) -> Option<Self> {
+        (!srq.is_null()).then(|| Self {
+            identity: Identity::of(srq),
+            // SAFETY: `srq` is not null, so it is valid.
+            id: unsafe { (*srq).res.id },
+            size: None,
+        })
+    }
+}
+
+/// The queues that a queue pair may share with others.
+#[derive(Clone, Copy)]
+pub struct SharedQueues {
+    /// Where sends complete.
+    pub send_cq: Option<SharedQueue>,
+    /// Where receives complete.
+    pub recv_cq: Option<SharedQueue>,
+    /// Where receives come from.
+    pub srq: Option<SharedQueue>,
+}
+
+impl SharedQueues {
+    /// Returns those that are there. The two CQs may be the same.
+    pub fn iter(&self) -> impl Iterator<Item = SharedQueue> {
+        [self.send_cq, self.recv_cq, self.srq].into_iter().flatten()
+    }
+}
+
+impl Qp {
+    /// # Safety
+    ///
+    /// `raw` meets the type's invariants for `'a`.
+    #[inline]
+    pub(crate) unsafe fn from_raw<'a>(raw: *mut bindings::ib_qp) -> &'a Self {
+        // SAFETY: `Self` is a transparent wrapper, and the caller vouches for `raw`.
+        unsafe { &*raw.cast() }
+    }
+
+    /// Returns the queue pair that a resource tracking entry is part of, if it is of one.
+    ///
+    /// # Safety
+    ///
+    /// `res` and the object around it are valid for `'a`.
+    pub(crate) unsafe fn from_resource<'a>(
+        res: *mut bindings::rdma_restrack_entry,
+    ) -> Option<&'a Self> {
+        // SAFETY: `res` is valid, and its type tells what it is embedded in.
+        unsafe {
+            ((*res).type_ == bindings::RDMA_RESTRACK_QP)
+                .then(|| Self::from_raw(kernel::container_of!(res, bindings::ib_qp, res)))
+        }
+    }
+
+    #[inline]
+    pub(crate) fn as_raw(&self) -> *mut bindings::ib_qp {
+        self.0.get()
+    }
+
+    fn resource(&self) -> *mut bindings::rdma_restrack_entry {
+        // SAFETY: The queue pair is valid.
+        unsafe { &raw mut (*self.as_raw()).res }
+    }
+
+    /// Returns the identity of the queue pair.
+    #[inline]
+    pub fn identity(&self) -> Identity {
+        Identity::of(self.as_raw())
+    }
+
+    /// Returns its device.
+    #[inline]
+    pub fn device(&self) -> &Device {
+        // SAFETY: A queue pair keeps its device.
+        unsafe { Device::from_raw((*self.as_raw()).device) }
+    }
+
+    /// Returns its number.
+    #[inline]
+    pub fn number(&self) -> u32 {
+        // SAFETY: The queue pair is valid.
+        unsafe { (*self.as_raw()).qp_num }
+    }
+
+    /// Returns the number that [`QpRef::find`] knows it by.
+    pub fn id(&self) -> u32 {
+        // SAFETY: The queue pair is valid.
+        unsafe { (*self.resource()).id }
+    }
+
+    /// Returns its port; 0 before it has one.
+    pub fn port(&self) -> u32 {
+        // SAFETY: The queue pair is valid. A concurrent modify may be storing the port.
+        unsafe { (&raw const (*self.as_raw()).port).read_volatile() }
+    }
+
+    /// Returns its transport. A driver's internal types all count as [`QpType::Driver`].
+    pub fn kind(&self) -> QpType {
+        // SAFETY: The queue pair is valid.
+        let raw = unsafe { (*self.as_raw()).qp_type };
+        raw.try_into().unwrap_or(QpType::Driver)
+    }
+
+    /// Whether a process owns it.
+    pub fn is_user(&self) -> bool {
+        // SAFETY: The queue pair is valid, and its creator's name lasts as long.
+        let (user, creator) = unsafe {
+            let res = self.resource();
+            ((*res).user, Name::<16>::from_ptr((*res).kern_name))
+        };
+        // XRC targets can be shared between processes, so uverbs creates them in its own name.
+        user || creator.as_bytes() == b"ib_uverbs"
+    }
+
+    /// Returns its completion queues and shared receive queue.
+    pub fn shared_queues(&self) -> SharedQueues {
+        let raw = self.as_raw();
+        // SAFETY: A queue pair keeps the queues that it has.
+        unsafe {
+            SharedQueues {
+                send_cq: SharedQueue::of_cq((*raw).send_cq),
+                recv_cq: SharedQueue::of_cq((*raw).recv_cq),
+                srq: SharedQueue::of_srq((*raw).srq),
+            }
+        }
+    }
+
+    /// Takes a reference, unless the queue pair is not yet created or already being destroyed.
+    pub fn try_get(&self) -> Option<QpRef> {
+        let res = self.resource();
+        // SAFETY: `res` is valid. A creation that fails frees the queue pair without waiting for
+        // references, but `valid` is set only after the last step that can fail.
+        let taken = unsafe {
+            (&raw const (*res).valid).read_volatile() && bindings::rdma_restrack_get(res) != 0
+        };
+        // INVARIANT: The reference was just taken.
+        taken.then(|| QpRef(self.into()))
+    }
+}
+
+/// A reference to a [`Qp`]. Destroying the queue pair waits for it, so hold it briefly.
+///
+/// # Invariants
+///
+/// It owns one count of the `kref` of a `valid` resource tracking entry. Hence the driver has not
+/// begun to destroy the queue pair.
+pub struct QpRef(NonNull<Qp>);
+
+// SAFETY: `Qp` is `Sync`, and any thread may put the reference.
+unsafe impl Send for QpRef {}
+// SAFETY: Verbs may be called from several threads at once.
+unsafe impl Sync for QpRef {}
+
+/// Which hardware context to ask a driver for.
+#[derive(Clone, Copy)]
+pub enum Context {
+    /// The queue pair's own.
+    Qp,
+    /// That of its send CQ.
+    SendCq,
+    /// That of its receive CQ.
+    RecvCq,
+}
+
+impl QpRef {
+    /// The most bytes that [`QpRef::raw_context`] returns.
+    pub const MAX_CONTEXT: usize = 1024;
+
+    /// Looks a queue pair up by its [`Qp::id`].
+    pub fn find(device: &Device, id: u32, _: &MaySleep) -> Option<Self> {
+        // SAFETY: The token rules out the interrupts that the lookup's lock does not allow for.
+        unsafe { Self::find_in_task(device, id) }
+    }
+
+    /// # Safety
+    ///
+    /// The caller is not in an interrupt.
+    pub(crate) unsafe fn find_in_task(device: &Device, id: u32) -> Option<Self> {
+        // SAFETY: The device is valid. What the lookup returns is referenced.
+        let qp = unsafe {
+            let res =
+                bindings::rdma_restrack_get_byid(device.as_raw(), bindings::RDMA_RESTRACK_QP, id);
+            Qp::from_resource(from_err_ptr(res).ok()?)?
+        };
+        // INVARIANT: The lookup took the reference, and only finds entries past their creation.
+        Some(Self(qp.into()))
+    }
+
+    /// Calls `f` with each queue pair that `device` has throughout the call.
+    ///
+    /// The core exports no iterator, so this tries numbers from 0 up until it has seen as many as
+    /// there are. That takes time in proportion to the highest number in use.
+    pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
+        // SAFETY: The device is valid.
+        let count = || unsafe {
+            bindings::rdma_restrack_count(device.as_raw(), bindings::RDMA_RESTRACK_QP, true)
+        };
+        // Each port has its own QP0 and QP1, with the port in the top byte of the ID.
+        let special = device
+            .ports()
+            .flat_map(|port| [port << 24, (port << 24) | 1]);
+        let (mut seen, mut expected) = (0u32, count());
+        for id in Iterator::chain(special.filter(|id| id >> 24 != 0), 0..1 << 24) {
+            if let Some(qp) = Self::find(device, id, sleep) {
+                seen = seen.saturating_add(1);
+                f(qp);
+            }
+            if id & 0xfff == 0xfff {
+                sleep.yield_cpu();
+                expected = expected.min(count());
+                if seen >= expected {
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Returns the owner. `just_created` says that the caller is the task that created it.
+    pub fn owner(&self, just_created: bool) -> Owner {
+        let res = self.resource();
+        // SAFETY: A referenced entry keeps its task, and the queue pair keeps its PD. The names
+        // are those of modules that outlive their resources.
+        unsafe {
+            let pd = (*self.as_raw()).pd;
+            if !(*res).task.is_null() {
+                Owner::user((*res).task)
+            } else if just_created && self.is_user() {
+                Owner::user(Task::current_raw())
+            } else if pd.is_null() || (*pd).res.kern_name.is_null() {
+                Owner::Kernel(Name::from_ptr((*res).kern_name))
+            } else {
+                // rdma_cm creates queue pairs in its own name; the PD has its user's.
+                Owner::Kernel(Name::from_ptr((*pd).res.kern_name))
+            }
+        }
+    }
+
+    /// Asks the driver for the attributes. On hardware this is a firmware command.
+    pub fn query(&self, _: &MaySleep) -> Result<Attributes> {
+        use bindings::*;
+        const BASIC: u32 = IB_QP_STATE | IB_QP_PORT | IB_QP_CAP;
+        const DATAGRAM: u32 = BASIC | IB_QP_PKEY_INDEX | IB_QP_SQ_PSN;
+        const STREAM: u32 = BASIC
+            | IB_QP_ACCESS_FLAGS
+            | IB_QP_PATH_MTU
+            | IB_QP_MAX_QP_RD_ATOMIC
+            | IB_QP_MAX_DEST_RD_ATOMIC;
+        const CONNECTED: u32 = DATAGRAM
+            | STREAM
+            | IB_QP_AV
+            | IB_QP_DEST_QPN
+            | IB_QP_RQ_PSN
+            | IB_QP_TIMEOUT
+            | IB_QP_RETRY_CNT
+            | IB_QP_RNR_RETRY
+            | IB_QP_MIN_RNR_TIMER;
+
+        let mask = match self.kind() {
+            _ if self.device().is_iwarp() => STREAM,
+            QpType::Rc | QpType::Uc | QpType::XrcIni | QpType::XrcTgt => CONNECTED,
+            _ => DATAGRAM,
+        };
+        let (mut raw, mut init) = Default::default();
+        // SAFETY: The reference keeps the queue pair whole, and both outputs are writable.
+        to_result(unsafe { ib_query_qp(self.as_raw(), &mut raw, mask as c_int, &mut init) })?;
+        let mut attributes = Attributes::default();
+        attributes.update(self.device(), &raw, mask);
+        Ok(attributes)
+    }
+
+    /// Returns the bytes that `rdma resource show -r` would, if the driver has them.
+    pub fn raw_context(&self, which: Context, _: &MaySleep) -> Option<KVec<u8>> {
+        let (ops, qp) = (self.device().ops(), self.as_raw());
+        let of_cq = |cq: *mut bindings::ib_cq| {
+            let fill = ops.fill_res_cq_entry_raw.filter(|_| !cq.is_null())?;
+            // SAFETY: The queue pair keeps its CQs, and `message` is a valid netlink buffer.
+            Self::collect(|message| unsafe { fill(message, cq) })
+        };
+        match which {
+            Context::Qp => {
+                let fill = ops.fill_res_qp_entry_raw?;
+                // SAFETY: The core calls this too with just a resource tracking reference.
+                Self::collect(|message| unsafe { fill(message, qp) })
+            }
+            // SAFETY: The queue pair is valid.
+            Context::SendCq => of_cq(unsafe { (*qp).send_cq }),
+            // SAFETY: The queue pair is valid.
+            Context::RecvCq => of_cq(unsafe { (*qp).recv_cq }),
+        }
+    }
+
+    /// Lets `fill` write a netlink message, and returns the raw attribute in it.
+    fn collect(fill: impl FnOnce(*mut bindings::sk_buff) -> c_int) -> Option<KVec<u8>> {
+        // SAFETY: The function has no preconditions.
+        let message = NonNull::new(unsafe { bindings::rdma_helper_nlmsg_new(3584) })?.as_ptr();
+        // SAFETY: The buffer is ours, and is not used afterwards.
+        let _free = ScopeGuard::new(|| unsafe { bindings::rdma_helper_nlmsg_free(message) });
+        to_result(fill(message)).ok()?;
+
+        let mut length = 0;
+        // SAFETY: `message` is valid. The attribute lies within it and has `length` bytes.
+        let bytes = unsafe {
+            let kind = bindings::RDMA_NLDEV_ATTR_RES_RAW as c_int;
+            let data = NonNull::new(bindings::rdma_helper_nla_find(message, kind, &mut length))?;
+            let length = usize::try_from(length).ok()?.min(Self::MAX_CONTEXT);
+            core::slice::from_raw_parts(data.as_ptr().cast::<u8>(), length)
+        };
+        let mut copy = KVec::new();
+        copy.extend_from_slice(bytes, GFP_KERNEL).ok()?;
+        Some(copy)
+    }
+}
+
+impl Deref for QpRef {
+    type Target = Qp;
+
+    fn deref(&self) -> &Qp {
+        // SAFETY: The reference keeps the queue pair.
+        unsafe { self.0.as_ref() }
+    }
+}
+
+impl Drop for QpRef {
+    fn drop(&mut self) {
+        // SAFETY: Gives up the count that `self` owns. That only wakes the destroyer.
+        unsafe { bindings::rdma_restrack_put(self.resource()) };
+    }
+}
