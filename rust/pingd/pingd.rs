@@ -1,0 +1,158 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Answers `ibping` on every port that has MADs.
+
+mod responder;
+mod wire;
+
+use core::fmt::Write;
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+    InPlaceModule,
+};
+use rdma::{
+    client::{self, Client},
+    device::{Device, DeviceName},
+    procfs::{self, Place},
+    secret::Identity,
+    text::Text,
+    MaySleep,
+};
+use responder::{Counters, Responder};
+
+module! {
+    type: PingModule,
+    name: "ib_pingd",
+    description: "Answers ibping on every RDMA port",
+    license: "GPL",
+}
+
+#[pin_data]
+struct PingModule {
+    _file: procfs::Entry<Ports>,
+    #[pin]
+    _client: client::Registration<Ports>,
+}
+
+impl InPlaceModule for PingModule {
+    fn init(_: &'static ThisModule) -> impl PinInit<Self, Error> {
+        pin_init::pin_init_scope(|| {
+            let ports = pin_init!(Ports { list <- new_mutex!(KVec::new()) });
+            let ports = Arc::pin_init(ports, GFP_KERNEL)?;
+            Ok(try_pin_init!(Self {
+                _file: procfs::Entry::new(Place::Root(c"driver/ib_pingd"), 0o444, ports.clone())?,
+                _client <- client::Registration::new(c"pingd", ports),
+            }))
+        })
+    }
+}
+
+/// One line of `/proc/driver/ib_pingd`.
+struct Port {
+    device: Identity,
+    name: DeviceName,
+    number: u32,
+    state: &'static str,
+    counters: Arc<Counters>,
+}
+
+#[pin_data]
+struct Ports {
+    #[pin]
+    list: Mutex<KVec<Port>>,
+}
+
+/// The responders of one device.
+struct Served<'a> {
+    ports: &'a Ports,
+    device: Identity,
+    responders: KVec<Responder<'a>>,
+}
+
+impl Client for Ports {
+    type Data<'a> = Served<'a>;
+
+    fn add<'a>(&'a self, device: &'a Device, _: &MaySleep) -> Result<Served<'a>> {
+        let mut served = Served {
+            ports: self,
+            device: device.identity(),
+            responders: KVec::new(),
+        };
+        let name = device.name();
+        for number in device.ports().filter(|&number| device.has_mads(number)) {
+            let counters = Arc::new(Counters::new(), GFP_KERNEL)?;
+            let state = match Responder::start(device, number, counters.clone()) {
+                Ok(responder) => {
+                    served.responders.push(responder, GFP_KERNEL)?;
+                    "serving"
+                }
+                Err(error) if error == EINVAL => {
+                    pr_warn!(
+                        "{} port {}: the ping class is taken, perhaps by ibping -S; skipping it\n",
+                        name,
+                        number
+                    );
+                    "taken"
+                }
+                Err(error) => {
+                    pr_warn!("{} port {}: no MAD agent: {:?}\n", name, number, error);
+                    "failed"
+                }
+            };
+            let port = Port {
+                device: served.device,
+                name,
+                number,
+                state,
+                counters,
+            };
+            self.list.lock().push(port, GFP_KERNEL)?;
+        }
+        Ok(served)
+    }
+
+    fn renamed(&self, served: &mut Served<'_>, device: &Device) {
+        let mut list = self.list.lock();
+        for port in list.iter_mut().filter(|port| port.device == served.device) {
+            port.name = device.name();
+        }
+    }
+}
+
+impl Drop for Served<'_> {
+    fn drop(&mut self) {
+        let mut list = self.ports.list.lock();
+        list.retain(|port| port.device != self.device);
+    }
+}
+
+impl procfs::File for Ports {
+    const PIECE: usize = 512;
+
+    /// The index of the next line.
+    type Cursor = usize;
+
+    fn open(&self) -> Result<usize> {
+        Ok(0)
+    }
+
+    fn read(&self, index: &mut usize, text: &mut Text, _: &MaySleep) -> Result {
+        if let Some(port) = self.list.lock().get(*index) {
+            let Port {
+                name,
+                number,
+                state,
+                counters,
+                ..
+            } = port;
+            writeln!(
+                text,
+                "device=\"{name}\" port={number} state={state} {}",
+                **counters
+            )?;
+            *index = index.saturating_add(1);
+        }
+        Ok(())
+    }
+}
