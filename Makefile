@@ -1,0 +1,61 @@
+# SPDX-License-Identifier: GPL-2.0
+# The commands for people. Kbuild reads the file named Kbuild, not this one.
+
+ENTER := scripts/enter.sh
+export KDIR RUN T
+
+.PHONY: help setup lab run vm test lint selftest format modules tool install clean
+.NOTPARALLEL:
+
+help:
+	@echo 'make run                 set up, boot the lab and show rdmadiag at work'
+	@echo 'make test                linters, host tests and selftests'
+	@echo 'make selftest [T=NAME]   the selftests, or one file or case: T=snap_rxe:rnr'
+	@echo 'make lint, make format   the linters alone; reformat the source'
+	@echo 'make vm [RUN=FILE]       a root shell in the lab, or run FILE there'
+	@echo 'make modules [KDIR=DIR]  the modules, into build/'
+	@echo 'make tool                rdmadiag for this host, into build/'
+	@echo 'make install [KDIR=DIR]  install what those two built'
+	@echo "make clean               remove this checkout's build products"
+
+setup:
+	@scripts/setup-root.sh
+	@$(ENTER) scripts/setup-kernel.sh
+
+lab: setup
+	@$(ENTER) scripts/build.sh
+
+run: lab
+	@$(ENTER) scripts/vm.sh scripts/demo.sh
+
+vm:
+	@[ -z "$$RUN" ] || { [ -f "$$RUN" ] && [ -x "$$RUN" ]; } || \
+		{ echo "error: RUN=$$RUN is not an executable file" >&2; exit 2; }
+	@$(MAKE) --no-print-directory lab
+	@if [ -z "$$RUN" ]; then $(ENTER) scripts/vm.sh; else \
+		folder=$$(realpath "$$(dirname "$$RUN")"); \
+		$(ENTER) --bind "$$folder" scripts/vm.sh "$$folder/$$(basename "$$RUN")"; fi
+
+test: lab
+	@$(ENTER) scripts/test.sh
+
+lint: setup
+	@$(ENTER) scripts/lint.sh
+
+format: setup
+	@$(ENTER) scripts/lint.sh --fix
+
+selftest: lab
+	@$(ENTER) scripts/vm.sh tests/run.sh $$T
+
+modules: $(if $(KDIR),,setup)
+	@scripts/modules.sh
+
+tool:
+	@scripts/tool.sh
+
+install:
+	@scripts/install.sh
+
+clean:
+	@bash -c '. scripts/lib.sh && rm -rf "$$OUT" build'

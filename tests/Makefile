@@ -1,0 +1,43 @@
+# SPDX-License-Identifier: GPL-2.0
+# What the selftests need besides the product: the fault program, the test device,
+# and two drivers from the kernel's source.
+
+KDIR ?= /lib/modules/$(shell uname -r)/build
+OUTPUT ?= $(abspath ../build)
+CFLAGS ?= -O1 -Wall -Wextra -Werror
+
+DRIVERS := $(firstword $(wildcard $(addsuffix /drivers/infiniband/sw,$(KDIR)/source $(KDIR))))
+ifeq ($(wildcard $(DRIVERS)/siw/siw.h),)
+$(error KDIR=$(KDIR) has no kernel source, which the test modules are built from)
+endif
+
+# kbuild SOURCE, MODULE, ARGUMENTS: make the target from that module.
+define kbuild
+	+$(MAKE) -C $(KDIR) M=$(1) MO=$@.d $(3) modules
+	cp $@.d/$(2).ko $@
+endef
+
+.PHONY: all run_tests
+all: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko rdma_rxe.other)
+
+run_tests: all
+	./run.sh
+
+$(OUTPUT)/rdma-fault: $(wildcard fault/*.[ch])
+	mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs -lrdmacm
+
+$(OUTPUT)/ib_testdev.ko: $(wildcard modules/*) $(KDIR)/Module.symvers
+	$(call kbuild,$(CURDIR)/modules,ib_testdev)
+
+$(OUTPUT)/siw.ko: $(KDIR)/Module.symvers
+	$(call kbuild,$(DRIVERS)/siw,siw,CONFIG_RDMA_SIW=m)
+
+# An rxe whose queue pairs are laid out differently, which the back end must refuse.
+$(OUTPUT)/rdma_rxe.other: $(KDIR)/Module.symvers
+	rm -rf $@.src
+	mkdir -p $@.src
+	cp $(DRIVERS)/rxe/*.[ch] $(DRIVERS)/rxe/Makefile $@.src
+	sed -i 's/^\tstruct ib_qp_attr\tattr;/\tu64 moved[16];\n&/' $@.src/rxe_verbs.h
+	grep -q moved $@.src/rxe_verbs.h
+	$(call kbuild,$@.src,rdma_rxe,CONFIG_RDMA_RXE=m KCFLAGS=-g0)

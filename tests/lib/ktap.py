@@ -1,0 +1,122 @@
+# SPDX-License-Identifier: GPL-2.0
+"""A KTAP runner for the cases of one file. There are no skips: what cannot run, fails."""
+
+import contextlib
+import functools
+import os
+import re
+import signal
+import sys
+import time
+import traceback
+
+CASE_SECONDS = 180
+SPLAT = re.compile(r"WARNING:|BUG:|Oops|blocked for more than|detected stall")
+
+_cases = []
+_cleanup = contextlib.ExitStack()
+
+
+def case(function):
+    """Register a test case under its function's name."""
+    _cases.append((function.__name__, function))
+    return function
+
+
+def cases(table):
+    """Register one case for each row of a dict, called with the row's key and values."""
+
+    def register(function):
+        for key, row in table.items():
+            name = f"{function.__name__}.{key.replace(' ', '')}"
+            _cases.append((name, functools.partial(function, key, *row)))
+        return function
+
+    return register
+
+
+def defer(function, *args, **kwargs):
+    """Call function when the running case ends, last deferred first."""
+    _cleanup.callback(function, *args, **kwargs)
+
+
+def note(text):
+    for line in str(text).splitlines():
+        print(f"# {line}")
+
+
+def equal(actual, expected):
+    assert actual == expected, f"got {actual!r}, expected {expected!r}"
+
+
+def holds(mapping, **expected):
+    """Check the given keys of a dict."""
+    actual = {key: (mapping or {}).get(key) for key in expected}
+    assert actual == expected, f"got {actual!r}, expected {expected!r}, in {mapping!r}"
+
+
+def wait_for(function, seconds=20):
+    """Return the first true result of function."""
+    deadline = time.monotonic() + seconds
+    while not (result := function()):
+        assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
+        time.sleep(0.05)
+    return result
+
+
+class KernelLog:
+    """The kernel's messages from now on."""
+
+    def __init__(self):
+        self._file = os.open("/dev/kmsg", os.O_RDONLY | os.O_NONBLOCK)
+        os.lseek(self._file, 0, os.SEEK_END)
+
+    def read(self):
+        lines = []
+        while True:
+            try:
+                lines.append(os.read(self._file, 8192).decode(errors="replace"))
+            except BrokenPipeError:
+                continue
+            except BlockingIOError:
+                return "".join(lines)
+
+
+def _timed_out(*_):
+    raise TimeoutError(f"the case took more than {CASE_SECONDS} s")
+
+
+def _run(function, before_each, log):
+    signal.alarm(CASE_SECONDS)
+    try:
+        with _cleanup:
+            before_each()
+            function()
+        messages = log.read()
+        assert not SPLAT.search(messages), f"the kernel warned:\n{messages[-4000:]}"
+    except Exception:
+        note(traceback.format_exc())
+        return False
+    finally:
+        signal.alarm(0)
+    return True
+
+
+def main(*fixtures, before_each=lambda: None):
+    """Run the cases that start with any name on the command line, inside the fixtures."""
+    wanted = [entry for entry in _cases if entry[0].startswith(tuple(sys.argv[1:]) or "")]
+    if not wanted:
+        sys.exit(f"no case starts with {sys.argv[1:]}; there are: {[name for name, _ in _cases]}")
+    signal.signal(signal.SIGALRM, _timed_out)
+    print("KTAP version 1")
+    print(f"# Subtest: {os.path.basename(sys.argv[0]).removesuffix('.py')}")
+    print(f"1..{len(wanted)}")
+    log, failed = KernelLog(), False
+    with contextlib.ExitStack() as stack:
+        for fixture in fixtures:
+            stack.enter_context(fixture)
+        for number, (name, function) in enumerate(wanted, 1):
+            passed = _run(function, before_each, log)
+            failed |= not passed
+            print(f"{'ok' if passed else 'not ok'} {number} {name}")
+    sys.exit(failed)

@@ -1,0 +1,162 @@
+# SPDX-License-Identifier: GPL-2.0
+"""Commands, modules and devices, in the lab or on a test kernel of one's own."""
+
+import contextlib
+import json
+import os
+import shlex
+import subprocess
+
+from lib.ktap import defer
+
+TESTS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
+# What is not installed is taken from here.
+BUILD = os.environ.get("RDMADIAG_BUILD", os.path.join(TESTS, "..", "build"))
+os.environ["PATH"] += f":{BUILD}"
+
+SIW_ADDRESS = "198.51.100.1"
+
+
+def attempt(command, **options):
+    """Run a command line, without a shell, whatever comes of it."""
+    argv = shlex.split(command) if isinstance(command, str) else command
+    return subprocess.run(argv, capture_output=True, text=True, check=False, **options)
+
+
+def run(command, status=0, **options):
+    """Run a command line, check its exit status and return its output."""
+    result = attempt(command, **options)
+    assert result.returncode == status, f"{result}"
+    return result.stdout
+
+
+def start(command, **options):
+    """Start a command with pipes, and kill it when the case ends."""
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    process = subprocess.Popen(shlex.split(command), text=True, **(pipes | options))
+    defer(process.wait)
+    defer(process.kill)
+    return process
+
+
+def rdmadiag(arguments, status=0):
+    """Run the tool and return its JSON."""
+    return json.loads(run(f"rdmadiag {arguments} --json", status))
+
+
+def read(path):
+    with open(path) as file:
+        return file.read()
+
+
+def write(path, text):
+    with open(path, "w") as file:
+        file.write(text)
+
+
+def fields(line):
+    """Return the key=value pairs of a line, with numbers as numbers."""
+    pairs = (word.split("=", 1) for word in shlex.split(line) if "=" in word)
+    return {key: int(value) if value.isdigit() else value for key, value in pairs}
+
+
+def load(module, parameters=""):
+    if attempt(f"modprobe {module} {parameters}").returncode != 0:
+        run(f"insmod {BUILD}/{module}.ko {parameters}")
+
+
+def unload(module):
+    if os.path.exists(f"/sys/module/{module}"):
+        run(f"rmmod {module}")
+
+
+@contextlib.contextmanager
+def loaded(module, parameters=""):
+    load(module, parameters)
+    try:
+        yield
+    finally:
+        unload(module)
+
+
+@contextlib.contextmanager
+def reloaded(module, parameters):
+    """Load a module with other parameters for a while."""
+    unload(module)
+    try:
+        with loaded(module, parameters):
+            yield
+    finally:
+        load(module)
+
+
+def network_up():
+    run(f"{TESTS}/lab-net.sh")
+
+
+def network_down():
+    run(f"{TESTS}/lab-net.sh down")
+
+
+@contextlib.contextmanager
+def network():
+    """rxe0 and rxe1, left as they were found."""
+    existed = os.path.exists("/sys/class/infiniband/rxe0")
+    network_up()
+    try:
+        yield
+    finally:
+        (network_up if existed else network_down)()
+
+
+def renew_network():
+    """Replace both devices when the case ends: a link that goes down takes QP1 with it."""
+    defer(network_up)
+    defer(network_down)
+
+
+@contextlib.contextmanager
+def siw():
+    """siw0, at SIW_ADDRESS."""
+    with loaded("siw"):
+        run("ip link add siwnet type dummy")
+        try:
+            run(f"ip address add {SIW_ADDRESS}/24 dev siwnet")
+            run("ip link set siwnet up")
+            run("rdma link add siw0 type siw netdev siwnet")
+            yield
+            run("rdma link delete siw0")
+        finally:
+            run("ip link delete siwnet")
+
+
+def testdev(command):
+    """Give ib_testdev a command (see modules/control.c) and return its result."""
+    control = os.open("/sys/kernel/debug/ib_testdev/control", os.O_RDWR)
+    try:
+        os.write(control, command.encode())
+        return int(os.read(control, 64) or 0)
+    finally:
+        os.close(control)
+
+
+def fault(arguments):
+    """Run a case of rdma-fault to its end, and return what it saw."""
+    seen = json.loads(run(f"rdma-fault {arguments}"))
+    assert seen["settled"], seen
+    return seen
+
+
+def hold(arguments):
+    """Start a case of rdma-fault. Return the process, which keeps its QPs, and what it saw."""
+    process = start(f"rdma-fault --hold {arguments}")
+    line = process.stdout.readline()
+    assert line, process.stderr.read()
+    return process, json.loads(line)
+
+
+def release(process):
+    """Let a held rdma-fault end, and return what it saw by then."""
+    output, errors = process.communicate("")
+    assert process.returncode == 0, errors
+    return json.loads(output)
