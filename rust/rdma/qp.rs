@@ -23,6 +23,9 @@ use kernel::{
     types::{Opaque, ScopeGuard},
 };
 
+/// The highest queue pair number.
+const MAX_NUMBER: u32 = (1 << 24) - 1;
+
 /// A queue pair. Nothing here sleeps; for the rest, take a [`QpRef`].
 ///
 /// # Invariants
@@ -250,6 +253,19 @@ impl QpRef {
         Some(Self(qp.into()))
     }
 
+    /// Returns the queue pairs with a number: at most one, but each port has a QP0 and a QP1.
+    pub fn numbered<'a>(
+        device: &'a Device,
+        number: u32,
+        sleep: &'a MaySleep,
+    ) -> impl Iterator<Item = Self> + 'a {
+        // The ID of those two has the port in its top byte.
+        let last = if number > 1 { 0 } else { *device.ports().end() };
+        (0..=last)
+            .filter(move |_| number <= MAX_NUMBER)
+            .filter_map(move |port| Self::find(device, (port << 24) | number, sleep))
+    }
+
     /// Calls `f` with each queue pair that `device` has throughout the call.
     ///
     /// The core exports no iterator, so this tries numbers from 0 up until it has seen as many as
@@ -259,17 +275,13 @@ impl QpRef {
         let count = || unsafe {
             bindings::rdma_restrack_count(device.as_raw(), bindings::RDMA_RESTRACK_QP, true)
         };
-        // Each port has its own QP0 and QP1, with the port in the top byte of the ID.
-        let special = device
-            .ports()
-            .flat_map(|port| [port << 24, (port << 24) | 1]);
         let (mut seen, mut expected) = (0u32, count());
-        for id in Iterator::chain(special.filter(|id| id >> 24 != 0), 0..1 << 24) {
-            if let Some(qp) = Self::find(device, id, sleep) {
+        for number in 0..=MAX_NUMBER {
+            for qp in Self::numbered(device, number, sleep) {
                 seen = seen.saturating_add(1);
                 f(qp);
             }
-            if id & 0xfff == 0xfff {
+            if number & 0xfff == 0xfff {
                 sleep.yield_cpu();
                 expected = expected.min(count());
                 if seen >= expected {

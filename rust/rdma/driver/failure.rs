@@ -318,8 +318,10 @@ pub struct Terminate {
 pub struct Failure {
     /// Where.
     pub site: Site,
-    /// Whether the queue pair goes to the error state for it.
+    /// Whether it is the end of the queue pair's use, rather than of one message.
     pub fatal: bool,
+    /// Whether the driver leaves the state as it is even so.
+    pub keeps_state: bool,
     /// Whether the driver changes the state at this very point.
     pub entering: bool,
     /// The work request that failed.
@@ -339,6 +341,7 @@ impl Failure {
         Self {
             site,
             fatal: true,
+            keeps_state: false,
             entering: false,
             error: None,
             refusal: None,

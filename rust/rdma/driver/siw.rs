@@ -136,6 +136,7 @@ unsafe fn completing<O: Observer>(
                 qp.0,
                 &Failure {
                     error,
+                    keeps_state: true,
                     ..Failure::at(site)
                 },
             );

@@ -1,0 +1,125 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `/proc/driver/ib_qpsnap`: the records as text, and the commands that can be written to it.
+
+use crate::{render, Sources};
+use kernel::{prelude::*, sync::Arc};
+use rdma::{device::DeviceName, procfs, qp::QpRef, text::Text, MaySleep};
+
+pub(crate) struct Listing(pub(crate) Arc<Sources>);
+
+/// The next piece to read.
+pub(crate) enum Cursor {
+    /// The status line. The records will be those after this ID.
+    Status(u64),
+    /// The line of the device with this index, and then the records with these IDs.
+    Devices(usize, Ids),
+    Records(Ids),
+}
+
+/// The IDs above `after`, up to the last one that the status line told of.
+#[derive(Clone, Copy)]
+pub(crate) struct Ids {
+    after: u64,
+    last: u64,
+}
+
+impl Listing {
+    /// Takes a snapshot of one queue pair, or with `None` of each, on one device or on all.
+    fn take(&self, number: Option<u32>, device: &[u8], sleep: &MaySleep) -> Result {
+        let (mut device_found, mut qp_found, mut result) = (false, false, Ok(()));
+        for tracker in self.0.recorder.trackers() {
+            let name: DeviceName = tracker.device.name();
+            if !device.is_empty() && name.as_bytes() != device {
+                continue;
+            }
+            device_found = true;
+            let take = |qp| {
+                qp_found = true;
+                result = result.and(tracker.take(qp, sleep));
+            };
+            match number {
+                Some(number) => QpRef::numbered(&tracker.device, number, sleep).for_each(take),
+                None => QpRef::for_each(&tracker.device, sleep, take),
+            }
+        }
+        match (device_found || device.is_empty(), qp_found || number.is_none()) {
+            (false, _) => Err(ENODEV),
+            (_, false) => Err(ENOENT),
+            _ => result,
+        }
+    }
+}
+
+/// Splits off the first word.
+fn word(text: &[u8]) -> (&[u8], &[u8]) {
+    let mut parts = text.splitn(2, |&byte| byte == b' ');
+    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+}
+
+fn number<T: core::str::FromStr>(text: &[u8]) -> Result<T> {
+    let text = core::str::from_utf8(text).ok();
+    text.and_then(|text| text.parse().ok()).ok_or(EINVAL)
+}
+
+impl procfs::File for Listing {
+    const PIECE: usize = render::MAX_RECORD;
+
+    type Cursor = Cursor;
+
+    fn open(&self) -> Result<Cursor> {
+        Ok(Cursor::Status(0))
+    }
+
+    fn read(&self, cursor: &mut Cursor, text: &mut Text, sleep: &MaySleep) -> Result {
+        let store = &self.0.store;
+        if let Cursor::Status(after) = *cursor {
+            let missed = self.0.watch.missed(sleep).saturating_add(self.0.polling.missed(sleep));
+            let shelves = store.lock();
+            let last = shelves.last_id;
+            *cursor = Cursor::Devices(0, Ids { after, last });
+            return Ok(render::status(text, &shelves, missed)?);
+        }
+        if let Cursor::Devices(index, ids) = *cursor {
+            if let Some(shelf) = store.lock().shelves.get(index) {
+                *cursor = Cursor::Devices(index.saturating_add(1), ids);
+                return Ok(render::shelf(text, shelf)?);
+            }
+            *cursor = Cursor::Records(ids);
+        }
+        if let Cursor::Records(ids) = cursor {
+            let shelves = store.lock();
+            let next = shelves.records.cursor_lower_bound(&ids.after.saturating_add(1));
+            let next = next.as_ref().map(|next| next.current());
+            if let Some((&id, record)) = next.filter(|(&id, _)| id > ids.after && id <= ids.last) {
+                ids.after = id;
+                render::record(text, id, record, &store.hasher)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Each command also says where the next read of this open file starts.
+    fn write(&self, cursor: &mut Cursor, bytes: &[u8], sleep: &MaySleep) -> Result {
+        let store = &self.0.store;
+        let mut after = store.lock().last_id;
+        let (command, arguments) = word(bytes.trim_ascii());
+        match (command, word(arguments)) {
+            (b"clear", (b"", _)) => store.clear(),
+            (b"take", (b"all", device)) => self.take(None, device, sleep)?,
+            (b"take", (qpn, device @ [_, ..])) => self.take(Some(number(qpn)?), device, sleep)?,
+            (b"after", (id, b"")) => after = number(id)?,
+            (b"wait", (changes, id)) => {
+                after = number(id)?;
+                store.wait(number(changes)?)?;
+            }
+            _ => return Err(EINVAL),
+        }
+        *cursor = Cursor::Status(after);
+        Ok(())
+    }
+
+    fn closing(&self) {
+        self.0.store.stop_waiting();
+    }
+}

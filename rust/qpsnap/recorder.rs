@@ -1,0 +1,336 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Deciding, from what the probes see, when a queue pair has failed.
+
+use crate::{
+    snapshot::{Act, Class, PortEvent, Reason, Stall, Trigger},
+    table::{Entry, Table},
+    worker::Tracker,
+    LEVEL,
+};
+use kernel::{
+    prelude::*,
+    rbtree::{RBTree, RBTreeNode},
+    sync::{new_spinlock_irq, Arc, SpinLockIrq},
+};
+use rdma::{
+    attr::Change,
+    cm::Endpoints,
+    device::Device,
+    driver::{Backend, Failure, Retry, WorkError},
+    monotonic_ns,
+    names::{Event, QpState, QpType, Status},
+    polling,
+    qp::{Qp, QpRef, SharedQueue},
+    secret::{Identity, Key},
+    watch::Observer,
+    workqueue::{Worker, Workqueue},
+};
+
+/// To give up on a request that has been retried for this long is no healthy teardown.
+const ABANDONED_AFTER_NS: u64 = 2_000_000_000;
+
+#[pin_data]
+pub(crate) struct Recorder {
+    #[pin]
+    trackers: SpinLockIrq<RBTree<Identity, Arc<Worker<Tracker>>>>,
+    /// A storage driver that reconnects waits for the workers, so they have to make progress.
+    workqueue: Workqueue,
+}
+
+fn enabled() -> bool {
+    LEVEL.get() != 0
+}
+
+impl Recorder {
+    pub(crate) fn new() -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            trackers <- new_spinlock_irq!(RBTree::new()),
+            workqueue: Workqueue::for_reclaim(c"ib_qpsnap")?,
+        })
+    }
+
+    pub(crate) fn insert(&self, tracker: Arc<Worker<Tracker>>) -> Result {
+        let node = RBTreeNode::new(tracker.device.identity(), tracker, GFP_KERNEL)?;
+        self.trackers.lock().insert(node);
+        Ok(())
+    }
+
+    /// Stops recording on a device, and sleeps until its snapshots are in the store.
+    pub(crate) fn remove(&self, tracker: &Arc<Worker<Tracker>>) {
+        self.trackers.lock().remove(&tracker.device.identity());
+        tracker.table.lock().open = false;
+        self.workqueue.wake(tracker);
+        tracker.flush();
+    }
+
+    /// Returns every device's tracker.
+    pub(crate) fn trackers(&self) -> impl Iterator<Item = Arc<Worker<Tracker>>> + '_ {
+        let mut last = Identity::NONE;
+        core::iter::from_fn(move || {
+            let trackers = self.trackers.lock();
+            let (&identity, tracker) = trackers.iter().find(|(&identity, _)| identity > last)?;
+            last = identity;
+            Some(tracker.clone())
+        })
+    }
+
+    fn with_table(&self, device: &Device, f: impl FnOnce(&mut Table)) {
+        let Some(tracker) = self.trackers.lock().get(&device.identity()).cloned() else {
+            return;
+        };
+        let mut table = tracker.table.lock();
+        f(&mut table);
+        if table.has_work() {
+            self.workqueue.wake(&tracker);
+        }
+    }
+
+    /// Calls `f` with `qp` in the table, if there is room. Not for one that is nearly destroyed.
+    fn with_qp(&self, qp: &Qp, f: impl FnOnce(&mut Table, QpRef)) {
+        if let Some(reference) = qp.try_get() {
+            self.with_table(qp.device(), |table| {
+                table.adopt(&reference, false);
+                f(table, reference);
+            });
+        }
+    }
+
+    fn with_entry(&self, qp: &Qp, f: impl FnOnce(&mut Entry)) {
+        self.with_qp(qp, |table, qp| table.entries.get_mut(&qp.identity()).map_or((), f));
+    }
+}
+
+/// Records a failure, unless the queue pair has one like it on record.
+fn fail(table: &mut Table, identity: Identity, qp: Option<QpRef>, reason: Reason, failure: Option<&Failure>) {
+    let known = |entry: &Entry| entry.recorded() || (entry.warned && !reason.fatal);
+    if enabled() && !table.entries.get(&identity).is_some_and(known) {
+        table.record(identity, qp, reason, failure);
+    }
+}
+
+/// Records a queue pair that is being given up while its peer has long not let it get on.
+///
+/// With endless retries no error ever comes, and this is all that shows of a lost path.
+fn check_abandoned(table: &mut Table, qp: &QpRef) {
+    let stall = table.entries.get(&qp.identity()).and_then(|entry| entry.history.stall);
+    let abandoned = stall.zip(table.backend).is_some_and(|(stall, backend)| {
+        !stall.taken
+            && monotonic_ns().saturating_sub(stall.since_ns) >= ABANDONED_AFTER_NS
+            && stall.lasts(backend.contents(qp).filter(|c| c.sends.outstanding != 0).as_ref())
+    });
+    if abandoned {
+        let reason = Reason {
+            enters_error: false,
+            ..Reason::failure(Trigger::Abandoned, true)
+        };
+        fail(table, qp.identity(), qp.try_get(), reason, None);
+    }
+}
+
+#[vtable]
+impl Observer for Recorder {
+    fn created(&self, qp: &Qp) {
+        if let Some(qp) = qp.try_get() {
+            self.with_table(qp.device(), |table| {
+                table.adopt(&qp, true);
+            });
+        }
+    }
+
+    fn modifying(&self, qp: &Qp, change: &Change<'_>) {
+        let state = match change.state() {
+            Some(state @ (QpState::Error | QpState::Reset)) => state,
+            // These are how an iWARP connection is closed and terminated.
+            Some(state @ (QpState::Sqd | QpState::Sqe)) if qp.device().is_iwarp() => state,
+            _ => return,
+        };
+        self.with_qp(qp, |table, qp| {
+            if let Some(entry) = table.entries.get_mut(&qp.identity()) {
+                entry.history.asked.get_or_insert((state, Act::now()));
+            }
+            check_abandoned(table, &qp);
+            if let (Some(entry), QpState::Reset) = (table.entries.get_mut(&qp.identity()), state) {
+                entry.resets = entry.resets.wrapping_add(1);
+            }
+        });
+    }
+
+    fn modified(&self, qp: &Qp, change: &Change<'_>, result: Result) {
+        self.with_qp(qp, |table, qp| {
+            if result.is_ok() && change.state() == Some(QpState::Reset) {
+                table.rearm(qp.identity());
+            }
+            let Some(entry) = table.entries.get_mut(&qp.identity()) else {
+                return;
+            };
+            let history = &mut entry.history;
+            if result.is_ok() {
+                change.apply(&mut history.attributes);
+            } else if history.attributes.state != change.state() {
+                history.asked.take_if(|(state, _)| Some(*state) == change.state());
+            }
+        });
+    }
+
+    fn destroying(&self, qp: &Qp) {
+        self.with_qp(qp, |table, qp| {
+            check_abandoned(table, &qp);
+            let entry = table.entries.get(&qp.identity());
+            // Only a driver without a back end leaves snapshots that have no reference.
+            if table.backend.is_none() && entry.is_some_and(|entry| entry.recorded() || entry.warned) {
+                table.hand_over(&qp);
+            }
+            let entry = table.entries.get(&qp.identity());
+            let wanted = entry.is_some_and(|entry| match LEVEL.get() {
+                _ if entry.recorded() => false,
+                0 => false,
+                1 => entry.history.may_have_failed(qp.device().is_iwarp()),
+                _ => true,
+            });
+            if wanted {
+                // The worker asks the driver for the state, and decides.
+                let reason = Reason::look(Class::Routine, Trigger::Destroy);
+                table.record(qp.identity(), Some(qp), reason, None);
+            }
+        });
+    }
+
+    fn destroyed(&self, device: &Device, qp: Identity, _: u32) {
+        self.with_table(device, |table| table.forget(qp));
+    }
+
+    fn qp_event(&self, qp: &Qp, event: Event) {
+        let fatal = matches!(event, Event::QpFatal | Event::QpReqErr | Event::QpAccessErr);
+        if !fatal && event != Event::QpLastWqeReached {
+            return;
+        }
+        self.with_qp(qp, |table, qp| {
+            // rxe raises its events before it has settled what went wrong.
+            let early = table.backend == Some(Backend::Rxe) && Backend::Rxe.recognises(&qp);
+            let entry = table.entries.get_mut(&qp.identity());
+            let asked = entry.as_ref().is_some_and(|entry| entry.history.asked.is_some());
+            // With an SRQ, entering the error state raises an event whatever the reason.
+            let explained = !fatal && (asked || early);
+            if let Some(entry) = entry.filter(|_| !explained) {
+                entry.update(|outcome| outcome.event = outcome.event.or(Some(event)));
+            }
+            // On iWARP a close cuts off what is being sent, and that raises events too.
+            if !explained && !early && !(asked && qp.device().is_iwarp()) {
+                fail(table, qp.identity(), Some(qp), Reason::failure(Trigger::Event, true), None);
+            }
+        });
+    }
+
+    fn queue_event(&self, device: &Device, queue: SharedQueue, event: Event) {
+        if !enabled() || !matches!(event, Event::CqErr | Event::SrqErr) {
+            return;
+        }
+        self.with_table(device, |table| {
+            // A back end reports an overrun itself, with the queue pair that it hit.
+            let shared = table.queues.get(&queue.identity).filter(|_| table.backend.is_none());
+            let users = shared.filter(|shared| shared.failed.is_none()).map(|s| s.users.keys());
+            let healthy = |user: &&Identity| table.entries.get(user).is_some_and(|e| !e.recorded());
+            let Some(&first) = users.and_then(|users| users.take(64).find(healthy)) else {
+                return;
+            };
+            if let Some(entry) = table.entries.get_mut(&first) {
+                entry.update(|outcome| outcome.event = Some(event));
+            }
+            let reason = Reason {
+                enters_error: false,
+                queue: Some(queue.identity),
+                ..Reason::failure(Trigger::Event, true)
+            };
+            let live = table.record(first, None, reason, None);
+            if let Some(shared) = table.queues.get_mut(&queue.identity) {
+                shared.failed = live;
+            }
+        });
+    }
+
+    fn port_event(&self, device: &Device, port: Option<u32>, event: Event) {
+        if matches!(event, Event::PortErr | Event::DeviceFatal | Event::LidChange | Event::PkeyChange) {
+            let time_ns = monotonic_ns();
+            self.with_table(device, |table| table.port_event = Some(PortEvent { event, port, time_ns }));
+        }
+    }
+
+    fn revoking(&self, device: &Device, lkey: Key, rkey: Key) {
+        self.with_table(device, |table| table.revoked.push([lkey, rkey], Act::now()));
+    }
+
+    fn connecting(&self, qp: &Qp, endpoints: Endpoints) {
+        self.with_entry(qp, |entry| entry.history.endpoints = endpoints);
+    }
+
+    fn failing(&self, qp: &Qp, failure: &Failure) {
+        self.with_qp(qp, |table, qp| {
+            if let Some(entry) = table.entries.get_mut(&qp.identity()) {
+                if entry.history.asked.is_some() {
+                    return;
+                }
+                if failure.fatal {
+                    entry.update(|outcome| outcome.first_error = outcome.first_error.or(failure.error));
+                }
+            }
+            let reason = Reason {
+                enters_error: failure.fatal && !failure.keeps_state,
+                ..Reason::failure(Trigger::Driver, failure.fatal)
+            };
+            fail(table, qp.identity(), Some(qp), reason, Some(failure));
+        });
+    }
+
+    fn flushed(&self, qp: &Qp) {
+        self.with_entry(qp, |entry| entry.update(|o| o.flushed = o.flushed.saturating_add(1)));
+    }
+
+    fn overrun(&self, qp: &Qp, cq: SharedQueue, fatal: bool) {
+        self.with_qp(qp, |table, qp| {
+            let identity = qp.identity();
+            let mut live = table.queues.get(&cq.identity).and_then(|queue| queue.failed.clone());
+            let recorded = table.entries.get(&identity).is_some_and(Entry::recorded);
+            if enabled() && !recorded && (fatal || live.is_none()) {
+                let reason = Reason {
+                    queue: Some(cq.identity),
+                    ..Reason::failure(Trigger::Overrun, fatal)
+                };
+                let record = table.record(identity, Some(qp), reason, None);
+                live = live.or(record);
+            }
+            if let (Some(live), Some(queue)) = (live, table.queues.get_mut(&cq.identity)) {
+                let mut aftermath = queue.failed.insert(live).lock();
+                aftermath.lost = aftermath.lost.saturating_add(1);
+            }
+        });
+    }
+
+    fn retrying(&self, qp: &Qp, retry: Retry) {
+        self.with_entry(qp, |entry| {
+            entry.history.stall = Some(Stall::after(entry.history.stall, retry));
+        });
+    }
+}
+
+impl polling::Observer for Recorder {
+    fn polled(&self, device: &Device, qp: Identity, error: WorkError) {
+        self.with_table(device, |table| {
+            let Some(entry) = table.entries.get_mut(&qp) else {
+                return;
+            };
+            let (iwarp, flush) = (device.is_iwarp(), error.status == Status::WrFlushErr);
+            let datagram = matches!(entry.profile.kind, QpType::Ud | QpType::Gsi | QpType::Smi);
+            let (failed, fatal) = if flush {
+                entry.update(|outcome| outcome.flushed = outcome.flushed.saturating_add(1));
+                (entry.history.may_have_failed(iwarp), true)
+            } else {
+                entry.update(|outcome| outcome.first_error = outcome.first_error.or(Some(error)));
+                (!(iwarp && entry.history.asked.is_some()), !datagram)
+            };
+            if failed {
+                fail(table, qp, None, Reason::failure(Trigger::Completion, fatal), None);
+            }
+        });
+    }
+}

@@ -1,0 +1,195 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turning the snapshots of one device into records, in process context.
+
+use crate::{
+    render,
+    revoked::Revoked,
+    snapshot::{Class, Findings, Reason, Snapshot, Trigger},
+    store::{Abilities, Record, Store},
+    table::{Pending, Table},
+    LEVEL,
+};
+use core::mem;
+use kernel::{
+    prelude::*,
+    sync::{
+        atomic::{Atomic, Relaxed},
+        new_spinlock_irq, Arc, SpinLockIrq,
+    },
+};
+use rdma::{
+    device::{Device, DeviceRef},
+    driver::KeyFault,
+    names::QpState,
+    qp::{Context, QpRef},
+    workqueue::{Job, Worker},
+    MaySleep,
+};
+
+static SERIALS: Atomic<u64> = Atomic::new(0);
+
+/// One device that is being recorded.
+#[pin_data]
+pub(crate) struct Tracker {
+    pub(crate) device: DeviceRef,
+    /// Names the device to the store.
+    pub(crate) serial: u64,
+    abilities: Abilities,
+    store: Arc<Store>,
+    #[pin]
+    pub(crate) table: SpinLockIrq<Table>,
+}
+
+impl Tracker {
+    pub(crate) fn new(
+        device: &Device,
+        abilities: Abilities,
+        store: Arc<Store>,
+    ) -> Result<Arc<Worker<Self>>> {
+        Worker::new(try_pin_init!(Self {
+            device: device.try_get().ok_or(ENODEV)?,
+            serial: SERIALS.fetch_add(1, Relaxed),
+            abilities,
+            store,
+            table <- new_spinlock_irq!(Table::default()),
+        }))
+    }
+
+    pub(crate) fn open(&self, sleep: &MaySleep) -> Result {
+        let backend = self.abilities.backend.ok();
+        // Only a back end can tell which key was refused.
+        let revoked = backend.map(|_| Revoked::new()).transpose()?;
+        sleep.without_io(|| self.store.open(self.serial, self.device.name(), self.abilities))?;
+
+        let mut table = self.table.lock();
+        table.revoked = revoked.unwrap_or_default();
+        table.backend = backend;
+        table.open = true;
+        Ok(())
+    }
+
+    /// Frees the table here, since a probe in an interrupt may hold the last reference to `self`.
+    pub(crate) fn close(&self) {
+        let table = mem::take(&mut *self.table.lock());
+        drop(table);
+        self.store.close(self.serial);
+    }
+
+    /// Records a live queue pair on request.
+    pub(crate) fn take(&self, qp: QpRef, sleep: &MaySleep) -> Result {
+        let snapshot = {
+            let mut table = self.table.lock();
+            let entry = table.adopt(&qp, false).ok_or(ENOSPC)?;
+            if let Some(stall) = &mut entry.history.stall {
+                stall.taken = true;
+            }
+            table.snapshot(qp.identity(), None, Reason::look(Class::Manual, Trigger::Manual), None)?
+        };
+        sleep.without_io(|| self.finish(snapshot, Some(qp), sleep))
+    }
+
+    /// Returns the oldest snapshot, with a reference to its queue pair if that still exists.
+    fn next(&self, sleep: &MaySleep) -> Option<Pending> {
+        let wanted = {
+            let table = self.table.lock();
+            let first = table.first_pending()?;
+            first.qp.is_none().then(|| first.snapshot.profile.clone())
+        };
+        // Look it up while the snapshot is still queued: a destroy that makes this fail hands its
+        // own reference to what it finds there.
+        let found = wanted.and_then(|profile| {
+            QpRef::find(&self.device, profile.id, sleep).filter(|qp| qp.identity() == profile.identity)
+        });
+        let Pending { snapshot, qp } = self.table.lock().pop_pending()?;
+        let qp = qp.or(found);
+        Some(Pending { snapshot, qp })
+    }
+
+    /// Completes a snapshot and stores it. `qp` is held until then, so that the record is there by
+    /// the time that a destroy returns.
+    fn finish(&self, mut snapshot: KBox<Snapshot>, qp: Option<QpRef>, sleep: &MaySleep) -> Result {
+        let mut findings = KBox::new(Findings::default(), GFP_KERNEL)?;
+        findings.queried = qp.as_ref().and_then(|qp| qp.query(sleep).ok());
+
+        if snapshot.reason.trigger == Trigger::Destroy {
+            let state = findings.queried.and_then(|attributes| attributes.state);
+            let failed = matches!(state, Some(QpState::Error | QpState::Sqe))
+                && snapshot.history.may_have_failed(self.abilities.iwarp);
+            let mut table = self.table.lock();
+            // A failure can have come while the destroy waited for us, and has a record of its own.
+            match table.entries.get_mut(&snapshot.profile.identity) {
+                Some(entry) if entry.recorded() => return Ok(()),
+                Some(entry) if failed => {
+                    entry.attach(Some(snapshot.live.clone()));
+                    snapshot.reason.class = Class::Failure;
+                }
+                _ if LEVEL.get() < 2 => return Ok(()),
+                _ => {}
+            }
+        }
+        if let Some(qp) = &qp {
+            if snapshot.contents.is_none() {
+                snapshot.contents = self.abilities.backend.ok().and_then(|b| b.contents(qp));
+            }
+            let contexts = [Context::Qp, Context::SendCq, Context::RecvCq];
+            findings.contexts = contexts.map(|context| qp.raw_context(context, sleep));
+        }
+        self.consult_table(&snapshot, &mut findings);
+
+        let attributes = &snapshot.history.attributes;
+        let route = attributes.path.and_then(|path| path.route);
+        if let Some((route, port)) = route.zip(attributes.port) {
+            let now = self.device.gid(port, route.source_index);
+            findings.source_gone = route.source.is_some() && now != route.source;
+        }
+
+        let hasher = &self.store.hasher;
+        let record = Record {
+            body: render::body(&self.device, self.abilities, &snapshot, &findings, hasher)?,
+            live: snapshot.live.clone(),
+            user: snapshot.profile.user,
+        };
+        self.store.insert(self.serial, snapshot.reason.class, snapshot.time_ns, record)
+    }
+
+    fn consult_table(&self, snapshot: &Snapshot, findings: &mut Findings) {
+        let queues = snapshot.profile.queues;
+        let queues = [queues.send_cq, queues.recv_cq, queues.srq];
+        for (sharers, queue) in findings.sharers.iter_mut().zip(queues) {
+            if let Some(queue) = queue {
+                let room = Table::room_for_sharers();
+                *sharers = self.table.lock().sharers(queue.identity, room);
+                sharers.failed |= snapshot.reason.queue == Some(queue.identity);
+            }
+        }
+
+        let table = self.table.lock();
+        let entry = table.entries.get(&snapshot.profile.identity);
+        if entry.is_some_and(|entry| entry.resets != snapshot.resets) {
+            findings.queried = None;
+            findings.contexts = Default::default();
+        }
+        let key = snapshot.failure.and_then(|failure| failure.key);
+        let gone = key.filter(|key| matches!(key.fault, KeyFault::Unknown | KeyFault::Stale));
+        findings.revoked = gone.and_then(|key| table.revoked.find(key.access.key, snapshot.time_ns));
+    }
+}
+
+impl Job for Tracker {
+    fn run(&self, sleep: &MaySleep) {
+        sleep.without_io(|| loop {
+            let pending = self.next(sleep);
+            let idle = pending.is_none();
+            let failed = pending.is_some_and(|p| self.finish(p.snapshot, p.qp, sleep).is_err());
+            let lost = mem::take(&mut self.table.lock().lost).saturating_add(failed.into());
+            if lost != 0 {
+                self.store.count_unrecorded(self.serial, lost);
+            }
+            if idle {
+                break;
+            }
+            sleep.yield_cpu();
+        });
+    }
+}
