@@ -109,10 +109,7 @@ impl procfs::File for Listing {
             (b"take", (b"all", device)) => self.take(None, device, sleep)?,
             (b"take", (qpn, device @ [_, ..])) => self.take(Some(number(qpn)?), device, sleep)?,
             (b"after", (id, b"")) => after = number(id)?,
-            (b"wait", (changes, id)) => {
-                after = number(id)?;
-                store.wait(number(changes)?)?;
-            }
+            (b"wait", (changes, b"")) => store.wait(number(changes)?)?,
             _ => return Err(EINVAL),
         }
         *cursor = Cursor::Status(after);

@@ -82,7 +82,12 @@ pub(crate) fn record(text: &mut Text, id: u64, record: &Record, hasher: &Hasher)
     if let Some(error) = outcome.first_error {
         section!(text, "first_error", "status" = error.status as u32, "name" = error.status);
         Writer { text, hasher, user }.request(&error.request)?;
-        fields!(text, "hidden" = error.hidden, "vendor_error" ?= error.vendor_error);
+        fields!(
+            text,
+            "hidden" = error.hidden,
+            "driver_status" ?= error.driver_status.map(|status| status as u32),
+            "vendor_error" ?= error.vendor_error,
+        );
     }
     section!(
         text,
@@ -396,8 +401,9 @@ impl Writer<'_> {
         Ok(())
     }
 
+    /// Ends the line that is open with the queue's length, and adds a line for each entry.
     fn requests(&mut self, name: &str, queue: &Excerpt<WorkRequest>) -> fmt::Result {
-        section!(self.text, name, "outstanding" = queue.outstanding);
+        fields!(self.text, "outstanding" = queue.outstanding);
         for request in queue.entries.iter() {
             section!(self.text, format_args!("{name}.entries[]"));
             self.request(request)?;
@@ -441,6 +447,7 @@ impl Writer<'_> {
         }
         self.requests("sq", &contents.sends)?;
         if let Some(receives) = &contents.receives {
+            section!(self.text, "rq");
             self.requests("rq", receives)?;
         }
         let queues = [("send_cq", &contents.send_completions), ("recv_cq", &contents.recv_completions)];

@@ -12,6 +12,8 @@ pub struct WorkError {
     pub status: Status,
     /// Whether the owner gets to see at most a flush in its place.
     pub hidden: bool,
+    /// The status that the driver noted, where that is a less telling one.
+    pub driver_status: Option<Status>,
     /// The hardware's own code.
     pub vendor_error: Option<u32>,
     /// The request.
@@ -23,6 +25,7 @@ impl WorkError {
         Self {
             status,
             hidden: false,
+            driver_status: None,
             vendor_error: None,
             request,
         }

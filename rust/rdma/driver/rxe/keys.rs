@@ -45,7 +45,8 @@ unsafe fn with_member<T>(
     // SAFETY: The pool says that it holds what we take a `T` to be. A member leaves the array,
     // under its lock, before it is freed.
     unsafe {
-        if (*pool).elem_size != size_of::<T>() || (*pool).elem_offset != offset {
+        // The pool rounds the size up.
+        if (*pool).elem_size != size_of::<T>().next_multiple_of(16) || (*pool).elem_offset != offset {
             return None;
         }
         try_locked(&raw mut (*pool).xa.xa_lock, || {

@@ -88,7 +88,6 @@ impl Packet {
     pub(super) fn payload(&self) -> u32 {
         const ICRC: u32 = 4;
         let headers = [
-            (RXE_BTH_MASK, BTH as u32),
             (RXE_DETH_MASK, 8),
             (RXE_FETH_MASK, 4),
             (RXE_RETH_MASK, 16),
@@ -99,7 +98,7 @@ impl Packet {
         let [_, flags, ..] = self.bytes;
         let padding = u32::from(flags >> 4 & 3);
         let present = headers.into_iter().filter(|&(mask, _)| self.has(mask));
-        let overhead = present.map(|(_, size)| size).chain([padding, ICRC]);
+        let overhead = present.map(|(_, size)| size).chain([BTH as u32, padding, ICRC]);
         overhead.fold(self.length, u32::saturating_sub)
     }
 

@@ -153,13 +153,19 @@ impl Queue<rxe_send_wqe> {
             progress: None,
             ..self.request(index)
         };
-        let error = WorkError {
+        let mut error = WorkError {
             hidden,
             ..WorkError::new(status, request)
         };
+        let key = self.bad_key(qp, index, &error);
+        // rxe files a bad local key under its catch-all status, where verbs has one of its own.
+        if status == Status::LocQpOpErr && key.is_some_and(|k| k.access.role == KeyRole::Local) {
+            error.status = Status::LocProtErr;
+            error.driver_status = Some(status);
+        }
         Failure {
             error: Some(error),
-            key: self.bad_key(qp, index, &error),
+            key,
             ..Failure::at(Site::Requester)
         }
     }

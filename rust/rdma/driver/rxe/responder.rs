@@ -147,12 +147,12 @@ impl Scene<'_> {
         let sends = operation == Some(Operation::Send);
         let length = match self.receive.filter(|_| sends) {
             _ if self.is_datagram() => Some(payload.saturating_add(GRH)),
-            Some(receive) => Some(
-                receive
-                    .length
-                    .saturating_sub(receive.room)
-                    .saturating_add(payload),
-            ),
+            Some(receive) => {
+                // A key is invalidated after the payload has been stored; all else fails before.
+                let stored = self.packet.key_to_invalidate().is_some() && !self.nak;
+                let so_far = receive.length.saturating_sub(receive.room);
+                Some(so_far.saturating_add(if stored { 0 } else { payload }))
+            }
             None => self.packet.target().map(|target| target.length),
         };
         Incoming {
