@@ -1,0 +1,80 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The command-line tool of rdmadiag.
+//!
+//! A command returns success, or failure if the thing that it looked at is unwell. An error stands
+//! for a wrong call or missing set-up, and its message names the mend.
+
+mod ping;
+mod text;
+
+use clap::{Parser, Subcommand};
+use std::{
+    io::{self, ErrorKind, Write},
+    process::ExitCode,
+};
+
+/// The exit status for an error, which clap uses too.
+const WRONG_CALL: u8 = 2;
+
+/// A flight recorder for RDMA on Linux
+#[derive(Parser)]
+#[command(version)]
+struct Cli {
+    /// Print JSON in place of text
+    #[arg(long, global = true)]
+    json: bool,
+
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Check the RoCE path to a host that runs ib_pingd
+    Ping(ping::Args),
+}
+
+/// Whether the reader of our output has gone, as `head` does.
+fn is_closed_pipe(error: &anyhow::Error) -> bool {
+    error.chain().any(|cause| {
+        let direct = cause.downcast_ref().map(io::Error::kind);
+        let in_json = || cause.downcast_ref::<serde_json::Error>()?.io_error_kind();
+        direct.or_else(in_json) == Some(ErrorKind::BrokenPipe)
+    })
+}
+
+fn main() -> ExitCode {
+    let Cli { json, command } = Cli::parse();
+    let result = match &command {
+        Command::Ping(args) => ping::run(args, json),
+    };
+    match result {
+        Ok(status) => status,
+        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+        Err(error) => {
+            // There is nowhere left to report a failure of this.
+            let _ = writeln!(io::stderr(), "rdmadiag: {error:#}");
+            ExitCode::from(WRONG_CALL)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use clap::CommandFactory;
+
+    #[test]
+    fn arguments_are_consistent() {
+        Cli::command().debug_assert();
+    }
+
+    #[test]
+    fn closed_pipe_is_found_under_context_and_in_json() {
+        let closed = || io::Error::from(ErrorKind::BrokenPipe);
+        assert!(is_closed_pipe(&anyhow::Error::new(closed()).context("x")));
+        assert!(is_closed_pipe(&serde_json::Error::io(closed()).into()));
+        assert!(!is_closed_pipe(&io::Error::other("x").into()));
+    }
+}
