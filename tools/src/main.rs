@@ -6,6 +6,7 @@
 //! for a wrong call or missing set-up, and its message names the mend.
 
 mod ping;
+mod snap;
 mod text;
 
 use clap::{Parser, Subcommand};
@@ -33,6 +34,8 @@ struct Cli {
 enum Command {
     /// Check the RoCE path to a host that runs ib_pingd
     Ping(ping::Args),
+    /// List and explain the snapshots of queue pairs that ib_qpsnap took
+    Snap(snap::Args),
 }
 
 /// Whether the reader of our output has gone, as `head` does.
@@ -48,6 +51,7 @@ fn main() -> ExitCode {
     let Cli { json, command } = Cli::parse();
     let result = match &command {
         Command::Ping(args) => ping::run(args, json),
+        Command::Snap(args) => snap::run(args, json),
     };
     match result {
         Ok(status) => status,

@@ -1,0 +1,202 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Records in files: JSON Lines from `snap watch`, the JSON of `list` and `show`, or the kernel's text.
+
+use super::{facts::Record, listing::Listing, output::warn};
+use crate::text::printable;
+use anyhow::{bail, ensure, Context, Result};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use serde::Serialize;
+use serde_json::{Map, Value};
+use std::{
+    collections::HashMap,
+    fs::File,
+    io::{self, Read, Write},
+    os::unix::fs::{FileExt, OpenOptionsExt},
+    path::{Path, PathBuf},
+};
+
+/// The `format` of a record, and of the module's status.
+pub const RECORD: &str = "rdmadiag-snapshot";
+pub const STATUS: &str = "rdmadiag-snapshot-status";
+/// Keys may be added without a new version.
+pub const VERSION: u64 = 1;
+
+const MAX_FILE: u64 = 512 << 20;
+
+fn too_large() -> String {
+    format!("a file may hold at most {} MiB", MAX_FILE >> 20)
+}
+
+fn name(path: &Path) -> String {
+    printable(&path.to_string_lossy())
+}
+
+/// Reads the files as one listing. Of a record that is there twice, the later copy counts.
+pub fn read(paths: &[PathBuf]) -> Result<Listing> {
+    let mut listing = Listing::default();
+    for path in paths {
+        let name = name(path);
+        let text = load(path).with_context(|| name.clone())?;
+        parse(&text, &name, &mut listing).with_context(|| name.clone())?;
+    }
+    let mut places = HashMap::new();
+    for record in std::mem::take(&mut listing.records) {
+        let facts = &record.facts;
+        let next = listing.records.len();
+        match *places.entry((facts.id, facts.wall_ns, facts.time_ns)).or_insert(next) {
+            place if place == next => listing.records.push(record),
+            place => listing.records[place] = record,
+        }
+    }
+    Ok(listing)
+}
+
+fn load(path: &Path) -> Result<String> {
+    let source: Box<dyn Read> = if path == Path::new("-") {
+        Box::new(io::stdin())
+    } else {
+        let file = File::open(path)?;
+        ensure!(file.metadata()?.len() <= MAX_FILE, "{}: split it between lines", too_large());
+        Box::new(file)
+    };
+    let mut bytes = Vec::new();
+    let decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(source);
+    decoder.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE, "{}: split it between lines", too_large());
+    // A cut can fall within a character.
+    let text = String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+    // No format has a carriage return of its own.
+    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+}
+
+/// Strips spaces, the byte order mark of a file that was appended, and the zeros that a crash leaves.
+fn clean(line: &str) -> &str {
+    line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0' | '\u{1a}'))
+}
+
+fn parse(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
+    let kernel = |line| ["status format=", "snapshot id="].iter().any(|s| clean(line).starts_with(s));
+    if text.lines().any(kernel) {
+        if listing.add_text(text, None)? {
+            warn(format!("{name}: the last record is cut off, and left out"));
+        }
+        return Ok(());
+    }
+
+    let (mut rest, mut number, mut found) = (text, 1, false);
+    while !rest.is_empty() {
+        let mut taken = rest.split_inclusive('\n').next().unwrap_or(rest);
+        let line = clean(taken);
+        // Indented JSON opens with a bracket alone on its line.
+        let value = if line == "[" || line == "{" {
+            let start = taken.find(line).unwrap_or(0);
+            let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
+            let value = values.next().transpose();
+            if value.is_ok() {
+                taken = &rest[..start + values.byte_offset()];
+            }
+            value
+        } else if line.starts_with('{') || line.starts_with("[{") || line == "[]" {
+            serde_json::from_str(line).map(Some)
+        } else {
+            if line.contains(RECORD) {
+                listing.damaged.push(format!("{name}: line {number} is a record that has lost its start"));
+            }
+            Ok(None)
+        };
+        found |= !matches!(value, Ok(None));
+        let result = match value {
+            Ok(value) => value.map_or(Ok(()), |value| add(value, listing)),
+            Err(error) if error.is_eof() && line != "[" => {
+                warn(format!("{name}: line {number} is cut off, and left out"));
+                Ok(())
+            }
+            Err(error) if line == "[" || line == "{" => bail!("the JSON from line {number} on: {error}"),
+            Err(error) => Err(error.into()),
+        };
+        if let Err(error) = result {
+            listing.damaged.push(printable(&format!("{name}: line {number} is left out: {error}")));
+        }
+        number += taken.matches('\n').count();
+        rest = &rest[taken.len()..];
+    }
+    ensure!(found || clean(text).is_empty(), "this is not a file of snapshots");
+    Ok(())
+}
+
+fn add(value: Value, listing: &mut Listing) -> Result<()> {
+    let mut fields: Map<String, Value> = match value {
+        Value::Array(values) => return values.into_iter().try_for_each(|v| add(v, listing)),
+        Value::Object(fields) => fields,
+        _ => bail!("it is not a snapshot"),
+    };
+    let format = fields.shift_remove("format");
+    let format = format.as_ref().and_then(Value::as_str);
+    ensure!(matches!(format, Some(RECORD | STATUS)), "it is not a snapshot");
+    match fields.shift_remove("version").as_ref().and_then(Value::as_u64) {
+        Some(VERSION) => {}
+        Some(version) => bail!("its version, {version}, needs a newer rdmadiag"),
+        None => bail!("it has no version"),
+    }
+    if format == Some(STATUS) {
+        return listing.add_status(fields);
+    }
+    listing.records.push(Record::new(fields)?);
+    Ok(())
+}
+
+/// A file that lines are appended to. It is opened for each batch, so that it can be rotated.
+pub struct Journal<'a>(&'a Path);
+
+impl<'a> Journal<'a> {
+    /// Checks now that appending will work.
+    pub fn new(path: &'a Path) -> Result<Self> {
+        let journal = Self(path);
+        journal.append(&[]).map(|()| journal)
+    }
+
+    /// Appends whole lines, and waits for them to reach the disk.
+    pub fn append(&self, lines: &[u8]) -> Result<()> {
+        let write = || {
+            let mut options = File::options();
+            let mut file = options.read(true).append(true).create(true).mode(0o600).open(self.0)?;
+            let metadata = file.metadata()?;
+            let (length, mut first, mut last) = (metadata.len(), [0], [b'\n']);
+            if length != 0 {
+                file.read_exact_at(&mut first, 0)?;
+                file.read_exact_at(&mut last, length - 1)?;
+            }
+            ensure!(first < [0xfe], "it is in UTF-16, and cannot be appended to");
+            ensure!(length + (lines.len() as u64) < MAX_FILE, "{}: start another", too_large());
+            // A line that was cut off must not take the next one with it.
+            let mend = if last == *b"\n" || lines.is_empty() { "" } else { "\n" };
+            file.write_all(&[mend.as_bytes(), lines].concat())?;
+            if metadata.is_file() {
+                file.sync_data()?;
+            }
+            Ok(())
+        };
+        write().with_context(|| name(self.0))
+    }
+}
+
+/// Puts the name and the version of a format in front of a value's own keys.
+#[derive(Serialize)]
+pub struct Versioned<T> {
+    format: &'static str,
+    version: u64,
+    #[serde(flatten)]
+    value: T,
+}
+
+impl<T> Versioned<T> {
+    pub fn new(format: &'static str, value: T) -> Self {
+        Self {
+            format,
+            version: VERSION,
+            value,
+        }
+    }
+}

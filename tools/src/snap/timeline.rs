@@ -1,0 +1,112 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The lines of sdpprf's ring that concern one queue pair.
+
+use super::{facts::Facts, listing::unescape};
+use std::{collections::HashMap, fs};
+
+const RING: &str = "/proc/net/sdpprf";
+const STATS: &str = "/proc/net/sdpprf_stats";
+/// The ring keeps this many bytes of a device's name.
+const NAME_BYTES: usize = 20;
+const MOST_LINES: usize = 12;
+/// Both modules see the same moment, one a little after the other.
+const SLACK_NS: u64 = 1_000_000_000;
+
+struct Event {
+    time_ns: u64,
+    created: bool,
+    line: String,
+}
+
+/// The ring's events by device and QP number; `None` for those of a port or the whole device.
+pub struct Timeline(Option<HashMap<(String, Option<u32>), Vec<Event>>>);
+
+impl Timeline {
+    /// Reads the ring, if sdpprf is loaded.
+    pub fn read() -> Self {
+        match (fs::read_to_string(RING), fs::read_to_string(STATS)) {
+            (Ok(ring), Ok(stats)) => Self::parse(&ring, &stats),
+            _ => Self(None),
+        }
+    }
+
+    fn parse(ring: &str, stats: &str) -> Self {
+        let origin = stats.split_whitespace().find_map(|word| word.strip_prefix("origin_ns="));
+        let origin: u64 = origin.and_then(|ns| ns.parse().ok()).unwrap_or(0);
+        let entry = |line: &str| {
+            let (stamp, rest) = line.split_once(": [")?.1.split_once("] ")?;
+            let micros: u64 = stamp.trim().replace('.', "").parse().ok()?;
+            let mut words = rest.split(' ');
+            let (device, subject) = (unescape(words.next()?), words.next()?);
+            let qpn = match subject {
+                "qp" => Some(words.next()?.parse().ok()?),
+                "port" | "event" => None,
+                _ => return None,
+            };
+            let event = Event {
+                time_ns: origin + micros * 1000,
+                created: words.next() == Some("created,"),
+                line: line.into(),
+            };
+            Some(((device, qpn), event))
+        };
+        let mut events = HashMap::<_, Vec<_>>::new();
+        for (key, event) in ring.lines().filter_map(entry) {
+            events.entry(key).or_default().push(event);
+        }
+        Self(Some(events))
+    }
+
+    /// Returns the last lines of this queue pair, and of its device meanwhile; `None` with no ring.
+    pub fn of(&self, facts: &Facts) -> Option<Vec<String>> {
+        let name = facts.device.as_bytes();
+        let name = String::from_utf8_lossy(&name[..name.len().min(NAME_BYTES)]).into_owned();
+        let events = self.0.as_ref()?;
+        let of = |qpn| events.get(&(name.clone(), qpn)).map_or(&[][..], Vec::as_slice);
+
+        // Numbers are used again, so take the life that the snapshot falls into.
+        let own = of(Some(facts.qpn));
+        let next = own.iter().position(|e| e.created && e.time_ns > facts.time_ns);
+        let own = &own[..next.unwrap_or(own.len())];
+        let own = &own[own.iter().rposition(|event| event.created).unwrap_or(0)..];
+
+        let during = facts.owner.created_ns.unwrap_or(0)..facts.time_ns.saturating_add(SLACK_NS);
+        let device = of(None).iter().filter(|event| during.contains(&event.time_ns));
+        let mut all: Vec<_> = own.iter().chain(device).collect();
+        all.sort_by_key(|event| event.time_ns);
+        // What led up to the snapshot matters more than what came of it.
+        let after = all.partition_point(|event| event.time_ns <= facts.time_ns);
+        all.truncate(after + MOST_LINES / 3);
+        let last = &all[all.len().saturating_sub(MOST_LINES)..];
+        Some(last.iter().map(|event| event.line.clone()).collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn a_number_that_was_used_again_gives_the_right_life() {
+        let messages = [
+            "rxe0 qp 17 created, RC user",
+            "rxe0 qp 17 destroyed",
+            "rxe0 qp 17 created, UD user",
+            "rxe0 qp 170 created, RC user",
+            "rxe1 qp 17 state -> RTS",
+            "rxe0 port 1 event PORT_ERR",
+            "rxe0 qp 17 destroyed",
+            "rxe0 qp 17 created, UC user",
+        ];
+        let lines: Vec<_> = (0..).zip(messages).map(|(i, m)| format!("{i:<6}: [{i:5}.000000] {m} -")).collect();
+        let facts = serde_json::from_value(json!({
+            "id": 1, "device": "rxe0", "qpn": 17, "type": "UD", "user": true, "comm": "a",
+            "class": "failure", "trigger": "driver", "time_ns": 105_500_000_000u64, "wall_ns": 0,
+            "driver": "", "backend": "rxe", "polls_watched": false, "iwarp": false,
+        }));
+        let timeline = Timeline::parse(&lines.join("\n"), "lost=0 origin_ns=100000000000\n");
+        assert_eq!(timeline.of(&facts.unwrap()).unwrap(), [2, 5, 6].map(|i| lines[i].clone()));
+    }
+}
