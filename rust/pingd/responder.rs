@@ -86,14 +86,19 @@ impl Handler for Queue {
             self.counters.short.add(1, Relaxed);
             return;
         }
+        // A port's requests come one at a time, so the backlog cannot grow after this check.
+        if self.counters.backlog.load(Relaxed) >= MAX_BACKLOG {
+            self.counters.dropped.add(1, Relaxed);
+            return;
+        }
+        self.counters.backlog.add(1, Relaxed);
         let counters = self.counters.clone();
         let work = move |sleep: &MaySleep| {
             if answer(&request, sleep).is_err() {
                 counters.finish(false);
             }
         };
-        let full = self.counters.backlog.fetch_add(1, Relaxed) >= MAX_BACKLOG;
-        if full || self.workers.spawn(sleep, work).is_err() {
+        if self.workers.spawn(sleep, work).is_err() {
             self.counters.finish(false);
         }
     }
