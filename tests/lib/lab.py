@@ -7,7 +7,7 @@ import os
 import shlex
 import subprocess
 
-from lib.ktap import defer
+from lib.ktap import defer, wait_for
 
 TESTS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # What is not installed is taken from here.
@@ -160,3 +160,11 @@ def release(process):
     output, errors = process.communicate("")
     assert process.returncode == 0, errors
     return json.loads(output)
+
+
+def rping(port):
+    """Connect from rxe0 to a server on rxe1, exchange one ping and disconnect."""
+    server = start(f"ip netns exec peer rping -s -a 192.0.2.2 -p {port} -C 1")
+    wait_for(lambda: "LISTEN" in run("ip netns exec peer rdma resource show cm_id"))
+    run(f"rping -c -a 192.0.2.2 -p {port} -C 1", timeout=30)
+    server.wait(30)
