@@ -4,6 +4,11 @@
 ENTER := scripts/enter.sh
 export KDIR RUN T
 
+# Only snap_builds needs the slow ones.
+TEST_BUILDS := basics
+test: TEST_BUILDS := all
+selftest: TEST_BUILDS := $(if $(or $(findstring snap_builds,$(T)),$(if $(T),,all)),all,basics)
+
 .PHONY: help setup lab run vm test lint selftest format modules tool install clean
 .NOTPARALLEL:
 
@@ -15,7 +20,7 @@ help:
 	@echo 'make vm [RUN=FILE]       a root shell in the lab, or run FILE there'
 	@echo 'make modules [KDIR=DIR]  the modules, into build/'
 	@echo 'make tool                rdmadiag for this host, into build/'
-	@echo 'make install [KDIR=DIR]  install what those two built'
+	@echo 'make install             install what those two built'
 	@echo "make clean               remove this checkout's build products"
 
 setup:
@@ -23,7 +28,7 @@ setup:
 	@$(ENTER) scripts/setup-kernel.sh
 
 lab: setup
-	@$(ENTER) scripts/build.sh
+	@$(ENTER) scripts/build.sh $(TEST_BUILDS)
 
 run: lab
 	@$(ENTER) scripts/vm.sh scripts/demo.sh

@@ -38,7 +38,7 @@ folder='' size=''
 attach cache "$CACHE" ro,cache=loose
 attach top "$TOP" ro,cache=loose
 [ $# = 0 ] || attach folder "$folder" cache=mmap
-export RDMADIAG_SOURCE=$TOP
+export RDMADIAG_BUILD=$OUT/tests
 modprobe configfs
 busybox mount -t configfs configfs /sys/kernel/config
 

@@ -51,7 +51,7 @@ if [ $# != 0 ]; then
 	set -- "./$(basename "$1")" "${@:2}"
 fi
 {
-	declare -p TOP CACHE folder
+	declare -p TOP CACHE OUT folder
 	printf 'set --'
 	[ $# = 0 ] || printf ' %q' "$@"
 	printf '\nTERM=%q\nsize=%q\n' "${TERM:-dumb}" "$(stty size 2>/dev/null || echo 24 80)"

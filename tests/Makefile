@@ -1,6 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
 # What the selftests need besides the product: the fault program, the test device,
-# and two drivers from the kernel's source.
+# and siw from the kernel's source; and for snap_builds.py alone, two odd builds.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 OUTPUT ?= $(abspath ../build)
@@ -17,8 +17,9 @@ define kbuild
 	cp $@.d/$(2).ko $@
 endef
 
-.PHONY: all run_tests
-all: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko rdma_rxe.other)
+.PHONY: all basics run_tests FORCE
+all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic)
+basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko)
 
 run_tests: all
 	./run.sh
@@ -41,3 +42,7 @@ $(OUTPUT)/rdma_rxe.other: $(KDIR)/Module.symvers
 	sed -i 's/^\tstruct ib_qp_attr\tattr;/\tu64 moved[16];\n&/' $@.src/rxe_verbs.h
 	grep -q moved $@.src/rxe_verbs.h
 	$(call kbuild,$@.src,rdma_rxe,CONFIG_RDMA_RXE=m KCFLAGS=-g0)
+
+# ib_qpsnap as it is built where there are no private headers.
+$(OUTPUT)/ib_qpsnap.generic: FORCE
+	$(call kbuild,$(abspath ..),ib_qpsnap,ib-src=/nonexistent KRUSTFLAGS=-Dwarnings)

@@ -94,7 +94,7 @@ def _run(function, before_each, log):
             function()
         messages = log.read()
         assert not SPLAT.search(messages), f"the kernel warned:\n{messages[-4000:]}"
-    except Exception:
+    except Exception:  # noqa: BLE001 - whatever it is, it fails this case alone
         note(traceback.format_exc())
         return False
     finally:
