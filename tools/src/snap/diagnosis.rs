@@ -155,7 +155,7 @@ fn connection(facts: &Facts) -> Option<Diagnosis> {
     let outstanding = facts.sq.as_ref().map_or(0, |sq| sq.outstanding);
     let pending = match facts.oldest_send() {
         None => String::new(),
-        oldest => format!(", with {} outstanding, the first a {}", count(outstanding, "send"), units::request(oldest)),
+        oldest => format!(", with {} outstanding, the first {}", count(outstanding, "send"), units::a_request(oldest)),
     };
     Some(match facts.site()? {
         "link_down" => {
@@ -179,7 +179,7 @@ fn connection(facts: &Facts) -> Option<Diagnosis> {
                 _ => "a frame broke the protocol",
             };
             let request = facts.first_error.as_ref().map(|e| &e.request).filter(|r| r.opcode.is_some());
-            let over = optional(" over a ", request.map(|r| units::request(Some(r))), "");
+            let over = optional(" over ", request.map(|r| units::a_request(Some(r))), "");
             Diagnosis::new("peer_terminated", format!("{peer} ended the connection{over}, saying that {reason}."))
                 .ask_peer(facts)
         }

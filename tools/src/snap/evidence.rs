@@ -50,7 +50,7 @@ fn failure(facts: &Facts) -> [Option<String>; 6] {
         facts.first_error.as_ref().map(|error| {
             let hidden = error.hidden.then_some("; the owner saw no such completion, at most a flush");
             format!(
-                "First error: {} ({}) on a {}{}{}{}",
+                "First error: {} ({}) on its {}{}{}{}",
                 error.name,
                 error.status,
                 request(&error.request),

@@ -80,6 +80,13 @@ pub fn request(request: Option<&Request>) -> String {
     )
 }
 
+/// "an RDMA_WRITE of 256 bytes (wr_id 0x1)".
+pub fn a_request(of: Option<&Request>) -> String {
+    let text = request(of);
+    let vowel = text.starts_with("RDMA") || text.starts_with('A');
+    format!("{} {text}", if vowel { "an" } else { "a" })
+}
+
 pub fn process(act: &Act) -> String {
     format!("{} (pid {})", act.comm, act.pid)
 }

@@ -103,7 +103,7 @@ pub fn diagnose(facts: &Facts, key: &Key) -> Diagnosis {
     let subject = match facts.refusal.as_ref().filter(|_| key.role != "lkey") {
         Some(refusal) => format!("{} was refused", responder::subject(facts, refusal)),
         None => format!(
-            "A {} failed{}{}",
+            "The {} failed{}{}",
             units::request(error.map(|error| &error.request)),
             optional(" with ", error.map(|error| &error.name), ""),
             optional("", error.filter(|error| error.hidden).map(|_| ", shown as a flush"), ""),

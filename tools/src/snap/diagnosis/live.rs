@@ -13,13 +13,13 @@ use crate::snap::{
 
 /// Diagnoses a request that is being retried. `how` starts the cause and `prefix` the verdict.
 fn stalled(facts: &Facts, stall: &Stall, how: &str, prefix: &str) -> Diagnosis {
-    let (peer, request) = (units::peer(facts), units::request(facts.oldest_send()));
+    let (peer, request) = (units::peer(facts), units::a_request(facts.oldest_send()));
     let (attributes, so_far) = (&facts.attributes, duration(stall.for_ns));
     let waiting = facts.sq.as_ref().and_then(|sq| sq.waiting.as_deref());
     if stall.latest_rnr || waiting == Some("rnr_timer") {
         let pause = stall.peer_rnr_timer.map(units::rnr_pause_ns).map(duration);
         let verdict = format!(
-            "{prefix} in RNR back-off{}: {peer} has had no receive posted for a {request} for {so_far}{}.",
+            "{prefix} in RNR back-off{}: {peer} has had no receive posted for {request} for {so_far}{}.",
             optional(", ", pause, " a try"),
             optional("", (attributes.rnr_retry == Some(7)).then_some(", and rnr_retry 7 means for ever"), ""),
         );
@@ -27,7 +27,7 @@ fn stalled(facts: &Facts, stall: &Stall, how: &str, prefix: &str) -> Diagnosis {
     }
     let endless = attributes.retry_cnt == Some(7) && facts.backend == "rxe";
     let verdict = format!(
-        "{prefix} retrying: {peer} has not acknowledged a {request} after {} in {so_far}{}.",
+        "{prefix} retrying: {peer} has not acknowledged {request} after {} in {so_far}{}.",
         count(stall.resends, "resend"),
         if endless { ", and on rxe retry_cnt 7 means for ever" } else { "" },
     );
@@ -80,9 +80,9 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
     if let Some(stall) = &facts.stall {
         return stalled(facts, stall, "stuck", "Stuck");
     }
-    let (request, attributes) = (units::request(facts.oldest_send()), &facts.attributes);
+    let (request, attributes) = (units::a_request(facts.oldest_send()), &facts.attributes);
     if sq.waiting.as_deref() == Some("read_depth") && attributes.max_rd_atomic == Some(0) {
-        return Diagnosis::new("stuck_read_depth", format!("Stuck: a {request} can never start, since max_rd_atomic is 0."))
+        return Diagnosis::new("stuck_read_depth", format!("Stuck: {request} can never start, since max_rd_atomic is 0."))
             .next("Raise max_rd_atomic, or initiator_depth with rdma_cm.");
     }
     let reason = sq.waiting.as_deref().map(|waiting| match waiting {
@@ -93,7 +93,7 @@ pub fn diagnose(facts: &Facts) -> Diagnosis {
         other => other,
     });
     let verdict = format!(
-        "{} to {peer} outstanding, the first a {request}{}; none has been retried.",
+        "{} to {peer} outstanding, the first {request}{}; none has been retried.",
         count(sq.outstanding, "send"),
         optional(", waiting for ", reason, ""),
     );

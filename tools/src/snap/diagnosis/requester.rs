@@ -15,12 +15,13 @@ pub const NO_RECEIVES: &str = "The receiver is not posting receives, or not fast
 pub const POST_RECEIVES: &str = "On the peer, see whether its receive queue is empty: rdmadiag snap take --all";
 
 pub fn diagnose(facts: &Facts, error: &Error) -> Diagnosis {
-    let (peer, request) = (units::peer(facts), units::request(Some(&error.request)));
+    let (peer, request) = (units::peer(facts), units::a_request(Some(&error.request)));
     let (attributes, name) = (&facts.attributes, &error.name);
+    let bare = units::request(Some(&error.request));
     let hidden = if error.hidden { ", shown as a flush" } else { "" };
-    let local = |cause, why: &str| Diagnosis::new(cause, format!("A {request} failed with {name}{hidden}: {why}."));
+    let local = |cause, why: &str| Diagnosis::new(cause, format!("The {bare} failed with {name}{hidden}: {why}."));
     let remote = |cause, why: &str| {
-        Diagnosis::new(cause, format!("{peer} refused a {request} with {name}: {why}.")).ask_peer(facts)
+        Diagnosis::new(cause, format!("{peer} refused {request} with {name}: {why}.")).ask_peer(facts)
     };
     match name.as_str() {
         "RETRY_EXC_ERR" => {
@@ -28,7 +29,7 @@ pub fn diagnose(facts: &Facts, error: &Error) -> Diagnosis {
             let settings = attributes.timeout.zip(attributes.retry_cnt);
             let settings = settings.map(|(timeout, count)| format!("timeout {timeout}, retry_cnt {count}"));
             let verdict = format!(
-                "{peer} did not acknowledge a {request} within the retry budget{}{}: {name}.",
+                "{peer} did not acknowledge {request} within the retry budget{}{}: {name}.",
                 optional(" of ", budget, ""),
                 optional(" (", settings, ")"),
             );
@@ -42,7 +43,7 @@ pub fn diagnose(facts: &Facts, error: &Error) -> Diagnosis {
             let timer = facts.stall.as_ref().and_then(|stall| stall.peer_rnr_timer);
             let pause = timer.map(|code| format!("{} (its RNR timer {code})", duration(units::rnr_pause_ns(code))));
             let verdict = format!(
-                "The receiver was not ready: {peer} had no receive posted for a {request}{}{}.",
+                "The receiver was not ready: {peer} had no receive posted for {request}{}{}.",
                 optional(", asked for a pause of ", pause, ""),
                 optional(", and rnr_retry ", attributes.rnr_retry, " ran out"),
             );

@@ -1,0 +1,166 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""NVMe over RDMA, a real kernel user, losing its path under I/O.
+
+Host and target both live in the initial namespace, so the routes are bent to send
+their packets through a veth pair, where the path can be cut.
+"""
+
+import contextlib
+import glob
+import os
+import re
+
+from lib import ktap, lab, snap
+from lib.ktap import case, cases, defer, equal, holds, wait_for
+
+HOST, TARGET = "203.0.113.1", "203.0.113.2"
+NQN = "nqn.2026-12.example.rdmadiag:disk"
+CONFIG = "/sys/kernel/config/nvmet"
+SUBSYSTEM, PORT = f"{CONFIG}/subsystems/{NQN}", f"{CONFIG}/ports/77"
+TABLE = 77
+
+
+def make_path(driver):
+    lab.run(
+        "ip link add nvme-host address 02:00:00:00:77:01 type veth "
+        "peer name nvme-target address 02:00:00:00:77:02"
+    )
+    defer(lab.run, "ip link delete nvme-host")
+    for name, own, other, mac in (("host", HOST, TARGET, 2), ("target", TARGET, HOST, 1)):
+        link = f"nvme-{name}"
+        lab.write(f"/proc/sys/net/ipv4/conf/{link}/accept_local", "1")
+        lab.write(f"/proc/sys/net/ipv4/conf/{link}/rp_filter", "0")
+        commands = f"""
+            link set {link} up
+            address add {own}/32 dev {link}
+            route delete local {own} table local
+            route add local {own} dev {link} table {TABLE}
+            rule add iif {link} lookup {TABLE}
+            route add {other} dev {link}
+            neighbour add {other} lladdr 02:00:00:00:77:0{mac} dev {link}
+        """
+        lab.run("ip -batch -", input=commands)
+        defer(lab.run, f"ip rule delete iif {link} lookup {TABLE}")
+    for name in ("host", "target"):
+        lab.run(f"rdma link add nvme_{name} type {driver} netdev nvme-{name}")
+        defer(lab.run, f"rdma link delete nvme_{name}")
+
+
+def make_target():
+    for folder in (SUBSYSTEM, f"{SUBSYSTEM}/namespaces/1", PORT):
+        os.mkdir(folder)
+        defer(os.rmdir, folder)
+    for path, value in {
+        f"{SUBSYSTEM}/attr_allow_any_host": 1,
+        f"{SUBSYSTEM}/namespaces/1/device_path": "/dev/nullb0",
+        f"{SUBSYSTEM}/namespaces/1/enable": 1,
+        f"{PORT}/addr_trtype": "rdma",
+        f"{PORT}/addr_adrfam": "ipv4",
+        f"{PORT}/addr_traddr": TARGET,
+        f"{PORT}/addr_trsvcid": 4420,
+    }.items():
+        lab.write(path, str(value))
+    os.symlink(SUBSYSTEM, f"{PORT}/subsystems/{NQN}")
+    defer(os.unlink, f"{PORT}/subsystems/{NQN}")
+
+
+def connect():
+    """Connect, and return the controller's folder and its disk."""
+    options = f"transport=rdma,traddr={TARGET},host_traddr={HOST},trsvcid=4420,nqn={NQN}"
+    with open("/dev/nvme-fabrics", "r+b", buffering=0) as fabrics:
+        fabrics.write(f"{options},nr_io_queues=1,queue_size=16,ctrl_loss_tmo=0".encode())
+        instance = re.match(rb"instance=(\d+)", fabrics.read(64))[1].decode()
+    controller = f"/sys/class/nvme/nvme{instance}"
+    defer(disconnect, controller)
+    (namespace,) = wait_for(lambda: glob.glob(f"{controller}/nvme*n1"))
+    disk = "/dev/" + re.sub(r"c\d+", "", os.path.basename(namespace))
+    wait_for(lambda: os.path.exists(disk))
+    return controller, disk
+
+
+def disconnect(controller):
+    with contextlib.suppress(FileNotFoundError):
+        lab.write(f"{controller}/delete_controller", "1")
+    wait_for(lambda: not os.path.exists(controller), 60)
+
+
+def writes_done():
+    return int(lab.read("/sys/block/nullb0/stat").split()[4])
+
+
+def start_io(driver="rxe"):
+    make_path(driver)
+    make_target()
+    controller, disk = connect()
+    before = writes_done()
+    writer = lab.start(f"dd if=/dev/zero of={disk} bs=16k count=50000 oflag=direct")
+    wait_for(lambda: writes_done() > before + 20)
+    return controller, writer
+
+
+def host_records(controller):
+    """Return the host's records, once it has given the controller up."""
+    wait_for(lambda: not os.path.exists(controller), 90)
+    found = snap.records("--device nvme_host")
+    qpns = [record["qpn"] for record in found]
+    equal(len(set(qpns)), len(qpns))
+    found = [record for record in found if record["type"] == "RC"]
+    assert found, lab.read(snap.FILE)
+    for record in found:
+        holds(record, user=False, pid=None, comm="nvme_rdma")
+        holds(record["owner"], module="nvme_rdma")
+        holds(record["path"], source=HOST, destination=TARGET)
+    return found
+
+
+@case
+def route_lost():
+    controller, _ = start_io()
+    lab.run(f"ip route replace unreachable {TARGET}")
+    defer(lab.run, f"ip route delete unreachable {TARGET}")
+    lab.run("ip address flush dev nvme-host")
+    first = host_records(controller)[0]
+    holds(first, cause="local_operation_error", state="ERR")
+    holds(first["first_error"], status=2, hidden=True, remote_addr=None)
+    assert first["first_error"]["opcode"] and first["first_error"]["wr_id"] < 2**32, first
+    assert first["outcome"]["flushed"] and first["rq"]["entries"], first
+
+
+@case
+def packets_lost():
+    """NVMe asks for retry_cnt 7, which rxe takes as for ever: no error ever comes."""
+    controller, _ = start_io()
+    lab.run("tc qdisc add dev nvme-host root netem loss 100%")
+    found = host_records(controller)
+    equal({record["cause"] for record in found}, {"abandoned_retrying"})
+    for record in found:
+        holds(record["asked"], state="ERR")
+        assert record["sq"]["entries"] and record["stall"]["resends"] >= 2, record
+
+
+@case
+def link_lost():
+    controller, _ = start_io()
+    lab.run("ip link set nvme-host down")
+    assert "link_down" in {record["cause"] for record in host_records(controller)}
+
+
+@cases({"rxe": (), "siw": ()})
+def orderly_disconnect_leaves_nothing(driver):
+    controller, writer = start_io(driver)
+    writer.kill()
+    writer.wait()
+    disconnect(controller)
+    wait_for(lambda: "nvmet" not in lab.run("rdma resource show qp link nvme_target"))
+    equal(snap.records(), [])
+
+
+lab.run("modprobe -a nvmet-rdma nvme-rdma")
+ktap.main(
+    lab.network(),
+    lab.loaded("null_blk"),
+    lab.loaded("siw"),
+    lab.loaded("ib_qpsnap"),
+    before_each=snap.clear,
+)

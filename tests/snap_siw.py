@@ -1,0 +1,150 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""Every way that siw fails a QP or CQ, caused for real and compared with what was seen."""
+
+import json
+import socket
+import struct
+
+from lib import iwarp, ktap, lab, snap
+from lib.ktap import case, cases, defer, equal, holds, wait_for
+
+SIW = f"--siw {lab.SIW_ADDRESS}"
+TERMINATED = "peer_terminated"
+
+# The arguments of rdma-fault: the end that finds the fault, the cause there, and the status
+# that the other end is given for the Terminate.
+FAULTS = {
+    "rnr": ("responder", "no_receive_posted", 9),
+    "--srq rnr": ("responder", "no_receive_posted", 9),
+    "recv-too-small": ("responder", "receive_too_small", 9),
+    "--srq recv-too-small": ("responder", "receive_too_small", 9),
+    "recv-bad-lkey": ("responder", "recv_lkey_unknown", 11),
+    "recv-no-access": ("responder", "recv_lkey_no_access", 11),
+    "bad-rkey": ("responder", "rkey_unknown", 10),
+    "stale-rkey": ("responder", "rkey_stale", 10),
+    "dereg-rkey": ("responder", "rkey_deregistered", 10),
+    "rkey-wrong-pd": ("responder", "rkey_wrong_pd", 10),
+    "rkey-no-access": ("responder", "rkey_no_access", 10),
+    "read-no-access": ("responder", "rkey_no_access", 10),
+    "rkey-out-of-bounds": ("responder", "rkey_out_of_bounds", 10),
+    "bad-lkey": ("requester", "lkey_unknown", 11),
+    "dereg-lkey": ("requester", "lkey_deregistered", 11),
+    "lkey-out-of-bounds": ("requester", "lkey_out_of_bounds", 11),
+    "read-bad-lkey": ("requester", "lkey_no_access", 10),
+}
+
+
+@cases(FAULTS)
+def fault(arguments, finder, cause, status):
+    seen = lab.fault(f"{SIW} {arguments}")
+    other = "requester" if finder == "responder" else "responder"
+    found = snap.records()
+    (ours,), (theirs,) = snap.of(seen[finder], found), snap.of(seen[other], found)
+    equal(len(found), 2)
+    snap.matches(ours, seen[finder], seen)
+    holds(ours, cause=cause, state=seen[finder]["state"], backend="siw", peer_id=theirs["id"])
+    holds(ours["path"], source=lab.SIW_ADDRESS, source_port=theirs["path"]["destination_port"])
+    holds(theirs, cause=TERMINATED, terminate=ours["terminate"])
+    holds(theirs["first_error"], status=status, hidden=True)
+    snap.says(theirs, ours["explanation"])
+
+
+@cases(
+    {
+        "peer-gone": ("posted_after_close", None),
+        "bad-invalidate": (None, "invalidate_unknown"),
+        "cq-overrun": ("cq_overrun", None),
+        "healthy": (None, None),
+        "idle": (None, None),
+        "app-error": (None, None),
+    }
+)
+def one_end(name, requester, responder):
+    snap.expect(lab.fault(f"{SIW} {name}"), requester, responder)
+
+
+@case
+def receive_cq_overrun():
+    seen = lab.fault(f"{SIW} recv-cq-overrun")
+    (record,) = snap.of(seen["responder"], snap.records())
+    holds(record, cause="cq_overrun", state="ERR")
+    holds(record["recv_cq"], failed=True, size=seen["responder"]["cq_size"])
+
+
+@case
+def refused_read_is_named_behind_its_flush():
+    seen = lab.fault(f"{SIW} dereg-rkey")
+    (record,) = snap.of(seen["requester"], snap.records())
+    holds(seen["requester"]["first"], status=snap.FLUSH)
+    holds(record["first_error"], status=10, wr_id=seen["requester"]["first"]["wr_id"])
+    snap.matches(record, seen["requester"], seen)
+
+
+def connect():
+    """Connect by hand to a listening rdma-fault."""
+    process = lab.start(f"rdma-fault {SIW} listen")
+    stream = iwarp.connect(lab.SIW_ADDRESS, json.loads(process.stdout.readline())["port"])
+    defer(stream.close)
+    return process, stream
+
+
+def read_request(msn, payload=b""):
+    header = struct.pack("!IQIIQ", 1, 0, 0, 0, 0)
+    return iwarp.untagged(header + payload, opcode=iwarp.READ_REQUEST, queue=1, msn=msn)
+
+
+@cases(
+    {
+        "bad_ddp_version": [iwarp.untagged(b"four", ddp_version=2)],
+        "bad_rdmap_version": [iwarp.untagged(b"four", rdmap_version=2)],
+        "bad_opcode": [iwarp.untagged(b"four", opcode=12)],
+        "bad_queue_number": [iwarp.untagged(b"four", queue=2)],
+        "bad_message_sequence": [iwarp.untagged(b"four", msn=9)],
+        "bad_message_offset": [iwarp.untagged(b"four", offset=8)],
+        "bad_crc": [iwarp.untagged(b"four", bad_crc=True)],
+        "short_frame": [b"\0\4" + iwarp.untagged(b"four")[2:]],
+        "bad_read_response": [iwarp.tagged(1, 0, b"four", opcode=iwarp.READ_RESPONSE)],
+        "protocol_violation": [read_request(1, b"four")],
+    }
+)
+def forged(check, frame):
+    process, stream = connect()
+    stream.sendall(frame)
+    seen = json.loads(process.stdout.readline())
+    record = snap.only()
+    holds(record, cause=check, qpn=seen["responder"]["qpn"], state="ERR")
+    holds(record["path"], destination_port=stream.getsockname()[1])
+
+
+@case
+def reset_while_idle_is_no_failure():
+    process, stream = connect()
+    stream.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    stream.close()
+    holds(json.loads(process.stdout.readline())["responder"], state="ERR")
+    process.wait(30)
+    equal(snap.records(), [])
+
+
+@case
+def aborted_socket_is_a_lost_connection():
+    process, stream = connect()
+    wait_for(lambda: "RTS" in lab.run("rdma resource show qp link siw0"))
+    lab.run(f"ss --kill --tcp dport = {stream.getsockname()[1]}")
+    process.wait(30)
+    record = snap.only()
+    holds(record, cause="connection_lost", state="ERR")
+    holds(record["failure"], socket_error=103)
+
+
+@case
+def take_shows_the_receives():
+    _, seen = lab.hold(f"{SIW} idle")
+    record = lab.rdmadiag(f"snap take siw0 {seen['responder']['qpn']}")
+    holds(record, cause="idle", state="RTS")
+    equal([entry["opcode"] for entry in record["rq"]["entries"]], ["RECV"] * 3)
+
+
+# siw comes after ib_qpsnap and goes before it, so its probes have to follow.
+ktap.main(lab.network(), lab.loaded("ib_qpsnap"), lab.siw(), before_each=snap.clear)
