@@ -45,7 +45,8 @@ impl Value for Address {
 impl Value for &[u8] {
     fn put(&self, text: &mut Text, key: &str) -> fmt::Result {
         write!(text, " {key}=\"")?;
-        self.iter().try_for_each(|byte| write!(text, "{byte:02x}"))?;
+        self.iter()
+            .try_for_each(|byte| write!(text, "{byte:02x}"))?;
         text.write_char('"')
     }
 }

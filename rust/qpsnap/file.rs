@@ -43,7 +43,10 @@ impl Listing {
                 None => QpRef::for_each(&tracker.device, sleep, take),
             }
         }
-        match (device_found || device.is_empty(), qp_found || number.is_none()) {
+        match (
+            device_found || device.is_empty(),
+            qp_found || number.is_none(),
+        ) {
             (false, _) => Err(ENODEV),
             (_, false) => Err(ENOENT),
             _ => result,
@@ -54,7 +57,10 @@ impl Listing {
 /// Splits off the first word.
 fn word(text: &[u8]) -> (&[u8], &[u8]) {
     let mut parts = text.splitn(2, |&byte| byte == b' ');
-    (parts.next().unwrap_or_default(), parts.next().unwrap_or_default())
+    (
+        parts.next().unwrap_or_default(),
+        parts.next().unwrap_or_default(),
+    )
 }
 
 fn number<T: core::str::FromStr>(text: &[u8]) -> Result<T> {
@@ -74,7 +80,11 @@ impl procfs::File for Listing {
     fn read(&self, cursor: &mut Cursor, text: &mut Text, sleep: &MaySleep) -> Result {
         let store = &self.0.store;
         if let Cursor::Status(after) = *cursor {
-            let missed = self.0.watch.missed(sleep).saturating_add(self.0.polling.missed(sleep));
+            let missed = self
+                .0
+                .watch
+                .missed(sleep)
+                .saturating_add(self.0.polling.missed(sleep));
             let shelves = store.lock();
             let last = shelves.last_id;
             *cursor = Cursor::Devices(0, Ids { after, last });
@@ -89,7 +99,9 @@ impl procfs::File for Listing {
         }
         if let Cursor::Records(ids) = cursor {
             let shelves = store.lock();
-            let next = shelves.records.cursor_lower_bound(&ids.after.saturating_add(1));
+            let next = shelves
+                .records
+                .cursor_lower_bound(&ids.after.saturating_add(1));
             let next = next.as_ref().map(|next| next.current());
             if let Some((&id, record)) = next.filter(|(&id, _)| id > ids.after && id <= ids.last) {
                 ids.after = id;

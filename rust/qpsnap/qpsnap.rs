@@ -41,23 +41,38 @@ module! {
 }
 
 rdma::param!(
-    LEVEL = "snapdump_dbg_lvl", 1, 0..=2, 0o644,
+    LEVEL = "snapdump_dbg_lvl",
+    1,
+    0..=2,
+    0o644,
     "What to record: 0 nothing, 1 failures (default), 2 also every QP at destroy"
 );
 rdma::param!(
-    CAPACITY = "records", 1024, 2..=16384, 0o444,
+    CAPACITY = "records",
+    1024,
+    2..=16384,
+    0o444,
     "Records kept for each device (default: 1024)"
 );
 rdma::param!(
-    BURST_GAP_MS = "burst_gap_ms", 5000, 0..=3_600_000, 0o644,
+    BURST_GAP_MS = "burst_gap_ms",
+    5000,
+    0..=3_600_000,
+    0o644,
     "Failures closer together than this are one burst (default: 5000)"
 );
 rdma::param!(
-    BACKENDS = "backends", 1, 0..=1, 0o444,
+    BACKENDS = "backends",
+    1,
+    0..=1,
+    0o444,
     "Look inside rxe and siw (default: 1)"
 );
 rdma::param!(
-    COMPLETIONS = "completions", 1, 0..=1, 0o444,
+    COMPLETIONS = "completions",
+    1,
+    0..=1,
+    0o444,
     "On other drivers, watch the completions that kernel users poll (default: 1)"
 );
 
@@ -112,7 +127,9 @@ impl Client for Sources {
     fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Attached<'a>> {
         let backend = self.watch.backend(device, sleep);
         let wanted = backend.is_err() && COMPLETIONS.get() != 0;
-        let completions = wanted.then(|| self.polling.subscribe(device, sleep).ok()).flatten();
+        let completions = wanted
+            .then(|| self.polling.subscribe(device, sleep).ok())
+            .flatten();
         let abilities = store::Abilities {
             driver: device.driver(),
             backend,

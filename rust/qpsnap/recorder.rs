@@ -97,12 +97,20 @@ impl Recorder {
     }
 
     fn with_entry(&self, qp: &Qp, f: impl FnOnce(&mut Entry)) {
-        self.with_qp(qp, |table, qp| table.entries.get_mut(&qp.identity()).map_or((), f));
+        self.with_qp(qp, |table, qp| {
+            table.entries.get_mut(&qp.identity()).map_or((), f)
+        });
     }
 }
 
 /// Records a failure, unless the queue pair has one like it on record.
-fn fail(table: &mut Table, identity: Identity, qp: Option<QpRef>, reason: Reason, failure: Option<&Failure>) {
+fn fail(
+    table: &mut Table,
+    identity: Identity,
+    qp: Option<QpRef>,
+    reason: Reason,
+    failure: Option<&Failure>,
+) {
     let known = |entry: &Entry| entry.recorded() || (entry.warned && !reason.fatal);
     if enabled() && !table.entries.get(&identity).is_some_and(known) {
         table.record(identity, qp, reason, failure);
@@ -113,11 +121,19 @@ fn fail(table: &mut Table, identity: Identity, qp: Option<QpRef>, reason: Reason
 ///
 /// With endless retries no error ever comes, and this is all that shows of a lost path.
 fn check_abandoned(table: &mut Table, qp: &QpRef) {
-    let stall = table.entries.get(&qp.identity()).and_then(|entry| entry.history.stall);
+    let stall = table
+        .entries
+        .get(&qp.identity())
+        .and_then(|entry| entry.history.stall);
     let abandoned = stall.zip(table.backend).is_some_and(|(stall, backend)| {
         !stall.taken
             && monotonic_ns().saturating_sub(stall.since_ns) >= ABANDONED_AFTER_NS
-            && stall.lasts(backend.contents(qp).filter(|c| c.sends.outstanding != 0).as_ref())
+            && stall.lasts(
+                backend
+                    .contents(qp)
+                    .filter(|c| c.sends.outstanding != 0)
+                    .as_ref(),
+            )
     });
     if abandoned {
         let reason = Reason {
@@ -168,7 +184,9 @@ impl Observer for Recorder {
             if result.is_ok() {
                 change.apply(&mut history.attributes);
             } else if history.attributes.state != change.state() {
-                history.asked.take_if(|(state, _)| Some(*state) == change.state());
+                history
+                    .asked
+                    .take_if(|(state, _)| Some(*state) == change.state());
             }
         });
     }
@@ -178,7 +196,9 @@ impl Observer for Recorder {
             check_abandoned(table, &qp);
             let entry = table.entries.get(&qp.identity());
             // Only a driver without a back end leaves snapshots that have no reference.
-            if table.backend.is_none() && entry.is_some_and(|entry| entry.recorded() || entry.warned) {
+            if table.backend.is_none()
+                && entry.is_some_and(|entry| entry.recorded() || entry.warned)
+            {
                 table.hand_over(&qp);
             }
             let entry = table.entries.get(&qp.identity());
@@ -209,7 +229,9 @@ impl Observer for Recorder {
             // rxe raises its events before it has settled what went wrong.
             let early = table.backend == Some(Backend::Rxe) && Backend::Rxe.recognises(&qp);
             let entry = table.entries.get_mut(&qp.identity());
-            let asked = entry.as_ref().is_some_and(|entry| entry.history.asked.is_some());
+            let asked = entry
+                .as_ref()
+                .is_some_and(|entry| entry.history.asked.is_some());
             // With an SRQ, entering the error state raises an event whatever the reason.
             let explained = !fatal && (asked || early);
             if let Some(entry) = entry.filter(|_| !explained) {
@@ -217,7 +239,13 @@ impl Observer for Recorder {
             }
             // On iWARP a close cuts off what is being sent, and that raises events too.
             if !explained && !early && !(asked && qp.device().is_iwarp()) {
-                fail(table, qp.identity(), Some(qp), Reason::failure(Trigger::Event, true), None);
+                fail(
+                    table,
+                    qp.identity(),
+                    Some(qp),
+                    Reason::failure(Trigger::Event, true),
+                    None,
+                );
             }
         });
     }
@@ -228,8 +256,13 @@ impl Observer for Recorder {
         }
         self.with_table(device, |table| {
             // A back end reports an overrun itself, with the queue pair that it hit.
-            let shared = table.queues.get(&queue.identity).filter(|_| table.backend.is_none());
-            let users = shared.filter(|shared| shared.failed.is_none()).map(|s| s.users.keys());
+            let shared = table
+                .queues
+                .get(&queue.identity)
+                .filter(|_| table.backend.is_none());
+            let users = shared
+                .filter(|shared| shared.failed.is_none())
+                .map(|s| s.users.keys());
             let healthy = |user: &&Identity| table.entries.get(user).is_some_and(|e| !e.recorded());
             let Some(&first) = users.and_then(|users| users.take(64).find(healthy)) else {
                 return;
@@ -250,9 +283,18 @@ impl Observer for Recorder {
     }
 
     fn port_event(&self, device: &Device, port: Option<u32>, event: Event) {
-        if matches!(event, Event::PortErr | Event::DeviceFatal | Event::LidChange | Event::PkeyChange) {
+        if matches!(
+            event,
+            Event::PortErr | Event::DeviceFatal | Event::LidChange | Event::PkeyChange
+        ) {
             let time_ns = monotonic_ns();
-            self.with_table(device, |table| table.port_event = Some(PortEvent { event, port, time_ns }));
+            self.with_table(device, |table| {
+                table.port_event = Some(PortEvent {
+                    event,
+                    port,
+                    time_ns,
+                })
+            });
         }
     }
 
@@ -271,7 +313,9 @@ impl Observer for Recorder {
                     return;
                 }
                 if failure.fatal {
-                    entry.update(|outcome| outcome.first_error = outcome.first_error.or(failure.error));
+                    entry.update(|outcome| {
+                        outcome.first_error = outcome.first_error.or(failure.error)
+                    });
                 }
             }
             let reason = Reason {
@@ -283,13 +327,18 @@ impl Observer for Recorder {
     }
 
     fn flushed(&self, qp: &Qp) {
-        self.with_entry(qp, |entry| entry.update(|o| o.flushed = o.flushed.saturating_add(1)));
+        self.with_entry(qp, |entry| {
+            entry.update(|o| o.flushed = o.flushed.saturating_add(1))
+        });
     }
 
     fn overrun(&self, qp: &Qp, cq: SharedQueue, fatal: bool) {
         self.with_qp(qp, |table, qp| {
             let identity = qp.identity();
-            let mut live = table.queues.get(&cq.identity).and_then(|queue| queue.failed.clone());
+            let mut live = table
+                .queues
+                .get(&cq.identity)
+                .and_then(|queue| queue.failed.clone());
             let recorded = table.entries.get(&identity).is_some_and(Entry::recorded);
             if enabled() && !recorded && (fatal || live.is_none()) {
                 let reason = Reason {
@@ -329,7 +378,13 @@ impl polling::Observer for Recorder {
                 (!(iwarp && entry.history.asked.is_some()), !datagram)
             };
             if failed {
-                fail(table, qp, None, Reason::failure(Trigger::Completion, fatal), None);
+                fail(
+                    table,
+                    qp,
+                    None,
+                    Reason::failure(Trigger::Completion, fatal),
+                    None,
+                );
             }
         });
     }

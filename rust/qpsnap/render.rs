@@ -80,19 +80,24 @@ pub(crate) fn record(text: &mut Text, id: u64, record: &Record, hasher: &Hasher)
     write!(text, "\nsnapshot id={id}")?;
     text.push(&record.body)?;
     if let Some(error) = outcome.first_error {
-        section!(text, "first_error", "status" = error.status as u32, "name" = error.status);
+        section!(
+            text,
+            "first_error",
+            "status" = error.status as u32,
+            "name" = error.status
+        );
         Writer { text, hasher, user }.request(&error.request)?;
         fields!(
             text,
             "hidden" = error.hidden,
-            "driver_status" ?= error.driver_status.map(|status| status as u32),
-            "vendor_error" ?= error.vendor_error,
+            "driver_status"? = error.driver_status.map(|status| status as u32),
+            "vendor_error"? = error.vendor_error,
         );
     }
     section!(
         text,
         "outcome",
-        "event" ?= outcome.event,
+        "event"? = outcome.event,
         "flushed" = outcome.flushed,
         "lost_completions" = aftermath.lost,
     );
@@ -131,7 +136,10 @@ pub(crate) fn body(
 }
 
 fn attributes_of<'a>(snapshot: &'a Snapshot, findings: &'a Findings) -> &'a Attributes {
-    findings.queried.as_ref().unwrap_or(&snapshot.history.attributes)
+    findings
+        .queried
+        .as_ref()
+        .unwrap_or(&snapshot.history.attributes)
 }
 
 struct Writer<'a> {
@@ -163,7 +171,12 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn summary(&mut self, device: &Device, snapshot: &Snapshot, findings: &Findings) -> fmt::Result {
+    fn summary(
+        &mut self,
+        device: &Device,
+        snapshot: &Snapshot,
+        findings: &Findings,
+    ) -> fmt::Result {
         let (profile, reason) = (&snapshot.profile, snapshot.reason);
         let attributes = attributes_of(snapshot, findings);
         let (name, ports): (DeviceName, _) = (device.name(), device.ports());
@@ -216,7 +229,11 @@ impl Writer<'_> {
     }
 
     fn owner(&mut self, snapshot: &Snapshot) -> fmt::Result {
-        section!(self.text, "owner", "created_ns" ?= snapshot.profile.created_ns);
+        section!(
+            self.text,
+            "owner",
+            "created_ns"? = snapshot.profile.created_ns
+        );
         match &snapshot.profile.owner {
             Owner::User { process, cgroup } => {
                 fields!(self.text, "tid" = process.tid, "cgroup" := Quoted(cgroup));
@@ -265,11 +282,20 @@ impl Writer<'_> {
         let Some(path) = attributes.path.or(connected) else {
             return Ok(());
         };
-        section!(self.text, "path", "dlid" ?= path.dlid, "service_level" = path.service_level);
+        section!(
+            self.text,
+            "path",
+            "dlid"? = path.dlid,
+            "service_level" = path.service_level
+        );
         if let Some(route) = path.route {
             // The GID that it was connected with, rather than whatever has that index now.
-            let source = connected.and_then(|path| path.route?.source).or(route.source);
-            let netdev = source.map(|gid| gid.netdev).filter(|name| !name.as_bytes().is_empty());
+            let source = connected
+                .and_then(|path| path.route?.source)
+                .or(route.source);
+            let netdev = source
+                .map(|gid| gid.netdev)
+                .filter(|name| !name.as_bytes().is_empty());
             fields!(
                 self.text,
                 "source" := source.map(|gid| Quoted(gid.address.to_canonical())),
@@ -292,14 +318,17 @@ impl Writer<'_> {
             section!(self.text, "asked", "state" = state);
             self.act(act, now_ns)?;
         }
-        if let Some(stall) = history.stall.filter(|stall| stall.lasts(snapshot.contents.as_ref())) {
+        if let Some(stall) = history
+            .stall
+            .filter(|stall| stall.lasts(snapshot.contents.as_ref()))
+        {
             section!(
                 self.text,
                 "stall",
                 "for_ns" = now_ns.saturating_sub(stall.since_ns),
                 "resends" = stall.resends,
                 "rnr_naks" = stall.rnr_naks,
-                "peer_rnr_timer" ?= stall.rnr_timer,
+                "peer_rnr_timer"? = stall.rnr_timer,
                 "latest_rnr" = stall.latest_rnr,
             );
         }
@@ -308,7 +337,7 @@ impl Writer<'_> {
                 self.text,
                 "port_event",
                 "event" = event.event,
-                "port" ?= event.port,
+                "port"? = event.port,
                 "ago_ns" = now_ns.saturating_sub(event.time_ns),
             );
         }
@@ -321,10 +350,15 @@ impl Writer<'_> {
             "failure",
             "site" = failure.site,
             "fatal" = failure.fatal,
-            "socket_error" ?= failure.socket_error,
+            "socket_error"? = failure.socket_error,
         );
         if let Some(refusal) = failure.refusal {
-            section!(self.text, "refusal", "check" = refusal.check, "posted_length" ?= refusal.posted_length);
+            section!(
+                self.text,
+                "refusal",
+                "check" = refusal.check,
+                "posted_length"? = refusal.posted_length
+            );
             if let Some(request) = refusal.incoming {
                 fields!(
                     self.text,
@@ -348,10 +382,10 @@ impl Writer<'_> {
                 "fault" = key.fault,
                 "needs" = key.access.needs,
                 "length" = key.access.length,
-                "offset" ?= key.offset().filter(near),
-                "window" ?= key.region.map(|region| region.window),
-                "grants" ?= key.region.map(|region| region.grants),
-                "region_length" ?= key.region.and_then(|region| region.length),
+                "offset"? = key.offset().filter(near),
+                "window"? = key.region.map(|region| region.window),
+                "grants"? = key.region.map(|region| region.grants),
+                "region_length"? = key.region.and_then(|region| region.length),
             );
         }
         if let Some(act) = revoked {
@@ -359,7 +393,13 @@ impl Writer<'_> {
             self.act(act, now_ns)?;
         }
         if let Some(codes) = failure.terminate {
-            section!(self.text, "terminate", "layer" = codes.layer, "type" = codes.kind, "code" = codes.code);
+            section!(
+                self.text,
+                "terminate",
+                "layer" = codes.layer,
+                "type" = codes.kind,
+                "code" = codes.code
+            );
         }
         Ok(())
     }
@@ -418,8 +458,8 @@ impl Writer<'_> {
                 self.text,
                 format_args!("{name}.latest[]"),
                 "wr_id" = self.wr_id(completion.id),
-                "status" ?= completion.status,
-                "opcode" ?= completion.opcode,
+                "status"? = completion.status,
+                "opcode"? = completion.opcode,
                 "length" = completion.length,
                 "own" = completion.own,
                 "polled" = completion.polled,
@@ -434,7 +474,7 @@ impl Writer<'_> {
             "sq",
             "wqe_mode" = "static",
             "wqe_size" = contents.wqe_size,
-            "waiting" ?= contents.waiting,
+            "waiting"? = contents.waiting,
         );
         if let Some(transport) = contents.transport {
             fields!(
@@ -450,9 +490,14 @@ impl Writer<'_> {
             section!(self.text, "rq");
             self.requests("rq", receives)?;
         }
-        let queues = [("send_cq", &contents.send_completions), ("recv_cq", &contents.recv_completions)];
+        let queues = [
+            ("send_cq", &contents.send_completions),
+            ("recv_cq", &contents.recv_completions),
+        ];
         for (name, queue) in queues {
-            queue.as_ref().map_or(Ok(()), |queue| self.completions(name, queue))?;
+            queue
+                .as_ref()
+                .map_or(Ok(()), |queue| self.completions(name, queue))?;
         }
         Ok(())
     }

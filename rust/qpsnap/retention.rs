@@ -48,7 +48,10 @@ fn count(counter: &mut u64) {
 
 impl Ring {
     pub(crate) fn ids(&self) -> impl Iterator<Item = u64> + '_ {
-        Iterator::chain(self.automatic.iter().map(|held| held.id), self.manual.iter().copied())
+        Iterator::chain(
+            self.automatic.iter().map(|held| held.id),
+            self.manual.iter().copied(),
+        )
     }
 
     /// Offers a new record. Returns the ID of the one that has to go, which may be the new one.
@@ -86,7 +89,9 @@ impl Ring {
     /// Returns the start of the burst that a failure belongs to.
     fn join_burst(&mut self, time_ns: u64) -> u64 {
         let gap_ns = u64::from(BURST_GAP_MS.get()).saturating_mul(1_000_000);
-        let going_on = self.burst.filter(|&(_, last)| time_ns.saturating_sub(last) < gap_ns);
+        let going_on = self
+            .burst
+            .filter(|&(_, last)| time_ns.saturating_sub(last) < gap_ns);
         let (start, last) = going_on.unwrap_or((time_ns, time_ns));
         self.burst = Some((start, last.max(time_ns)));
         start

@@ -27,13 +27,18 @@ impl Revoked {
             if let Some(oldest) = self.acts.get_mut(self.next) {
                 *oldest = (keys, act);
             }
-            self.next = self.next.wrapping_add(1).checked_rem(self.acts.len()).unwrap_or(0);
+            self.next = self
+                .next
+                .wrapping_add(1)
+                .checked_rem(self.acts.len())
+                .unwrap_or(0);
         }
     }
 
     /// Returns the last time that `key` was given up before `time_ns`.
     pub(crate) fn find(&self, key: Key, time_ns: u64) -> Option<Act> {
-        let matches = |(keys, act): &&([Key; 2], Act)| keys.contains(&key) && act.time_ns <= time_ns;
+        let matches =
+            |(keys, act): &&([Key; 2], Act)| keys.contains(&key) && act.time_ns <= time_ns;
         let acts = self.acts.iter().filter(matches).map(|(_, act)| act);
         acts.max_by_key(|act| act.time_ns).copied()
     }

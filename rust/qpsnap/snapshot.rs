@@ -63,15 +63,17 @@ pub(crate) struct Stall {
 impl Stall {
     /// Returns `stall` after one more retry; a new one if that is of a later packet.
     pub(crate) fn after(stall: Option<Self>, retry: Retry) -> Self {
-        let stall = stall.filter(|stall| stall.psn == retry.psn).unwrap_or_else(|| Self {
-            psn: retry.psn,
-            since_ns: rdma::monotonic_ns(),
-            resends: 0,
-            rnr_naks: 0,
-            rnr_timer: None,
-            latest_rnr: false,
-            taken: false,
-        });
+        let stall = stall
+            .filter(|stall| stall.psn == retry.psn)
+            .unwrap_or_else(|| Self {
+                psn: retry.psn,
+                since_ns: rdma::monotonic_ns(),
+                resends: 0,
+                rnr_naks: 0,
+                rnr_timer: None,
+                latest_rnr: false,
+                taken: false,
+            });
         let rnr = retry.rnr_timer.is_some();
         Self {
             resends: stall.resends.saturating_add((!rnr).into()),

@@ -68,7 +68,10 @@ pub(crate) struct Shelves {
 
 impl Shelves {
     fn shelf(&mut self, serial: u64) -> Result<&mut Shelf> {
-        let found = self.shelves.iter_mut().find(|shelf| shelf.serial == Some(serial));
+        let found = self
+            .shelves
+            .iter_mut()
+            .find(|shelf| shelf.serial == Some(serial));
         found.ok_or(ENODEV)
     }
 }
@@ -127,7 +130,10 @@ impl Store {
     /// Notes that a device has gone.
     pub(crate) fn close(&self, serial: u64) {
         let inner = &mut *self.lock();
-        let index = inner.shelves.iter().position(|shelf| shelf.serial == Some(serial));
+        let index = inner
+            .shelves
+            .iter()
+            .position(|shelf| shelf.serial == Some(serial));
         let Some(mut shelf) = index.and_then(|index| inner.shelves.remove(index).ok()) else {
             return;
         };
@@ -150,7 +156,10 @@ impl Store {
     }
 
     pub(crate) fn insert(&self, serial: u64, class: Class, time_ns: u64, record: Record) -> Result {
-        let (record, node) = (Arc::new(record, GFP_KERNEL)?, RBTreeNodeReservation::new(GFP_KERNEL)?);
+        let (record, node) = (
+            Arc::new(record, GFP_KERNEL)?,
+            RBTreeNodeReservation::new(GFP_KERNEL)?,
+        );
         let inner = &mut *self.lock();
         let id = inner.last_id.saturating_add(1);
         let evicted = inner.shelf(serial)?.ring.offer(id, class, time_ns)?;

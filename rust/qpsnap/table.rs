@@ -102,7 +102,10 @@ impl Table {
     /// Returns the entry of `qp`, which is made if need be.
     pub(crate) fn adopt(&mut self, qp: &QpRef, just_created: bool) -> Option<&mut Entry> {
         let identity = qp.identity();
-        let known = self.entries.get(&identity).map(|entry| entry.profile.number);
+        let known = self
+            .entries
+            .get(&identity)
+            .map(|entry| entry.profile.number);
         // An entry is left over from an earlier queue pair only if a probe was missed.
         if just_created || known != Some(qp.number()) {
             self.forget(identity);
@@ -138,7 +141,8 @@ impl Table {
             warned: false,
         };
         entry.history.attributes.state = just_created.then_some(QpState::Reset);
-        self.entries.try_create_and_insert(identity, entry, atomic())?;
+        self.entries
+            .try_create_and_insert(identity, entry, atomic())?;
         self.tracked = self.tracked.saturating_add(1);
 
         for shared in queues.iter() {
@@ -147,10 +151,13 @@ impl Table {
                     users: RBTree::new(),
                     failed: None,
                 };
-                self.queues.try_create_and_insert(shared.identity, queue, atomic())?;
+                self.queues
+                    .try_create_and_insert(shared.identity, queue, atomic())?;
             }
             let queue = self.queues.get_mut(&shared.identity).ok_or(ENOENT)?;
-            queue.users.try_create_and_insert(identity, qp.number(), atomic())?;
+            queue
+                .users
+                .try_create_and_insert(identity, qp.number(), atomic())?;
         }
         Ok(())
     }
@@ -219,7 +226,9 @@ impl Table {
     ) -> Result<KBox<Snapshot>> {
         let entry = self.entries.get(&identity).ok_or(ENOSPC)?;
         let mut outcome = entry.outcome;
-        outcome.first_error = failure.and_then(|failure| failure.error).or(outcome.first_error);
+        outcome.first_error = failure
+            .and_then(|failure| failure.error)
+            .or(outcome.first_error);
         let live = Arc::pin_init(new_spinlock_irq!(Aftermath { outcome, lost: 0 }), atomic())?;
         // A failure is about to flush the queues; otherwise the worker has time.
         let urgent = qp.filter(|_| reason.class == Class::Failure);
@@ -231,7 +240,10 @@ impl Table {
             history: entry.history,
             resets: entry.resets,
             failure: failure.copied(),
-            contents: self.backend.zip(urgent).and_then(|(backend, qp)| backend.contents(qp)),
+            contents: self
+                .backend
+                .zip(urgent)
+                .and_then(|(backend, qp)| backend.contents(qp)),
             port_event: self.port_event,
             live,
         });
@@ -272,7 +284,8 @@ impl Table {
         }
         let snapshot = self.snapshot(identity, qp.as_ref(), reason, failure)?;
         let live = snapshot.live.clone();
-        self.pending.try_create_and_insert(self.serial, Pending { snapshot, qp }, atomic())?;
+        self.pending
+            .try_create_and_insert(self.serial, Pending { snapshot, qp }, atomic())?;
         self.serial = self.serial.wrapping_add(1);
         self.waiting = self.waiting.saturating_add(1);
         Ok(live)

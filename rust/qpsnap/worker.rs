@@ -60,7 +60,10 @@ impl Tracker {
         let backend = self.abilities.backend.ok();
         // Only a back end can tell which key was refused.
         let revoked = backend.map(|_| Revoked::new()).transpose()?;
-        sleep.without_io(|| self.store.open(self.serial, self.device.name(), self.abilities))?;
+        sleep.without_io(|| {
+            self.store
+                .open(self.serial, self.device.name(), self.abilities)
+        })?;
 
         let mut table = self.table.lock();
         table.revoked = revoked.unwrap_or_default();
@@ -84,7 +87,12 @@ impl Tracker {
             if let Some(stall) = &mut entry.history.stall {
                 stall.taken = true;
             }
-            table.snapshot(qp.identity(), None, Reason::look(Class::Manual, Trigger::Manual), None)?
+            table.snapshot(
+                qp.identity(),
+                None,
+                Reason::look(Class::Manual, Trigger::Manual),
+                None,
+            )?
         };
         sleep.without_io(|| self.finish(snapshot, Some(qp), sleep))
     }
@@ -99,7 +107,8 @@ impl Tracker {
         // Look it up while the snapshot is still queued: a destroy that makes this fail hands its
         // own reference to what it finds there.
         let found = wanted.and_then(|profile| {
-            QpRef::find(&self.device, profile.id, sleep).filter(|qp| qp.identity() == profile.identity)
+            QpRef::find(&self.device, profile.id, sleep)
+                .filter(|qp| qp.identity() == profile.identity)
         });
         let Pending { snapshot, qp } = self.table.lock().pop_pending()?;
         let qp = qp.or(found);
@@ -150,7 +159,8 @@ impl Tracker {
             live: snapshot.live.clone(),
             user: snapshot.profile.user,
         };
-        self.store.insert(self.serial, snapshot.reason.class, snapshot.time_ns, record)
+        self.store
+            .insert(self.serial, snapshot.reason.class, snapshot.time_ns, record)
     }
 
     fn consult_table(&self, snapshot: &Snapshot, findings: &mut Findings) {
@@ -172,7 +182,8 @@ impl Tracker {
         }
         let key = snapshot.failure.and_then(|failure| failure.key);
         let gone = key.filter(|key| matches!(key.fault, KeyFault::Unknown | KeyFault::Stale));
-        findings.revoked = gone.and_then(|key| table.revoked.find(key.access.key, snapshot.time_ns));
+        findings.revoked =
+            gone.and_then(|key| table.revoked.find(key.access.key, snapshot.time_ns));
     }
 }
 

@@ -93,7 +93,10 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
     match &args.command {
         Command::List(selection) => {
             let listing = selection.read()?;
-            let wanted = listing.records.iter().filter(|r| selection.filter.admits(&r.facts));
+            let wanted = listing
+                .records
+                .iter()
+                .filter(|r| selection.filter.admits(&r.facts));
             list(out, &listing, wanted, json)?;
             finish(out, &listing)?;
         }
@@ -109,7 +112,12 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         Command::Watch(args) => watch::run(out, args, json)?,
         Command::Clear => {
             let mut module = Module::open()?;
-            let cleared = module.status()?.devices.iter().map(|d| d.records).sum::<u64>();
+            let cleared = module
+                .status()?
+                .devices
+                .iter()
+                .map(|d| d.records)
+                .sum::<u64>();
             module.clear()?;
             match json {
                 true => output::json(out, &json!({ "cleared": cleared }))?,
@@ -158,12 +166,19 @@ fn show(
 /// Ends a list with what is missing from it. That goes to standard error, so JSON stays whole.
 fn finish(out: &mut impl Write, listing: &Listing) -> Result<()> {
     out.flush()?;
-    listing.statuses.iter().flat_map(|status| status.gaps()).for_each(output::warn);
+    listing
+        .statuses
+        .iter()
+        .flat_map(|status| status.gaps())
+        .for_each(output::warn);
     listing.damage()
 }
 
 fn find<'a>(listing: &'a Listing, id: u64, filter: &Filter) -> Result<&'a Record> {
-    let mut matches = listing.records.iter().filter(|r| r.facts.id == id && filter.admits(&r.facts));
+    let mut matches = listing
+        .records
+        .iter()
+        .filter(|r| r.facts.id == id && filter.admits(&r.facts));
     let Some(record) = matches.next_back() else {
         listing.damage()?;
         bail!("there is no record {id}: \"rdmadiag snap list\" shows those there are");
@@ -195,7 +210,10 @@ fn take(out: &mut impl Write, device: Option<&str>, qpn: Option<u32>, json: bool
     };
     // Each port has a QP 1 of its own.
     for other in taken {
-        output::warn(format!("record {} is of a QP with that number too", other.facts.id));
+        output::warn(format!(
+            "record {} is of a QP with that number too",
+            other.facts.id
+        ));
     }
     show(out, &listing, record, Some(&Timeline::read()), json)
 }

@@ -56,7 +56,11 @@ impl Diagnosis {
             (_, Some(lid)) => format!("ibping {lid}"),
             (Some(address), _) if facts.iwarp => format!("ping {address}"),
             (Some(address), _) => {
-                let class = optional(" --tclass ", path.traffic_class.filter(|&class| class != 0), "");
+                let class = optional(
+                    " --tclass ",
+                    path.traffic_class.filter(|&class| class != 0),
+                    "",
+                );
                 format!("rdmadiag ping{class} {address}")
             }
             _ => return self,
@@ -69,20 +73,41 @@ impl Diagnosis {
 pub fn diagnose(facts: &Facts, peer: Option<&Facts>) -> Diagnosis {
     let mut diagnosis = own(facts);
     let caused_there = diagnosis.cause.starts_with("remote_")
-        || ["peer_terminated", "retry_exceeded", "connection_lost", "posted_after_close"]
-            .contains(&diagnosis.cause.as_str());
+        || [
+            "peer_terminated",
+            "retry_exceeded",
+            "connection_lost",
+            "posted_after_close",
+        ]
+        .contains(&diagnosis.cause.as_str());
     // The end that only heard of the failure has nothing to add.
-    let telling = |peer: &&Facts| peer.site() != Some("peer_terminated") && peer.wall_ns.saturating_sub(facts.wall_ns) < 2_000_000_000;
-    if let Some((peer, theirs)) = peer.filter(telling).filter(|_| caused_there).map(|peer| (peer, own(peer))) {
+    let telling = |peer: &&Facts| {
+        peer.site() != Some("peer_terminated")
+            && peer.wall_ns.saturating_sub(facts.wall_ns) < 2_000_000_000
+    };
+    if let Some((peer, theirs)) = peer
+        .filter(telling)
+        .filter(|_| caused_there)
+        .map(|peer| (peer, own(peer)))
+    {
         if theirs.cause != diagnosis.cause {
             let ours = diagnosis.verdict.trim_end_matches('.');
-            diagnosis.verdict = format!("{ours}; its own record ({}) says: {}", peer.id, theirs.verdict);
+            diagnosis.verdict = format!(
+                "{ours}; its own record ({}) says: {}",
+                peer.id, theirs.verdict
+            );
             diagnosis.guesses = theirs.guesses;
-            diagnosis.next = vec![format!("Read the other end's record: rdmadiag snap show {}", peer.id)];
+            diagnosis.next = vec![format!(
+                "Read the other end's record: rdmadiag snap show {}",
+                peer.id
+            )];
         }
     }
     if facts.class == Class::Failure && facts.path.source_gone && diagnosis.cause != "link_down" {
-        diagnosis.guesses.insert(0, "The removal of this end's address broke the path.".into());
+        diagnosis.guesses.insert(
+            0,
+            "The removal of this end's address broke the path.".into(),
+        );
     }
     diagnosis
 }
@@ -109,19 +134,33 @@ fn routine(facts: &Facts) -> Diagnosis {
         ),
         None => Diagnosis::new(
             "closed",
-            format!("No failure was seen: the QP was destroyed{}.", optional(" in state ", facts.state.as_ref(), "")),
+            format!(
+                "No failure was seen: the QP was destroyed{}.",
+                optional(" in state ", facts.state.as_ref(), "")
+            ),
         ),
     }
 }
 
 fn failure(facts: &Facts) -> Diagnosis {
     // A shared queue's failure explains a QP's only where nothing more exact does.
-    let vague = facts.failure.is_none() && facts.first_error.is_none() && facts.trigger != "abandoned";
+    let vague =
+        facts.failure.is_none() && facts.first_error.is_none() && facts.trigger != "abandoned";
     (vague.then(|| shared_queue(facts)).flatten())
         .or_else(|| facts.key.as_ref().map(|key| keys::diagnose(facts, key)))
-        .or_else(|| facts.refusal.as_ref().map(|refusal| responder::diagnose(facts, refusal)))
+        .or_else(|| {
+            facts
+                .refusal
+                .as_ref()
+                .map(|refusal| responder::diagnose(facts, refusal))
+        })
         .or_else(|| connection(facts))
-        .or_else(|| facts.first_error.as_ref().map(|error| requester::diagnose(facts, error)))
+        .or_else(|| {
+            facts
+                .first_error
+                .as_ref()
+                .map(|error| requester::diagnose(facts, error))
+        })
         .or_else(|| (facts.trigger == "abandoned").then(|| live::abandoned(facts)))
         .unwrap_or_else(|| unexplained(facts))
 }
@@ -141,12 +180,21 @@ fn shared_queue(facts: &Facts) -> Option<Diagnosis> {
             .next("Size the CQ for the queue depths of all its QPs together, or poll it sooner.");
         return Some(match facts.has_backend() {
             true => diagnosis,
-            false => diagnosis.guess("The driver says only CQ_ERR, which a fault in the CQ's memory also raises."),
+            false => diagnosis.guess(
+                "The driver says only CQ_ERR, which a fault in the CQ's memory also raises.",
+            ),
         });
     }
     let srq = facts.srq.as_ref().filter(|srq| srq.failed)?;
-    let verdict = format!("The device reported an error in SRQ {}, used by {}.", srq.id, evidence::sharers(srq));
-    Some(Diagnosis::new("srq_error", verdict).next("Look in the kernel log for the driver's own message."))
+    let verdict = format!(
+        "The device reported an error in SRQ {}, used by {}.",
+        srq.id,
+        evidence::sharers(srq)
+    );
+    Some(
+        Diagnosis::new("srq_error", verdict)
+            .next("Look in the kernel log for the driver's own message."),
+    )
 }
 
 /// The failures of the link or the stream, rather than of one request.
@@ -155,7 +203,11 @@ fn connection(facts: &Facts) -> Option<Diagnosis> {
     let outstanding = facts.sq.as_ref().map_or(0, |sq| sq.outstanding);
     let pending = match facts.oldest_send() {
         None => String::new(),
-        oldest => format!(", with {} outstanding, the first {}", count(outstanding, "send"), units::a_request(oldest)),
+        oldest => format!(
+            ", with {} outstanding, the first {}",
+            count(outstanding, "send"),
+            units::a_request(oldest)
+        ),
     };
     Some(match facts.site()? {
         "link_down" => {
@@ -227,7 +279,9 @@ fn unexplained(facts: &Facts) -> Diagnosis {
         }
     };
     match facts.user {
-        true => diagnosis.next("Find the first completion in the application's log whose status is not 5 (flush)."),
+        true => diagnosis.next(
+            "Find the first completion in the application's log whose status is not 5 (flush).",
+        ),
         false => diagnosis,
     }
 }

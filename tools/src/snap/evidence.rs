@@ -10,12 +10,18 @@ use super::{
 
 /// Joins the parts that are known.
 fn list(parts: &[String]) -> String {
-    let known: Vec<_> = parts.iter().filter(|part| !part.is_empty()).cloned().collect();
+    let known: Vec<_> = parts
+        .iter()
+        .filter(|part| !part.is_empty())
+        .cloned()
+        .collect();
     known.join(", ")
 }
 
 fn labelled(label: &str, parts: &[String]) -> Option<String> {
-    Some(list(parts)).filter(|text| !text.is_empty()).map(|text| format!("{label}: {text}"))
+    Some(list(parts))
+        .filter(|text| !text.is_empty())
+        .map(|text| format!("{label}: {text}"))
 }
 
 fn hex(value: Option<u64>) -> Option<String> {
@@ -29,7 +35,11 @@ fn request(request: &Request) -> String {
 pub fn sharers(queue: &SharedQueue) -> String {
     let numbers: Vec<_> = queue.qpns.iter().map(u32::to_string).collect();
     let plural = if numbers.len() == 1 { "" } else { "s" };
-    format!("QP{plural} {}{}", numbers.join(", "), if queue.more_qpns { " and more" } else { "" })
+    format!(
+        "QP{plural} {}{}",
+        numbers.join(", "),
+        if queue.more_qpns { " and more" } else { "" }
+    )
 }
 
 fn shared_queue(name: &str, queue: Option<&SharedQueue>) -> Option<String> {
@@ -48,14 +58,24 @@ fn shared_queue(name: &str, queue: Option<&SharedQueue>) -> Option<String> {
 fn failure(facts: &Facts) -> [Option<String>; 6] {
     [
         facts.first_error.as_ref().map(|error| {
-            let hidden = error.hidden.then_some("; the owner saw no such completion, at most a flush");
+            let hidden = error
+                .hidden
+                .then_some("; the owner saw no such completion, at most a flush");
             format!(
                 "First error: {} ({}) on its {}{}{}{}",
                 error.name,
                 error.status,
                 request(&error.request),
-                optional(", vendor error ", hex(error.vendor_error.map(Into::into)), ""),
-                optional(", which the driver files under status ", error.driver_status, ""),
+                optional(
+                    ", vendor error ",
+                    hex(error.vendor_error.map(Into::into)),
+                    ""
+                ),
+                optional(
+                    ", which the driver files under status ",
+                    error.driver_status,
+                    ""
+                ),
                 hidden.unwrap_or(""),
             )
         }),
@@ -75,10 +95,21 @@ fn failure(facts: &Facts) -> [Option<String>; 6] {
             )
         }),
         facts.terminate.as_ref().map(|codes| {
-            let way = if facts.site() == Some("peer_terminated") { "received" } else { "due" };
-            format!("Terminate {way}: layer {}, type {}, code {}", codes.layer, codes.kind, codes.code)
+            let way = if facts.site() == Some("peer_terminated") {
+                "received"
+            } else {
+                "due"
+            };
+            format!(
+                "Terminate {way}: layer {}, type {}, code {}",
+                codes.layer, codes.kind, codes.code
+            )
         }),
-        facts.outcome.event.as_ref().map(|event| format!("Event: {event}")),
+        facts
+            .outcome
+            .event
+            .as_ref()
+            .map(|event| format!("Event: {event}")),
         facts.stall.as_ref().and_then(|stall| {
             let pause = stall.peer_rnr_timer.map(units::rnr_pause_ns).map(duration);
             labelled(
@@ -91,7 +122,8 @@ fn failure(facts: &Facts) -> [Option<String>; 6] {
                 ],
             )
         }),
-        (facts.outcome.flushed != 0).then(|| format!("Flushed: {}", count(facts.outcome.flushed, "request"))),
+        (facts.outcome.flushed != 0)
+            .then(|| format!("Flushed: {}", count(facts.outcome.flushed, "request"))),
     ]
 }
 
@@ -99,14 +131,20 @@ fn connection(facts: &Facts) -> [Option<String>; 3] {
     let (path, attributes) = (&facts.path, &facts.attributes);
     let connected = path.destination.is_some() || path.dlid.is_some();
     let timeout = attributes.timeout.map(|code| {
-        format!("{code} ({})", units::ack_timeout_ns(code).map_or("none".into(), duration))
+        format!(
+            "{code} ({})",
+            units::ack_timeout_ns(code).map_or("none".into(), duration)
+        )
     });
-    let pause = attributes.min_rnr_timer.map(|code| format!("{code} ({})", duration(units::rnr_pause_ns(code))));
+    let pause = attributes
+        .min_rnr_timer
+        .map(|code| format!("{code} ({})", duration(units::rnr_pause_ns(code))));
     [
         labelled(
             "Path",
             &[
-                optional("from ", path.source.as_ref(), "") + &optional(" port ", path.source_port, ""),
+                optional("from ", path.source.as_ref(), "")
+                    + &optional(" port ", path.source_port, ""),
                 optional("to ", connected.then(|| units::peer(facts)), ""),
                 optional("on ", path.netdev.as_ref(), ""),
                 optional("GID index ", path.gid_index, ""),
@@ -115,7 +153,8 @@ fn connection(facts: &Facts) -> [Option<String>; 3] {
                 optional("MTU ", attributes.mtu, ""),
             ],
         ),
-        path.source_gone.then(|| "The source address is no longer in the GID table".into()),
+        path.source_gone
+            .then(|| "The source address is no longer in the GID table".into()),
         labelled(
             "Settings",
             &[
@@ -131,9 +170,18 @@ fn connection(facts: &Facts) -> [Option<String>; 3] {
 }
 
 pub fn seen(facts: &Facts, peer: Option<&Facts>) -> Vec<String> {
-    let age = facts.owner.created_ns.map(|created| duration(facts.time_ns.saturating_sub(created)));
+    let age = facts
+        .owner
+        .created_ns
+        .map(|created| duration(facts.time_ns.saturating_sub(created)));
     let others = [
-        labelled("State", &[optional("", facts.state.as_ref(), ""), format!("trigger {}", facts.trigger)]),
+        labelled(
+            "State",
+            &[
+                optional("", facts.state.as_ref(), ""),
+                format!("trigger {}", facts.trigger),
+            ],
+        ),
         labelled(
             "Owner",
             &[
@@ -148,11 +196,20 @@ pub fn seen(facts: &Facts, peer: Option<&Facts>) -> Vec<String> {
         }),
         facts.port_event.as_ref().map(|event| {
             let port = optional(" on port ", event.port, "");
-            format!("Last device event: {}{port}, {} earlier", event.event, duration(event.ago_ns))
+            format!(
+                "Last device event: {}{port}, {} earlier",
+                event.event,
+                duration(event.ago_ns)
+            )
         }),
         peer.map(|peer| {
-            let Facts { id, device, qpn, .. } = peer;
-            let (host, verdict) = (optional(" of ", peer.host.as_ref(), ""), diagnosis::own(peer).verdict);
+            let Facts {
+                id, device, qpn, ..
+            } = peer;
+            let (host, verdict) = (
+                optional(" of ", peer.host.as_ref(), ""),
+                diagnosis::own(peer).verdict,
+            );
             format!("The other end (record {id}, QP {qpn} on {device}{host}): {verdict}")
         }),
     ];
@@ -160,24 +217,43 @@ pub fn seen(facts: &Facts, peer: Option<&Facts>) -> Vec<String> {
         shared_queue("Send CQ", facts.send_cq.as_ref()),
         shared_queue("Receive CQ", facts.recv_cq.as_ref()),
         shared_queue("SRQ", facts.srq.as_ref()),
-        facts.attributes.context.as_ref().map(|_| "The driver's raw contexts are in --json".into()),
+        facts
+            .attributes
+            .context
+            .as_ref()
+            .map(|_| "The driver's raw contexts are in --json".into()),
     ];
-    let lines = failure(facts).into_iter().chain(others).chain(connection(facts)).chain(queues);
+    let lines = failure(facts)
+        .into_iter()
+        .chain(others)
+        .chain(connection(facts))
+        .chain(queues);
     lines.flatten().collect()
 }
 
 /// Returns a title and lines for each queue that held something.
 pub fn queues(facts: &Facts) -> Vec<(String, Vec<String>)> {
-    let receives = if facts.srq.is_some() { "Shared receive queue" } else { "Receive queue" };
+    let receives = if facts.srq.is_some() {
+        "Shared receive queue"
+    } else {
+        "Receive queue"
+    };
     let mut sections = Vec::new();
     for (name, queue) in [("Send queue", &facts.sq), (receives, &facts.rq)] {
         let Some(queue) = queue else { continue };
         let line = |entry: &Request| request(entry) + &optional(", ", entry.progress.as_ref(), "");
-        let title = format!("{name}: {} outstanding, the oldest first", queue.outstanding);
+        let title = format!(
+            "{name}: {} outstanding, the oldest first",
+            queue.outstanding
+        );
         sections.push((title, queue.entries.iter().map(line).collect()));
     }
     let same = facts.send_cq.as_ref().map(|cq| cq.id) == facts.recv_cq.as_ref().map(|cq| cq.id);
-    for cq in facts.send_cq.iter().chain(facts.recv_cq.iter().filter(|_| !same)) {
+    for cq in facts
+        .send_cq
+        .iter()
+        .chain(facts.recv_cq.iter().filter(|_| !same))
+    {
         let lines = cq.latest.iter().map(|completion| {
             list(&[
                 format!("wr_id {:#x}", completion.wr_id),
@@ -187,7 +263,10 @@ pub fn queues(facts: &Facts) -> Vec<(String, Vec<String>)> {
                 optional("", (!completion.polled).then_some("not polled"), ""),
             ])
         });
-        sections.push((format!("Latest completions of CQ {}", cq.id), lines.collect()));
+        sections.push((
+            format!("Latest completions of CQ {}", cq.id),
+            lines.collect(),
+        ));
     }
     sections
 }
@@ -233,5 +312,9 @@ pub fn not_visible(facts: &Facts) -> Vec<String> {
             "The QP could not be queried in time, so its attributes are those that it was given.",
         ),
     ];
-    notes.into_iter().filter(|note| note.0).map(|note| note.1.into()).collect()
+    notes
+        .into_iter()
+        .filter(|note| note.0)
+        .map(|note| note.1.into())
+        .collect()
 }

@@ -262,7 +262,10 @@ impl Facts {
     }
 
     pub fn failed_cq(&self) -> Option<&SharedQueue> {
-        [&self.send_cq, &self.recv_cq].into_iter().flatten().find(|cq| cq.failed)
+        [&self.send_cq, &self.recv_cq]
+            .into_iter()
+            .flatten()
+            .find(|cq| cq.failed)
     }
 }
 
@@ -301,11 +304,23 @@ impl Status {
         let mut gaps = Vec::new();
         for device in &self.devices {
             for (count, what) in [
-                (device.lost_in_burst, "failures that came after their burst had filled the ring"),
-                (device.lost_overwritten, "older failures that gave way to newer ones"),
-                (device.lost_unrecorded, "records for which there was no memory or no room to wait"),
+                (
+                    device.lost_in_burst,
+                    "failures that came after their burst had filled the ring",
+                ),
+                (
+                    device.lost_overwritten,
+                    "older failures that gave way to newer ones",
+                ),
+                (
+                    device.lost_unrecorded,
+                    "records for which there was no memory or no room to wait",
+                ),
                 (device.lost_routine, "level 2 records that had to give way"),
-                (device.lost_manual, "snapshots on request that gave way to newer ones"),
+                (
+                    device.lost_manual,
+                    "snapshots on request that gave way to newer ones",
+                ),
             ] {
                 if count != 0 {
                     gaps.push(format!("{} lost {count}: {what}", device.device));
@@ -313,7 +328,10 @@ impl Status {
             }
         }
         if self.lost_with_devices != 0 {
-            gaps.push(format!("lost {}: records of devices long gone", self.lost_with_devices));
+            gaps.push(format!(
+                "lost {}: records of devices long gone",
+                self.lost_with_devices
+            ));
         }
         if self.level == 0 {
             gaps.push("nothing is being recorded: run rdmadiag snap level 1".into());

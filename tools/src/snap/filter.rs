@@ -24,7 +24,9 @@ pub struct Filter {
 impl Filter {
     pub fn admits(&self, facts: &Facts) -> bool {
         let time = UNIX_EPOCH + Duration::from_nanos(facts.wall_ns);
-        self.device.as_ref().is_none_or(|device| *device == facts.device)
+        self.device
+            .as_ref()
+            .is_none_or(|device| *device == facts.device)
             && self.pid.is_none_or(|pid| Some(pid) == facts.pid)
             && self.qp.is_none_or(|qpn| qpn == facts.qpn)
             && self.since.is_none_or(|since| since <= time)
@@ -47,7 +49,10 @@ pub fn parse_qpn(text: &str) -> Result<u32, &'static str> {
 
 fn parse_time(text: &str) -> Result<SystemTime, &'static str> {
     let time = if let Some(seconds) = text.strip_prefix('@') {
-        let seconds = seconds.parse().ok().and_then(|s| Duration::try_from_secs_f64(s).ok());
+        let seconds = seconds
+            .parse()
+            .ok()
+            .and_then(|s| Duration::try_from_secs_f64(s).ok());
         seconds.and_then(|seconds| UNIX_EPOCH.checked_add(seconds))
     } else if let Ok(age) = humantime::parse_duration(text) {
         Some(SystemTime::now().checked_sub(age).unwrap_or(UNIX_EPOCH))
@@ -67,16 +72,25 @@ mod tests {
     fn qp_numbers_are_decimal_or_hex_and_fit_24_bits() {
         assert_eq!(parse_qpn("17"), Ok(17));
         assert_eq!(parse_qpn("0xffffff"), Ok(0xff_ffff));
-        assert!(["0x1000000", "-1", "", "qp"].iter().all(|bad| parse_qpn(bad).is_err()));
+        assert!(["0x1000000", "-1", "", "qp"]
+            .iter()
+            .all(|bad| parse_qpn(bad).is_err()));
     }
 
     #[test]
     fn times_are_ages_dates_or_epochs() {
         let day = Ok(UNIX_EPOCH + Duration::from_secs(86_400));
-        for text in ["@86400", "1970-01-02", "1970-01-02 00:00:00", "1970-01-02T00:00:00Z"] {
+        for text in [
+            "@86400",
+            "1970-01-02",
+            "1970-01-02 00:00:00",
+            "1970-01-02T00:00:00Z",
+        ] {
             assert_eq!(parse_time(text), day, "{text}");
         }
         assert!(parse_time("10m").unwrap().elapsed().unwrap() >= Duration::from_secs(600));
-        assert!(["10", "@-1", "@inf", "01/02/2026"].iter().all(|bad| parse_time(bad).is_err()));
+        assert!(["10", "@-1", "@inf", "01/02/2026"]
+            .iter()
+            .all(|bad| parse_time(bad).is_err()));
     }
 }

@@ -30,7 +30,12 @@ fn explain(error: io::Error) -> Error {
 
 impl Module {
     pub fn open() -> Result<Self> {
-        File::options().read(true).write(true).open(FILE).map(Self).map_err(explain)
+        File::options()
+            .read(true)
+            .write(true)
+            .open(FILE)
+            .map(Self)
+            .map_err(explain)
     }
 
     fn command(&mut self, command: &str) -> io::Result<()> {
@@ -43,7 +48,9 @@ impl Module {
         self.0.read_to_string(&mut text).map_err(explain)?;
         let host = fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
         let mut listing = Listing::default();
-        listing.add_text(&text, Some(String::from_utf8_lossy(&host).trim_end())).context(FILE)?;
+        listing
+            .add_text(&text, Some(String::from_utf8_lossy(&host).trim_end()))
+            .context(FILE)?;
         Ok(listing)
     }
 
@@ -74,21 +81,27 @@ impl Module {
     pub fn take(&mut self, device: Option<&str>, qpn: Option<u32>) -> Result<Listing> {
         let name = device.unwrap_or_default();
         let no_device = || {
-            anyhow!("there is no RDMA device \"{}\": rdma dev lists them", printable(name))
+            anyhow!(
+                "there is no RDMA device \"{}\": rdma dev lists them",
+                printable(name)
+            )
         };
         let possible = (1..=MAX_DEVICE_NAME).contains(&name.len()) && name.trim() == name;
         ensure!(device.is_none() || possible, no_device());
 
         let which = qpn.map_or("all".into(), |qpn| qpn.to_string());
-        self.command(&format!("take {which} {name}")).map_err(|error| {
-            match Errno::from_io_error(&error) {
+        self.command(&format!("take {which} {name}")).map_err(
+            |error| match Errno::from_io_error(&error) {
                 Some(Errno::NODEV) => no_device(),
                 Some(Errno::NOENT) => {
-                    anyhow!("{} has no QP {which}: rdma resource show qp lists them", printable(name))
+                    anyhow!(
+                        "{} has no QP {which}: rdma resource show qp lists them",
+                        printable(name)
+                    )
                 }
                 _ => explain(error),
-            }
-        })?;
+            },
+        )?;
         self.read()
     }
 }

@@ -34,7 +34,10 @@ fn end(facts: &Facts) -> Option<End<'_>> {
         Some((ours, theirs)) => (ours.into(), theirs.into()),
         None => (facts.qpn, facts.dest_qpn?),
     };
-    Some([(path.source.as_deref()?, ours), (path.destination.as_deref()?, theirs)])
+    Some([
+        (path.source.as_deref()?, ours),
+        (path.destination.as_deref()?, theirs),
+    ])
 }
 
 impl<'a> Peers<'a> {
@@ -43,7 +46,8 @@ impl<'a> Peers<'a> {
         let map: &HashMap<End<'_>, Vec<&'a Facts>> = &self.0;
         let apart = |peer: &Facts| peer.wall_ns.abs_diff(facts.wall_ns);
         let candidates = map.get(&[theirs, ours])?.iter().copied();
-        let near = candidates.filter(|&peer| !std::ptr::eq(peer, facts) && apart(peer) < PEER_WINDOW_NS);
+        let near =
+            candidates.filter(|&peer| !std::ptr::eq(peer, facts) && apart(peer) < PEER_WINDOW_NS);
         near.min_by_key(|peer| apart(peer))
     }
 }
@@ -102,9 +106,14 @@ impl Listing {
                 match (starts, open.take()) {
                     (Some(_), Some((_, false))) => bail!("the record before this has no end"),
                     (Some(status), before) => {
-                        before.map(|(block, _)| self.add_status(block)).transpose()?;
+                        before
+                            .map(|(block, _)| self.add_status(block))
+                            .transpose()?;
                         let block = start(fields)?;
-                        let format = block.get("format").and_then(Value::as_u64).unwrap_or(FORMAT);
+                        let format = block
+                            .get("format")
+                            .and_then(Value::as_u64)
+                            .unwrap_or(FORMAT);
                         ensure!(format == FORMAT, "format {format} needs a newer rdmadiag");
                         open = Some((block, status));
                     }
@@ -132,26 +141,35 @@ impl Listing {
 }
 
 /// Returns the object that a line's name stands for: `a.b` nests, and `a[]` appends.
-fn section<'a>(block: &'a mut Map<String, Value>, name: &str) -> Result<&'a mut Map<String, Value>> {
+fn section<'a>(
+    block: &'a mut Map<String, Value>,
+    name: &str,
+) -> Result<&'a mut Map<String, Value>> {
     ensure!(name.len() <= 64, "a name is too long");
     name.split('.').try_fold(block, |parent, part| {
         let child = match part.strip_suffix("[]") {
             None => Some(parent.entry(part).or_insert_with(|| Map::new().into())),
             Some(part) => {
-                let list = parent.entry(part).or_insert_with(|| Value::Array(Vec::new()));
+                let list = parent
+                    .entry(part)
+                    .or_insert_with(|| Value::Array(Vec::new()));
                 list.as_array_mut().and_then(|list| {
                     list.push(Map::new().into());
                     list.last_mut()
                 })
             }
         };
-        child.and_then(Value::as_object_mut).with_context(|| format!("{name} is given twice"))
+        child
+            .and_then(Value::as_object_mut)
+            .with_context(|| format!("{name} is given twice"))
     })
 }
 
 fn parse_fields(mut text: &str, into: &mut Map<String, Value>) -> Result<()> {
     while !text.is_empty() {
-        let (key, rest) = text.split_once('=').with_context(|| format!("no value in {text:?}"))?;
+        let (key, rest) = text
+            .split_once('=')
+            .with_context(|| format!("no value in {text:?}"))?;
         let (value, rest) = match rest.strip_prefix('"') {
             Some(quoted) => {
                 let (value, rest) = quoted.split_once('"').context("a quote is not closed")?;
@@ -170,7 +188,9 @@ fn parse_fields(mut text: &str, into: &mut Map<String, Value>) -> Result<()> {
 
 /// Numbers, truth values and lists are written as in JSON, but for addresses.
 fn bare(word: &str) -> Value {
-    let hex = word.strip_prefix("0x").and_then(|hex| u64::from_str_radix(hex, 16).ok());
+    let hex = word
+        .strip_prefix("0x")
+        .and_then(|hex| u64::from_str_radix(hex, 16).ok());
     let value = hex.map(Value::from).or_else(|| word.parse().ok());
     value.unwrap_or_else(|| word.into())
 }
@@ -180,7 +200,10 @@ pub fn unescape(text: &str) -> String {
     let mut parts = text.split("\\x");
     let mut bytes = Vec::from(parts.next().unwrap_or_default());
     for part in parts {
-        match part.get(..2).and_then(|hex| u8::from_str_radix(hex, 16).ok()) {
+        match part
+            .get(..2)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok())
+        {
             Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
             None => bytes.extend([b"\\x", part.as_bytes()].concat()),
         }
@@ -196,7 +219,8 @@ mod tests {
     #[test]
     fn values_keep_their_types() {
         let mut fields = Map::new();
-        let line = r#"a=18446744073709551615 b=-4 c=0x10 d=RTS e="12" f=[1,2] g=true h="x y=\x22\x1b""#;
+        let line =
+            r#"a=18446744073709551615 b=-4 c=0x10 d=RTS e="12" f=[1,2] g=true h="x y=\x22\x1b""#;
         parse_fields(line, &mut fields).unwrap();
         let expected = json!({"a": u64::MAX, "b": -4, "c": 16, "d": "RTS", "e": "12", "f": [1, 2],
             "g": true, "h": "x y=\"\u{1b}"});
@@ -205,16 +229,27 @@ mod tests {
 
     #[test]
     fn escaped_utf8_comes_back_and_other_bytes_are_replaced() {
-        assert_eq!(unescape(r"caf\xc3\xa9 \xff \x5cx41 \xzz"), "café \u{fffd} \\x41 \\xzz");
+        assert_eq!(
+            unescape(r"caf\xc3\xa9 \xff \x5cx41 \xzz"),
+            "café \u{fffd} \\x41 \\xzz"
+        );
     }
 
     #[test]
     fn names_nest_and_append() {
         let mut block = Map::new();
-        for (name, fields) in [("sq", "n=2"), ("sq.e[]", "i=1"), ("sq.e[]", "i=2"), ("sq", "m=3")] {
+        for (name, fields) in [
+            ("sq", "n=2"),
+            ("sq.e[]", "i=1"),
+            ("sq.e[]", "i=2"),
+            ("sq", "m=3"),
+        ] {
             parse_fields(fields, section(&mut block, name).unwrap()).unwrap();
         }
         assert!(section(&mut block, "sq.n").is_err());
-        assert_eq!(Value::from(block), json!({"sq": {"n": 2, "e": [{"i": 1}, {"i": 2}], "m": 3}}));
+        assert_eq!(
+            Value::from(block),
+            json!({"sq": {"n": 2, "e": [{"i": 1}, {"i": 2}], "m": 3}})
+        );
     }
 }

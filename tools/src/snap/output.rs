@@ -73,8 +73,14 @@ impl Serialize for Report<'_> {
             ("cause", json!(diagnosis.cause)),
             ("explanation", json!(diagnosis.verdict)),
             ("peer_id", json!(self.peer.map(|peer| peer.id))),
-            ("retry_budget_ms", json!(units::retry_budget_ns(&facts.attributes).map(millis))),
-            ("rnr_pause_ms", json!(rnr_timer.map(units::rnr_pause_ns).map(millis))),
+            (
+                "retry_budget_ms",
+                json!(units::retry_budget_ns(&facts.attributes).map(millis)),
+            ),
+            (
+                "rnr_pause_ms",
+                json!(rnr_timer.map(units::rnr_pause_ns).map(millis)),
+            ),
         ] {
             fields.insert(key.into(), value);
         }
@@ -114,15 +120,24 @@ fn say(out: &mut impl Write, line: &str) -> io::Result<()> {
     writeln!(out, "{}", printable(line).trim_end())
 }
 
-fn columns(out: &mut impl Write, [id, time, device, qpn, owner, cause]: [&str; 6]) -> io::Result<()> {
-    say(out, &format!("{id:<5} {time:<24} {device:<8} {qpn:<7} {owner:<26} {cause}"))
+fn columns(
+    out: &mut impl Write,
+    [id, time, device, qpn, owner, cause]: [&str; 6],
+) -> io::Result<()> {
+    say(
+        out,
+        &format!("{id:<5} {time:<24} {device:<8} {qpn:<7} {owner:<26} {cause}"),
+    )
 }
 
 pub fn row(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let (facts, diagnosis) = (&report.record.facts, &report.diagnosis);
     let (id, qpn) = (facts.id.to_string(), facts.qpn.to_string());
     let (time, owner) = (units::time(facts.wall_ns), units::owner(facts));
-    columns(out, [&id, &time, &facts.device, &qpn, &owner, &diagnosis.cause])?;
+    columns(
+        out,
+        [&id, &time, &facts.device, &qpn, &owner, &diagnosis.cause],
+    )?;
     say(out, &format!("      {}", diagnosis.verdict))
 }
 
@@ -138,7 +153,9 @@ fn section(out: &mut impl Write, title: &str, bullet: &str, lines: &[String]) ->
     if !lines.is_empty() {
         writeln!(out, "\n{title}")?;
     }
-    lines.iter().try_for_each(|line| say(out, &format!("  {bullet}{line}")))
+    lines
+        .iter()
+        .try_for_each(|line| say(out, &format!("  {bullet}{line}")))
 }
 
 /// Writes all that there is to say of one record.
@@ -177,8 +194,16 @@ pub fn status(out: &mut impl Write, status: &Status, in_json: bool) -> Result<()
     if in_json {
         return json(out, &Versioned::new(STATUS, status));
     }
-    let Status { level, capacity, missed_probes, .. } = status;
-    writeln!(out, "Level {level}; room for {capacity} records a device; {missed_probes} probes missed")?;
+    let Status {
+        level,
+        capacity,
+        missed_probes,
+        ..
+    } = status;
+    writeln!(
+        out,
+        "Level {level}; room for {capacity} records a device; {missed_probes} probes missed"
+    )?;
     for device in &status.devices {
         let line = format!(
             "{}{}: {}; driver {}, back end {}{}",
@@ -187,7 +212,11 @@ pub fn status(out: &mut impl Write, status: &Status, in_json: bool) -> Result<()
             units::count(device.records, "record"),
             device.driver,
             device.backend,
-            if device.polls_watched { ", kernel completions watched" } else { "" },
+            if device.polls_watched {
+                ", kernel completions watched"
+            } else {
+                ""
+            },
         );
         say(out, &line)?;
     }

@@ -44,7 +44,10 @@ pub fn read(paths: &[PathBuf]) -> Result<Listing> {
     for record in std::mem::take(&mut listing.records) {
         let facts = &record.facts;
         let next = listing.records.len();
-        match *places.entry((facts.id, facts.wall_ns, facts.time_ns)).or_insert(next) {
+        match *places
+            .entry((facts.id, facts.wall_ns, facts.time_ns))
+            .or_insert(next)
+        {
             place if place == next => listing.records.push(record),
             place => listing.records[place] = record,
         }
@@ -57,18 +60,32 @@ fn load(path: &Path) -> Result<String> {
         Box::new(io::stdin())
     } else {
         let file = File::open(path)?;
-        ensure!(file.metadata()?.len() <= MAX_FILE, "{}: split it between lines", too_large());
+        ensure!(
+            file.metadata()?.len() <= MAX_FILE,
+            "{}: split it between lines",
+            too_large()
+        );
         Box::new(file)
     };
     let mut bytes = Vec::new();
-    let decoder = DecodeReaderBytesBuilder::new().strip_bom(true).build(source);
+    let decoder = DecodeReaderBytesBuilder::new()
+        .strip_bom(true)
+        .build(source);
     decoder.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE, "{}: split it between lines", too_large());
+    ensure!(
+        bytes.len() as u64 <= MAX_FILE,
+        "{}: split it between lines",
+        too_large()
+    );
     // A cut can fall within a character.
     let text = String::from_utf8(bytes)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
     // No format has a carriage return of its own.
-    Ok(if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text })
+    Ok(if text.contains('\r') {
+        text.replace("\r\n", "\n").replace('\r', "\n")
+    } else {
+        text
+    })
 }
 
 /// Strips spaces, the byte order mark of a file that was appended, and the zeros that a crash leaves.
@@ -77,7 +94,11 @@ fn clean(line: &str) -> &str {
 }
 
 fn parse(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
-    let kernel = |line| ["status format=", "snapshot id="].iter().any(|s| clean(line).starts_with(s));
+    let kernel = |line| {
+        ["status format=", "snapshot id="]
+            .iter()
+            .any(|s| clean(line).starts_with(s))
+    };
     if text.lines().any(kernel) {
         if listing.add_text(text, None)? {
             warn(format!("{name}: the last record is cut off, and left out"));
@@ -102,7 +123,9 @@ fn parse(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
             serde_json::from_str(line).map(Some)
         } else {
             if line.contains(RECORD) {
-                listing.damaged.push(format!("{name}: line {number} is a record that has lost its start"));
+                listing.damaged.push(format!(
+                    "{name}: line {number} is a record that has lost its start"
+                ));
             }
             Ok(None)
         };
@@ -113,16 +136,23 @@ fn parse(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
                 warn(format!("{name}: line {number} is cut off, and left out"));
                 Ok(())
             }
-            Err(error) if line == "[" || line == "{" => bail!("the JSON from line {number} on: {error}"),
+            Err(error) if line == "[" || line == "{" => {
+                bail!("the JSON from line {number} on: {error}")
+            }
             Err(error) => Err(error.into()),
         };
         if let Err(error) = result {
-            listing.damaged.push(printable(&format!("{name}: line {number} is left out: {error}")));
+            listing.damaged.push(printable(&format!(
+                "{name}: line {number} is left out: {error}"
+            )));
         }
         number += taken.matches('\n').count();
         rest = &rest[taken.len()..];
     }
-    ensure!(found || clean(text).is_empty(), "this is not a file of snapshots");
+    ensure!(
+        found || clean(text).is_empty(),
+        "this is not a file of snapshots"
+    );
     Ok(())
 }
 
@@ -134,8 +164,15 @@ fn add(value: Value, listing: &mut Listing) -> Result<()> {
     };
     let format = fields.shift_remove("format");
     let format = format.as_ref().and_then(Value::as_str);
-    ensure!(matches!(format, Some(RECORD | STATUS)), "it is not a snapshot");
-    match fields.shift_remove("version").as_ref().and_then(Value::as_u64) {
+    ensure!(
+        matches!(format, Some(RECORD | STATUS)),
+        "it is not a snapshot"
+    );
+    match fields
+        .shift_remove("version")
+        .as_ref()
+        .and_then(Value::as_u64)
+    {
         Some(VERSION) => {}
         Some(version) => bail!("its version, {version}, needs a newer rdmadiag"),
         None => bail!("it has no version"),
@@ -161,7 +198,12 @@ impl<'a> Journal<'a> {
     pub fn append(&self, lines: &[u8]) -> Result<()> {
         let write = || {
             let mut options = File::options();
-            let mut file = options.read(true).append(true).create(true).mode(0o600).open(self.0)?;
+            let mut file = options
+                .read(true)
+                .append(true)
+                .create(true)
+                .mode(0o600)
+                .open(self.0)?;
             let metadata = file.metadata()?;
             let (length, mut first, mut last) = (metadata.len(), [0], [b'\n']);
             if length != 0 {
@@ -169,9 +211,17 @@ impl<'a> Journal<'a> {
                 file.read_exact_at(&mut last, length - 1)?;
             }
             ensure!(first < [0xfe], "it is in UTF-16, and cannot be appended to");
-            ensure!(length + (lines.len() as u64) < MAX_FILE, "{}: start another", too_large());
+            ensure!(
+                length + (lines.len() as u64) < MAX_FILE,
+                "{}: start another",
+                too_large()
+            );
             // A line that was cut off must not take the next one with it.
-            let mend = if last == *b"\n" || lines.is_empty() { "" } else { "\n" };
+            let mend = if last == *b"\n" || lines.is_empty() {
+                ""
+            } else {
+                "\n"
+            };
             file.write_all(&[mend.as_bytes(), lines].concat())?;
             if metadata.is_file() {
                 file.sync_data()?;

@@ -32,7 +32,9 @@ impl Timeline {
     }
 
     fn parse(ring: &str, stats: &str) -> Self {
-        let origin = stats.split_whitespace().find_map(|word| word.strip_prefix("origin_ns="));
+        let origin = stats
+            .split_whitespace()
+            .find_map(|word| word.strip_prefix("origin_ns="));
         let origin: u64 = origin.and_then(|ns| ns.parse().ok()).unwrap_or(0);
         let entry = |line: &str| {
             let (stamp, rest) = line.split_once(": [")?.1.split_once("] ")?;
@@ -63,16 +65,24 @@ impl Timeline {
         let name = facts.device.as_bytes();
         let name = String::from_utf8_lossy(&name[..name.len().min(NAME_BYTES)]).into_owned();
         let events = self.0.as_ref()?;
-        let of = |qpn| events.get(&(name.clone(), qpn)).map_or(&[][..], Vec::as_slice);
+        let of = |qpn| {
+            events
+                .get(&(name.clone(), qpn))
+                .map_or(&[][..], Vec::as_slice)
+        };
 
         // Numbers are used again, so take the life that the snapshot falls into.
         let own = of(Some(facts.qpn));
-        let next = own.iter().position(|e| e.created && e.time_ns > facts.time_ns);
+        let next = own
+            .iter()
+            .position(|e| e.created && e.time_ns > facts.time_ns);
         let own = &own[..next.unwrap_or(own.len())];
         let own = &own[own.iter().rposition(|event| event.created).unwrap_or(0)..];
 
         let during = facts.owner.created_ns.unwrap_or(0)..facts.time_ns.saturating_add(SLACK_NS);
-        let device = of(None).iter().filter(|event| during.contains(&event.time_ns));
+        let device = of(None)
+            .iter()
+            .filter(|event| during.contains(&event.time_ns));
         let mut all: Vec<_> = own.iter().chain(device).collect();
         all.sort_by_key(|event| event.time_ns);
         // What led up to the snapshot matters more than what came of it.
@@ -100,13 +110,19 @@ mod tests {
             "rxe0 qp 17 destroyed",
             "rxe0 qp 17 created, UC user",
         ];
-        let lines: Vec<_> = (0..).zip(messages).map(|(i, m)| format!("{i:<6}: [{i:5}.000000] {m} -")).collect();
+        let lines: Vec<_> = (0..)
+            .zip(messages)
+            .map(|(i, m)| format!("{i:<6}: [{i:5}.000000] {m} -"))
+            .collect();
         let facts = serde_json::from_value(json!({
             "id": 1, "device": "rxe0", "qpn": 17, "type": "UD", "user": true, "comm": "a",
             "class": "failure", "trigger": "driver", "time_ns": 105_500_000_000u64, "wall_ns": 0,
             "driver": "", "backend": "rxe", "polls_watched": false, "iwarp": false,
         }));
         let timeline = Timeline::parse(&lines.join("\n"), "lost=0 origin_ns=100000000000\n");
-        assert_eq!(timeline.of(&facts.unwrap()).unwrap(), [2, 5, 6].map(|i| lines[i].clone()));
+        assert_eq!(
+            timeline.of(&facts.unwrap()).unwrap(),
+            [2, 5, 6].map(|i| lines[i].clone())
+        );
     }
 }

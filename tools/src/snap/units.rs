@@ -58,8 +58,16 @@ pub fn access(flags: u32) -> String {
         (256, "FLUSH_GLOBAL"),
         (512, "FLUSH_PERSISTENT"),
     ];
-    let names: Vec<_> = NAMES.iter().filter(|(bit, _)| flags & bit != 0).map(|n| n.1).collect();
-    if names.is_empty() { "no access".into() } else { names.join("|") }
+    let names: Vec<_> = NAMES
+        .iter()
+        .filter(|(bit, _)| flags & bit != 0)
+        .map(|n| n.1)
+        .collect();
+    if names.is_empty() {
+        "no access".into()
+    } else {
+        names.join("|")
+    }
 }
 
 /// Formats a value that may be unknown, with what goes before and after it.
@@ -75,7 +83,11 @@ pub fn request(request: Option<&Request>) -> String {
     format!(
         "{}{}{}",
         request.opcode.as_deref().unwrap_or("request"),
-        optional(" of ", request.length.filter(|&length| length != 0), " bytes"),
+        optional(
+            " of ",
+            request.length.filter(|&length| length != 0),
+            " bytes"
+        ),
         optional(" (wr_id ", request.wr_id.map(|id| format!("{id:#x}")), ")"),
     )
 }
@@ -101,7 +113,10 @@ pub fn owner(facts: &Facts) -> String {
 /// "192.0.2.2 (QP 18)", or as much of that as is known.
 pub fn peer(facts: &Facts) -> String {
     let path = &facts.path;
-    let address = path.destination.clone().or(path.dlid.map(|lid| format!("LID {lid}")));
+    let address = path
+        .destination
+        .clone()
+        .or(path.dlid.map(|lid| format!("LID {lid}")));
     format!(
         "{}{}{}",
         address.as_deref().unwrap_or("the peer"),
@@ -117,7 +132,10 @@ mod tests {
     #[test]
     fn rnr_codes_follow_the_specification() {
         let micros = [0, 1, 2, 3, 4, 5, 12, 14, 25, 31].map(|code| rnr_pause_ns(code) / 1000);
-        assert_eq!(micros, [655_360, 10, 20, 30, 40, 60, 640, 1280, 61_440, 491_520]);
+        assert_eq!(
+            micros,
+            [655_360, 10, 20, 30, 40, 60, 640, 1280, 61_440, 491_520]
+        );
     }
 
     #[test]
@@ -127,13 +145,23 @@ mod tests {
             retry_cnt: Some(2),
             ..Attributes::default()
         };
-        assert_eq!(retry_budget_ns(&with(14)).map(duration).as_deref(), Some("201 ms"));
+        assert_eq!(
+            retry_budget_ns(&with(14)).map(duration).as_deref(),
+            Some("201 ms")
+        );
         assert_eq!(retry_budget_ns(&with(0)), None);
     }
 
     #[test]
     fn durations_have_three_digits() {
-        let texts = [10_000, 1_280_000, 655_360_000, 17_179_869_184, 7_200_000_000_000].map(duration);
+        let texts = [
+            10_000,
+            1_280_000,
+            655_360_000,
+            17_179_869_184,
+            7_200_000_000_000,
+        ]
+        .map(duration);
         assert_eq!(texts, ["10.0 us", "1.28 ms", "655 ms", "17.2 s", "2.00 h"]);
     }
 }

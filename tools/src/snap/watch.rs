@@ -67,14 +67,23 @@ struct Watcher<'a> {
 
 impl Watcher<'_> {
     fn report(&mut self, out: &mut impl Write, listing: &Listing) -> Result<()> {
-        let status = listing.statuses.last().context("ib_qpsnap gave no status")?;
+        let status = listing
+            .statuses
+            .last()
+            .context("ib_qpsnap gave no status")?;
         self.last_id = status.last_id;
 
-        let wanted: Vec<_> = listing.records.iter().filter(|r| self.filter.admits(&r.facts)).collect();
+        let wanted: Vec<_> = listing
+            .records
+            .iter()
+            .filter(|r| self.filter.admits(&r.facts))
+            .collect();
         let in_json = self.json || self.journal.is_some();
         let timeline = (in_json && !wanted.is_empty()).then(Timeline::read);
         let peers = listing.peers();
-        let reports = wanted.iter().map(|r| Report::new(r, &peers).with_events(timeline.as_ref()));
+        let reports = wanted
+            .iter()
+            .map(|r| Report::new(r, &peers).with_events(timeline.as_ref()));
         let reports: Vec<_> = reports.collect();
 
         let mut lines = Vec::new();
@@ -93,7 +102,9 @@ impl Watcher<'_> {
         }
         match self.json {
             true => out.write_all(&lines)?,
-            false => reports.iter().try_for_each(|report| output::row(out, report))?,
+            false => reports
+                .iter()
+                .try_for_each(|report| output::row(out, report))?,
         }
         out.flush()?;
         news.into_iter().for_each(output::warn);
@@ -109,7 +120,11 @@ pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<()> {
         filter: &args.filter,
         journal: args.output.as_deref().map(Journal::new).transpose()?,
         json,
-        last_id: if args.all || args.filter.looks_back() { 0 } else { status.last_id },
+        last_id: if args.all || args.filter.looks_back() {
+            0
+        } else {
+            status.last_id
+        },
         gaps: Vec::new(),
     };
 
@@ -117,7 +132,9 @@ pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<()> {
     let (stop, mut signals) = (wake.clone(), Signals::new([SIGINT, SIGTERM, SIGHUP])?);
     thread::spawn(move || signals.forever().next().map(|_| stop.send(Wake::Stop)));
     let waiter = Module::open()?;
-    thread::spawn(move || follow(waiter, status.changes, &wake).map_err(|e| wake.send(Wake::Failed(e))));
+    thread::spawn(move || {
+        follow(waiter, status.changes, &wake).map_err(|e| wake.send(Wake::Failed(e)))
+    });
 
     output::warn("watching for new records; stop with Ctrl-C");
     // One more read after a signal leaves nothing behind.

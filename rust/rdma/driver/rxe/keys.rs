@@ -46,7 +46,8 @@ unsafe fn with_member<T>(
     // under its lock, before it is freed.
     unsafe {
         // The pool rounds the size up.
-        if (*pool).elem_size != size_of::<T>().next_multiple_of(16) || (*pool).elem_offset != offset {
+        if (*pool).elem_size != size_of::<T>().next_multiple_of(16) || (*pool).elem_offset != offset
+        {
             return None;
         }
         try_locked(&raw mut (*pool).xa.xa_lock, || {

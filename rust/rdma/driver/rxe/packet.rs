@@ -98,7 +98,9 @@ impl Packet {
         let [_, flags, ..] = self.bytes;
         let padding = u32::from(flags >> 4 & 3);
         let present = headers.into_iter().filter(|&(mask, _)| self.has(mask));
-        let overhead = present.map(|(_, size)| size).chain([BTH as u32, padding, ICRC]);
+        let overhead = present
+            .map(|(_, size)| size)
+            .chain([BTH as u32, padding, ICRC]);
         overhead.fold(self.length, u32::saturating_sub)
     }
 

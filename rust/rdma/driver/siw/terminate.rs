@@ -241,7 +241,10 @@ pub(super) fn ours(qp: SiwQp<'_>, codes: Terminate, sending: bool) -> Failure {
     };
     Failure {
         terminate: Some(codes),
-        keeps_state: sending || failure.key.is_some_and(|k| k.access.role == KeyRole::Invalidate),
+        keeps_state: sending
+            || failure
+                .key
+                .is_some_and(|k| k.access.role == KeyRole::Invalidate),
         ..failure
     }
 }

@@ -9,7 +9,11 @@ use crate::snap::{
 };
 
 pub fn diagnose(facts: &Facts, key: &Key) -> Diagnosis {
-    let region = if key.window == Some(true) { "window" } else { "region" };
+    let region = if key.window == Some(true) {
+        "window"
+    } else {
+        "region"
+    };
     let (fault, what, guess, step) = match (&key.deregistered, key.fault.as_str()) {
         (Some(act), _) => (
             "deregistered",
@@ -106,10 +110,19 @@ pub fn diagnose(facts: &Facts, key: &Key) -> Diagnosis {
             "The {} failed{}{}",
             units::request(error.map(|error| &error.request)),
             optional(" with ", error.map(|error| &error.name), ""),
-            optional("", error.filter(|error| error.hidden).map(|_| ", shown as a flush"), ""),
+            optional(
+                "",
+                error
+                    .filter(|error| error.hidden)
+                    .map(|_| ", shown as a flush"),
+                ""
+            ),
         ),
     };
-    Diagnosis::new(format!("{}_{fault}", key.role), format!("{subject}: {whose} {what}."))
-        .guess(guess)
-        .next(step)
+    Diagnosis::new(
+        format!("{}_{fault}", key.role),
+        format!("{subject}: {whose} {what}."),
+    )
+    .guess(guess)
+    .next(step)
 }

@@ -12,16 +12,30 @@ pub const PEER_GONE: &str = "The peer's process died or destroyed its QP, or its
 pub const PATH_LOST: &str =
     "The path drops these packets: a link, a route, an MTU too small on the way, or this traffic class.";
 pub const NO_RECEIVES: &str = "The receiver is not posting receives, or not fast enough.";
-pub const POST_RECEIVES: &str = "On the peer, see whether its receive queue is empty: rdmadiag snap take --all";
+pub const POST_RECEIVES: &str =
+    "On the peer, see whether its receive queue is empty: rdmadiag snap take --all";
 
 pub fn diagnose(facts: &Facts, error: &Error) -> Diagnosis {
     let (peer, request) = (units::peer(facts), units::a_request(Some(&error.request)));
     let (attributes, name) = (&facts.attributes, &error.name);
     let bare = units::request(Some(&error.request));
-    let hidden = if error.hidden { ", shown as a flush" } else { "" };
-    let local = |cause, why: &str| Diagnosis::new(cause, format!("The {bare} failed with {name}{hidden}: {why}."));
+    let hidden = if error.hidden {
+        ", shown as a flush"
+    } else {
+        ""
+    };
+    let local = |cause, why: &str| {
+        Diagnosis::new(
+            cause,
+            format!("The {bare} failed with {name}{hidden}: {why}."),
+        )
+    };
     let remote = |cause, why: &str| {
-        Diagnosis::new(cause, format!("{peer} refused {request} with {name}: {why}.")).ask_peer(facts)
+        Diagnosis::new(
+            cause,
+            format!("{peer} refused {request} with {name}: {why}."),
+        )
+        .ask_peer(facts)
     };
     match name.as_str() {
         "RETRY_EXC_ERR" => {

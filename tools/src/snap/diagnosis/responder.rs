@@ -10,7 +10,11 @@ use crate::snap::{
 
 /// "An incoming SEND of 512 bytes from 192.0.2.1 (QP 17)".
 pub fn subject(facts: &Facts, refusal: &Refusal) -> String {
-    let of = if refusal.partial { " of at least " } else { " of " };
+    let of = if refusal.partial {
+        " of at least "
+    } else {
+        " of "
+    };
     format!(
         "An incoming {}{} from {}",
         refusal.operation.as_deref().unwrap_or("request"),
@@ -22,10 +26,14 @@ pub fn subject(facts: &Facts, refusal: &Refusal) -> String {
 pub fn diagnose(facts: &Facts, refusal: &Refusal) -> Diagnosis {
     const FOREIGN: &str = "The sender is faulty, or something else writes into this connection.";
     const CAPTURE: &str = "Capture the traffic, and look at the packets before this one.";
-    const SAME_MTU: &str = "Give both ends the same path_mtu, no larger than either port's active_mtu.";
+    const SAME_MTU: &str =
+        "Give both ends the same path_mtu, no larger than either port's active_mtu.";
 
     let number = |value: Option<u64>| value.map_or("?".into(), |value| value.to_string());
-    let (payload, mtu) = (number(refusal.payload), number(facts.attributes.mtu.map(Into::into)));
+    let (payload, mtu) = (
+        number(refusal.payload),
+        number(facts.attributes.mtu.map(Into::into)),
+    );
     let wire = |why: &str| (why.to_owned(), FOREIGN, CAPTURE);
     let (why, guess, step) = match refusal.check.as_str() {
         "receive_too_small" => (
@@ -107,8 +115,15 @@ pub fn diagnose(facts: &Facts, refusal: &Refusal) -> Diagnosis {
         ),
     };
     let survives = facts.failure.as_ref().is_some_and(|failure| !failure.fatal);
-    let fate = if survives { "was dropped, and the QP carries on" } else { "was refused" };
-    Diagnosis::new(&refusal.check, format!("{} {fate}: {why}.", subject(facts, refusal)))
-        .guess(guess)
-        .next(step)
+    let fate = if survives {
+        "was dropped, and the QP carries on"
+    } else {
+        "was refused"
+    };
+    Diagnosis::new(
+        &refusal.check,
+        format!("{} {fate}: {why}.", subject(facts, refusal)),
+    )
+    .guess(guess)
+    .next(step)
 }
