@@ -23,7 +23,7 @@ u8 rdma_helper_siw_opcode(struct iwarp_ctrl *ctrl)
 	return __rdmap_get_opcode(ctrl);
 }
 
-int rdma_helper_socket_error(const struct socket *socket)
-{
-	return READ_ONCE(socket->sk->sk_err);
-}
+enum {
+	RDMA_HELPER_SOCKET_SK = offsetof(struct socket, sk),
+	RDMA_HELPER_SOCK_ERR = offsetof(struct sock, sk_err),
+};

@@ -76,7 +76,9 @@ def matches(record, end, seen):
         holds(error, wr_id=request["wr_id"], opcode=request["opcode"])
         if request["opcode"] not in ("BIND_MW", "LOCAL_INV"):
             holds(error, length=request["length"])
-        if request["opcode"].startswith(("RDMA", "ATOMIC")):
+        # siw forgets the address of a read once that is sent.
+        forgotten = record["iwarp"] and request["opcode"] == "RDMA_READ"
+        if request["opcode"].startswith(("RDMA", "ATOMIC")) and not forgotten:
             holds(error, remote_addr=request["remote_addr"])
 
 

@@ -18,7 +18,20 @@ use crate::{
     qp::Qp,
     watch::Observer,
 };
+use core::mem::offset_of;
 use kernel::prelude::*;
+
+/// Reads from an address that may not be mapped.
+fn read_nofault<T: FromBytes>(address: usize) -> Option<T> {
+    let mut value = T::new_zeroed();
+    let from = core::ptr::with_exposed_provenance(address);
+    // SAFETY: `value` is writable for its size, any bytes are valid for it, and the function
+    // checks the source.
+    let result = unsafe {
+        bindings::copy_from_kernel_nofault((&raw mut value).cast(), from, size_of::<T>())
+    };
+    (result == 0).then_some(value)
+}
 
 /// Whether `device` is an siw whose objects have the sizes that our headers give them.
 pub(super) fn matches(device: &Device) -> bool {
@@ -269,6 +282,26 @@ unsafe fn dropping<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     }
 }
 
+/// Returns the error of the socket that the running connection manager work is closing.
+///
+/// The queue pair's own pointer to its socket dangles after a failed send, so this goes by way of
+/// the endpoint. Nothing vouches for the layout of that, so every step may fail.
+fn socket_errno(qp: SiwQp<'_>) -> Option<i32> {
+    use bindings::{siw_cep, siw_cm_work};
+
+    // SAFETY: The function has no preconditions.
+    let work = unsafe { bindings::rdma_helper_current_work() };
+    let work = work.wrapping_byte_sub(offset_of!(siw_cm_work, work.work));
+    let field = |base: usize, offset| read_nofault::<usize>(base.wrapping_add(offset));
+    let endpoint = field(work.addr(), offset_of!(siw_cm_work, cep))?;
+    if field(endpoint, offset_of!(siw_cep, qp))? != qp.raw().addr() {
+        return None;
+    }
+    let socket = field(endpoint, offset_of!(siw_cep, sock))?;
+    let sock = field(socket, bindings::RDMA_HELPER_SOCKET_SK as usize)?;
+    read_nofault(sock.wrapping_add(bindings::RDMA_HELPER_SOCK_ERR as usize))
+}
+
 /// The peer's orderly close comes here too, and is no failure.
 ///
 /// # Safety
@@ -279,12 +312,7 @@ unsafe fn closing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
         if qp.state() != bindings::SIW_QP_STATE_RTS {
             return None;
         }
-        // SAFETY: The caller has marked the endpoint closed, so that nobody else releases the
-        // socket, and does so itself only after this call.
-        let errno = unsafe {
-            let socket = peek!((*qp.raw()).attrs.sk);
-            (!socket.is_null()).then(|| bindings::rdma_helper_socket_error(socket))
-        };
+        let errno = socket_errno(qp);
         let socket_error = errno.filter(|&errno| errno != 0);
         // A peer that closes with data unread resets the connection, which is harmless when idle.
         let reset = [kernel::bindings::ECONNRESET, kernel::bindings::EPIPE];

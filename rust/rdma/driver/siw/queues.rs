@@ -2,7 +2,7 @@
 
 //! Reading siw's work queues.
 
-use super::SiwQp;
+use super::{read_nofault, SiwQp};
 use crate::{
     bindings::{self, ib_sge, siw_rqe, siw_sge, siw_sqe},
     driver::{peek, Contents, Excerpt, Progress, Wait, WorkRequest},
@@ -51,9 +51,12 @@ pub(super) unsafe fn send_request(sqe: *const siw_sqe, progress: Option<Progress
         bindings::SIW_OP_REG_MR => (Some(SendOpcode::RegMr), 0),
         _ => (None, 0),
     };
+    let request = WorkRequest::send(sqe.id, opcode, total(segments(all, count)), remote);
     WorkRequest {
         progress,
-        ..WorkRequest::send(sqe.id, opcode, total(segments(all, count)), remote)
+        // Once a read has been sent, siw no longer keeps its address.
+        remote_addr: request.remote_addr.filter(|&address| address != 0),
+        ..request
     }
 }
 
@@ -66,12 +69,9 @@ pub(super) unsafe fn receive_request(rqe: *const siw_rqe) -> WorkRequest {
     WorkRequest::receive(rqe.id, total(segments(rqe.sge, rqe.num_sge)))
 }
 
-/// Returns the entries of a ring from index `first` on, for as long as they are in use.
-///
-/// # Safety
-///
-/// `ring` is null or has `size` entries, each a `siw_sqe` or `siw_rqe`, while the result lives.
-unsafe fn in_use<T>(ring: *const T, size: u32, first: u32) -> impl Iterator<Item = *const T> {
+/// Returns the entries of a ring of `siw_sqe` or `siw_rqe` from index `first` on, for as long as
+/// they are in use and mapped.
+fn in_use<T>(ring: *const T, size: u32, first: u32) -> impl Iterator<Item = *const T> {
     const FLAGS: usize = core::mem::offset_of!(siw_sqe, flags);
     const _: () = assert!(FLAGS == core::mem::offset_of!(siw_rqe, flags));
 
@@ -83,14 +83,18 @@ unsafe fn in_use<T>(ring: *const T, size: u32, first: u32) -> impl Iterator<Item
     (0..count)
         .filter_map(move |n| first.wrapping_add(n).checked_rem(size))
         .map(move |index| ring.wrapping_add(index as usize))
-        // SAFETY: The index is below `size`, and both kinds of entry have their flags there.
-        .take_while(|entry| unsafe { entry.byte_add(FLAGS).cast::<u16>().read_volatile() } != 0)
+        .take_while(|entry| {
+            let last = entry.addr().wrapping_add(size_of::<T>().saturating_sub(1));
+            read_nofault::<u16>(entry.addr().wrapping_add(FLAGS)).is_some_and(|flags| flags != 0)
+                && read_nofault::<u8>(last).is_some()
+        })
 }
 
 /// Returns the reads that await their data, oldest first.
 pub(super) fn reads(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
     let raw = qp.raw();
-    // SAFETY: By the invariants of `SiwQp`. The queue is allocated once, before its size is set.
+    // SAFETY: By the invariants of `SiwQp`. Connecting again puts a new ring in place before its
+    // size, but frees no old one, and `in_use` stops at the guard page behind a ring.
     unsafe {
         in_use(
             peek!((*raw).orq),
