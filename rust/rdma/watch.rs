@@ -84,12 +84,13 @@ impl<O: Observer> Watch<O> {
     /// Starts to watch; with `backends`, inside the drivers that have a [`Backend`] too.
     pub fn new(observer: Arc<O>, backends: bool) -> Result<Self> {
         let mut plan = Plan::new();
-        let modify = O::HAS_MODIFYING || O::HAS_MODIFIED;
         #[rustfmt::skip]
         let points: [(_, _, _, Entry<O>, Option<Exit<O>>); 13] = [
             (O::HAS_CREATED, CORE, c"rdma_restrack_add", always, Some(created)),
-            (modify, CORE, c"ib_modify_qp", modifying, Some(modified)),
-            (modify, CORE, c"ib_modify_qp_with_udata", modifying, Some(modified)),
+            // The exported wrappers are inlined into `ib_drain_qp`. The entry has a probe of its
+            // own, since too many sleeping calls make a return probe skip both its handlers.
+            (O::HAS_MODIFYING, CORE, c"_ib_modify_qp", modifying, None),
+            (O::HAS_MODIFIED, CORE, c"_ib_modify_qp", always, Some(modified)),
             (O::HAS_DESTROYING, CORE, c"rdma_restrack_begin_del", destroying, None),
             (O::HAS_DESTROYED, CORE, c"rdma_restrack_commit_del", destroyed, None),
             (O::HAS_QP_EVENT, CORE, c"__ib_qp_event_handler", qp_event, None),
@@ -143,11 +144,11 @@ unsafe fn created<O: Observer>(observer: &O, arguments: &Arguments, _: c_int) {
 
 /// # Safety
 ///
-/// For `ib_modify_qp(qp, attr, mask)` and `ib_modify_qp_with_udata`; `'a` ends with the handler.
+/// For `_ib_modify_qp(qp, attr, mask, udata)`; `'a` ends with the handler.
 unsafe fn change<'a>(arguments: &Arguments) -> (&'a Qp, Change<'a>) {
     // SAFETY: The caller of the function keeps both, and is the task that the handler runs in.
     let (qp, raw) = unsafe {
-        let qp = (*arguments.pointer::<0, bindings::ib_qp>()).real_qp;
+        let qp = arguments.pointer::<0, _>();
         (Qp::from_raw(qp), &*arguments.pointer::<1, _>())
     };
     let (device, mask) = (qp.device(), arguments.int::<2>());
@@ -156,17 +157,17 @@ unsafe fn change<'a>(arguments: &Arguments) -> (&'a Qp, Change<'a>) {
 
 /// # Safety
 ///
-/// For the entry to `ib_modify_qp` and `ib_modify_qp_with_udata`.
+/// For the entry to `_ib_modify_qp`.
 unsafe fn modifying<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     // SAFETY: By this function's requirements.
     let (qp, change) = unsafe { change(arguments) };
     observer.modifying(qp, &change);
-    true
+    false
 }
 
 /// # Safety
 ///
-/// For the return from `ib_modify_qp` and `ib_modify_qp_with_udata`.
+/// For the return from `_ib_modify_qp`.
 unsafe fn modified<O: Observer>(observer: &O, arguments: &Arguments, result: c_int) {
     // SAFETY: By this function's requirements.
     let (qp, change) = unsafe { change(arguments) };
