@@ -104,7 +104,8 @@ unsafe fn polled<O: Observer>(observer: &O, arguments: &Arguments, result: c_int
     let completions = arguments.pointer::<2, bindings::ib_wc>();
     for i in 0..result.min(arguments.int::<1>() as c_int).max(0) as usize {
         // SAFETY: The caller's array has this entry, and keeps the CQ. The driver has filled in
-        // the status; and in an error completion the ID, the queue pair and the vendor's error.
+        // the status; and in an error completion the ID, the queue pair and, but for ocrdma, the
+        // vendor's error.
         unsafe {
             let wc = completions.add(i);
             if (*wc).status == bindings::IB_WC_SUCCESS {
@@ -112,11 +113,12 @@ unsafe fn polled<O: Observer>(observer: &O, arguments: &Arguments, result: c_int
             }
             let status = (*wc).status.try_into().unwrap_or(Status::GeneralErr);
             let request = WorkRequest::with_id((*wc).__bindgen_anon_1.wr_id);
+            let device = Device::from_raw((*arguments.pointer::<0, bindings::ib_cq>()).device);
+            let filled = device.ops().driver_id != bindings::RDMA_DRIVER_OCRDMA;
             let error = WorkError {
-                vendor_error: Some((*wc).vendor_err),
+                vendor_error: filled.then(|| (*wc).vendor_err),
                 ..WorkError::new(status, request)
             };
-            let device = Device::from_raw((*arguments.pointer::<0, bindings::ib_cq>()).device);
             observer.polled(device, Identity::of((*wc).qp), error);
         }
     }

@@ -269,13 +269,14 @@ impl QpRef {
     /// Calls `f` with each queue pair that `device` has throughout the call.
     ///
     /// The core exports no iterator, so this tries numbers from 0 up until it has seen as many as
-    /// there are. That takes time in proportion to the highest number in use.
+    /// there are. That takes time in proportion to the highest number in use; and if the count
+    /// changes meanwhile it tells nothing, so all 2^24 are tried.
     pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
         // SAFETY: The device is valid.
         let count = || unsafe {
             bindings::rdma_restrack_count(device.as_raw(), bindings::RDMA_RESTRACK_QP, true)
         };
-        let (mut seen, mut expected) = (0u32, count());
+        let (mut seen, mut expected) = (0u32, Some(count()));
         for number in 0..=MAX_NUMBER {
             for qp in Self::numbered(device, number, sleep) {
                 seen = seen.saturating_add(1);
@@ -283,8 +284,8 @@ impl QpRef {
             }
             if number & 0xfff == 0xfff {
                 sleep.yield_cpu();
-                expected = expected.min(count());
-                if seen >= expected {
+                expected = expected.filter(|&expected| expected == count());
+                if expected.is_some_and(|expected| seen >= expected) {
                     break;
                 }
             }
