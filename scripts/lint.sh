@@ -3,6 +3,9 @@
 # Run every linter, with an "ok" or "not ok" line for each. Runs in the Debian root.
 # With --fix, reformat the source instead.
 
+# The linters are called by name, from the loop at the end.
+# shellcheck disable=SC2317,SC2119,SC2120
+
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
@@ -21,6 +24,7 @@ sources() {
 	done
 }
 
+# rustfmt_all [--check]
 rustfmt_all() {
 	local package
 

@@ -13,7 +13,7 @@ from lib.ktap import case, cases, defer, equal, holds, wait_for
 from lib.lab import testdev
 from lib.uverbs import State, UserQp
 
-QP_FATAL, QP_REQ_ERR, QP_ACCESS_ERR, COMM_EST, PORT_ERR, LAST_WQE = 1, 2, 3, 4, 10, 16
+QP_FATAL, QP_REQ_ERR, QP_ACCESS_ERR, PORT_ERR, LAST_WQE = 1, 2, 3, 10, 16
 
 
 def kernel_qp(kind=""):
@@ -186,6 +186,13 @@ def completions_can_be_left_alone():
         testdev(f"complete {qpn} 12 1")
         testdev(f"destroy {qpn}")
         holds(snap.only(), trigger="destroy", first_error=None, polls_watched=False)
+
+
+@case
+def raw_contexts_can_be_left_out():
+    snap.set_parameter("contexts", 0)
+    testdev(f"event {kernel_qp()} {QP_FATAL}")
+    holds(snap.only()["attributes"], queried=True, context=None)
 
 
 @case

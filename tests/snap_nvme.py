@@ -21,7 +21,7 @@ SUBSYSTEM, PORT = f"{CONFIG}/subsystems/{NQN}", f"{CONFIG}/ports/77"
 TABLE = 77
 
 
-def make_path(driver):
+def make_path():
     lab.run(
         "ip link add nvme-host address 02:00:00:00:77:01 type veth "
         "peer name nvme-target address 02:00:00:00:77:02"
@@ -43,11 +43,11 @@ def make_path(driver):
         lab.run("ip -batch -", input=commands)
         defer(lab.run, f"ip rule delete iif {link} lookup {TABLE}")
     for name in ("host", "target"):
-        lab.run(f"rdma link add nvme_{name} type {driver} netdev nvme-{name}")
+        lab.run(f"rdma link add nvme_{name} type rxe netdev nvme-{name}")
         defer(lab.run, f"rdma link delete nvme_{name}")
 
 
-def make_target():
+def make_target(address):
     for folder in (SUBSYSTEM, f"{SUBSYSTEM}/namespaces/1", PORT):
         os.mkdir(folder)
         defer(os.rmdir, folder)
@@ -57,7 +57,7 @@ def make_target():
         f"{SUBSYSTEM}/namespaces/1/enable": 1,
         f"{PORT}/addr_trtype": "rdma",
         f"{PORT}/addr_adrfam": "ipv4",
-        f"{PORT}/addr_traddr": TARGET,
+        f"{PORT}/addr_traddr": address,
         f"{PORT}/addr_trsvcid": 4420,
     }.items():
         lab.write(path, str(value))
@@ -65,9 +65,9 @@ def make_target():
     defer(os.unlink, f"{PORT}/subsystems/{NQN}")
 
 
-def connect():
+def connect(host, target):
     """Connect, and return the controller's folder and its disk."""
-    options = f"transport=rdma,traddr={TARGET},host_traddr={HOST},trsvcid=4420,nqn={NQN}"
+    options = f"transport=rdma,traddr={target},host_traddr={host},trsvcid=4420,nqn={NQN}"
     with open("/dev/nvme-fabrics", "r+b", buffering=0) as fabrics:
         fabrics.write(f"{options},nr_io_queues=1,queue_size=16,ctrl_loss_tmo=0".encode())
         instance = re.match(rb"instance=(\d+)", fabrics.read(64))[1].decode()
@@ -89,10 +89,11 @@ def writes_done():
     return int(lab.read("/sys/block/nullb0/stat").split()[4])
 
 
-def start_io(driver="rxe"):
-    make_path(driver)
-    make_target()
-    controller, disk = connect()
+def start_io(host=HOST, target=TARGET):
+    if host == HOST:
+        make_path()
+    make_target(target)
+    controller, disk = connect(host, target)
     before = writes_done()
     writer = lab.start(f"dd if=/dev/zero of={disk} bs=16k count=50000 oflag=direct")
     wait_for(lambda: writes_done() > before + 20)
@@ -115,10 +116,8 @@ def host_records(controller):
 
 
 @case
-def route_lost():
+def address_lost():
     controller, _ = start_io()
-    lab.run(f"ip route replace unreachable {TARGET}")
-    defer(lab.run, f"ip route delete unreachable {TARGET}")
     lab.run("ip address flush dev nvme-host")
     first = host_records(controller)[0]
     holds(first, cause="local_operation_error", state="ERR")
@@ -146,13 +145,13 @@ def link_lost():
     assert "link_down" in {record["cause"] for record in host_records(controller)}
 
 
-@cases({"rxe": (), "siw": ()})
-def orderly_disconnect_leaves_nothing(driver):
-    controller, writer = start_io(driver)
+@cases({"rxe": (HOST, TARGET), "siw": (lab.SIW_ADDRESS, lab.SIW_ADDRESS)})
+def orderly_disconnect_leaves_nothing(_, host, target):
+    controller, writer = start_io(host, target)
     writer.kill()
     writer.wait()
     disconnect(controller)
-    wait_for(lambda: "nvmet" not in lab.run("rdma resource show qp link nvme_target"))
+    wait_for(lambda: "type RC" not in lab.run("rdma resource show qp"))
     equal(snap.records(), [])
 
 
@@ -160,7 +159,7 @@ lab.run("modprobe -a nvmet-rdma nvme-rdma")
 ktap.main(
     lab.network(),
     lab.loaded("null_blk"),
-    lab.loaded("siw"),
+    lab.siw(),
     lab.loaded("ib_qpsnap"),
     before_each=snap.clear,
 )

@@ -68,7 +68,8 @@ FAULTS = {
 
 def matches(record, end, seen):
     snap.matches(record, end, seen)
-    holds(record, state=end["state"], dest_qpn=end["dest_qpn"], backend="rxe")
+    holds(record, state=end["state"], backend="rxe")
+    holds(record, dest_qpn=None if record["type"] == "UD" else end["dest_qpn"])
     settings = ("mtu", "timeout", "retry_cnt", "rnr_retry", "min_rnr_timer")
     holds(record["attributes"], **{key: end[key] for key in settings if end[key] is not None})
     equal("srq" in record, end is seen["responder"] and seen["srq"])
@@ -256,7 +257,9 @@ def packet_loss_runs_the_retries_out():
     record = snap.only()
     holds(record, cause="retry_exceeded", qpn=seen["requester"]["qpn"])
     holds(record["first_error"], **seen["requester"]["first"])
-    assert len(record["send_cq"]["latest"]) == 16, record
+    ids = [entry["wr_id"] for entry in record["send_cq"]["latest"]]
+    failed = record["first_error"]["wr_id"]
+    equal(ids, list(range(failed - min(seen["requester"]["succeeded"], 16), failed)))
 
 
 @case

@@ -129,14 +129,13 @@ def owner_is_right_after_sigkill():
     folder, group = tempfile.mkdtemp(), '/sys/fs/cgroup/job "7"'
     defer(shutil.rmtree, folder)
     name = 'a\x1b[2J"\n\\ é'
-    shutil.copy(shutil.which("rdma-fault"), f"{folder}/{name}")
+    program = shutil.copy(shutil.which("rdma-fault"), f"{folder}/{name}")
     os.mkdir(group)
     defer(os.rmdir, group)
     process = subprocess.Popen(
-        [f"{folder}/{name}", "--hold", "idle"],
+        ["sh", "-c", 'echo 0 >"$0/cgroup.procs" && exec "$1" --hold idle', group, program],
         stdin=subprocess.PIPE,
         stdout=subprocess.PIPE,
-        preexec_fn=lambda: lab.write(f"{group}/cgroup.procs", "0"),
     )
     process.stdout.readline()
     lab.write("/sys/fs/cgroup/cgroup.procs", str(process.pid))

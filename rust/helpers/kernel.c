@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/cgroup.h>
+#include <linux/oom.h>
 #include <linux/proc_fs.h>
 #include <linux/random.h>
 #include <linux/sched/mm.h>
@@ -34,6 +35,11 @@ void *rdma_helper_vmalloc_near(size_t size, unsigned int cpu)
 bool rdma_helper_in_task(void)
 {
 	return in_task();
+}
+
+bool rdma_helper_current_is_oom_victim(void)
+{
+	return tsk_is_oom_victim(current);
 }
 
 void rdma_helper_cond_resched(void)

@@ -2,6 +2,7 @@
 
 #include <net/sock.h>
 #include <sw/siw/siw.h>
+#include <sw/siw/siw_cm.h>
 
 u8 rdma_helper_siw_term_layer(struct iwarp_terminate *term)
 {

@@ -76,6 +76,14 @@ rdma::param!(
     "On other drivers, watch the completions that kernel users poll (default: 1)"
 );
 
+rdma::param!(
+    CONTEXTS = "contexts",
+    1,
+    0..=1,
+    0o644,
+    "Keep the driver's raw QP and CQ contexts, which can hold keys (default: 1)"
+);
+
 #[pin_data]
 struct SnapModule {
     _file: procfs::Entry<Listing>,

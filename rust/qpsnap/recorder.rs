@@ -20,6 +20,7 @@ use rdma::{
     driver::{Backend, Failure, Retry, WorkError},
     monotonic_ns,
     names::{Event, QpState, QpType, Status},
+    owner::current_is_oom_victim,
     polling,
     qp::{Qp, QpRef, SharedQueue},
     secret::{Identity, Key},
@@ -180,6 +181,9 @@ impl Observer for Recorder {
             let Some(entry) = table.entries.get_mut(&qp.identity()) else {
                 return;
             };
+            if result.is_ok() && change.state() == Some(QpState::Rts) {
+                entry.recover();
+            }
             let history = &mut entry.history;
             if result.is_ok() {
                 change.apply(&mut history.attributes);
@@ -202,13 +206,23 @@ impl Observer for Recorder {
                 table.hand_over(&qp);
             }
             let entry = table.entries.get(&qp.identity());
-            let wanted = entry.is_some_and(|entry| match LEVEL.get() {
+            // A back end that has seen all of a queue pair's life would have seen it fail.
+            let covered = |entry: &Entry| {
+                let backend = table.backend.filter(|backend| backend.recognises(&qp));
+                backend.is_some() && entry.profile.created_ns.is_some()
+            };
+            let wanted = entry.is_none_or(|entry| match LEVEL.get() {
                 _ if entry.recorded() => false,
-                0 => false,
-                1 => entry.history.may_have_failed(qp.device().is_iwarp()),
+                1 => entry.history.may_have_failed(qp.device().is_iwarp()) && !covered(entry),
                 _ => true,
             });
-            if wanted {
+            if !enabled() || !wanted {
+                return;
+            }
+            if current_is_oom_victim() {
+                // The worker needs memory, and may get none before this task has exited.
+                table.missing.unchecked = table.missing.unchecked.saturating_add(1);
+            } else {
                 // The worker asks the driver for the state, and decides.
                 let reason = Reason::look(Class::Routine, Trigger::Destroy);
                 table.record(qp.identity(), Some(qp), reason, None);
@@ -238,7 +252,8 @@ impl Observer for Recorder {
                 entry.update(|outcome| outcome.event = outcome.event.or(Some(event)));
             }
             // On iWARP a close cuts off what is being sent, and that raises events too.
-            if !explained && !early && !(asked && qp.device().is_iwarp()) {
+            let closing = asked && qp.device().is_iwarp();
+            if !(explained || early || closing) {
                 fail(
                     table,
                     qp.identity(),
@@ -365,18 +380,21 @@ impl Observer for Recorder {
 impl polling::Observer for Recorder {
     fn polled(&self, device: &Device, qp: Identity, error: WorkError) {
         self.with_table(device, |table| {
-            let Some(entry) = table.entries.get_mut(&qp) else {
-                return;
-            };
             let (iwarp, flush) = (device.is_iwarp(), error.status == Status::WrFlushErr);
-            let datagram = matches!(entry.profile.kind, QpType::Ud | QpType::Gsi | QpType::Smi);
-            let (failed, fatal) = if flush {
-                entry.update(|outcome| outcome.flushed = outcome.flushed.saturating_add(1));
-                (entry.history.may_have_failed(iwarp), true)
-            } else {
-                entry.update(|outcome| outcome.first_error = outcome.first_error.or(Some(error)));
-                (!(iwarp && entry.history.asked.is_some()), !datagram)
-            };
+            let (failed, fatal) = table.entries.get_mut(&qp).map_or((!flush, true), |entry| {
+                let failed = if flush {
+                    entry.update(|outcome| outcome.flushed = outcome.flushed.saturating_add(1));
+                    entry.history.may_have_failed(iwarp)
+                } else {
+                    entry.update(|outcome| {
+                        outcome.first_error = outcome.first_error.or(Some(error))
+                    });
+                    !(iwarp && entry.history.asked.is_some())
+                };
+                // These go to SQE, and their owners bring them back from there.
+                let datagram = matches!(entry.profile.kind, QpType::Ud | QpType::Gsi | QpType::Smi);
+                (failed, !datagram)
+            });
             if failed {
                 fail(
                     table,

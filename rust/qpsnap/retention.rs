@@ -18,6 +18,15 @@ struct Held {
     burst: Option<u64>,
 }
 
+/// What never got as far as being offered.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Missing {
+    /// Failures that came when memory or the worker's queue had run out.
+    pub(crate) unrecorded: u64,
+    /// Queue pairs that may have failed, and were destroyed with their state unknown.
+    pub(crate) unchecked: u64,
+}
+
 /// The records that a device has lost, by the reason.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Losses {
@@ -25,8 +34,7 @@ pub(crate) struct Losses {
     pub(crate) overwritten: u64,
     /// Failures that came when their own burst had filled the ring.
     pub(crate) in_burst: u64,
-    /// Failures that came when memory or the worker's queue had run out.
-    pub(crate) unrecorded: u64,
+    pub(crate) missing: Missing,
     pub(crate) routine: u64,
     pub(crate) manual: u64,
 }

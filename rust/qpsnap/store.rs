@@ -6,7 +6,7 @@
 //! by an allocation or by a page fault.
 
 use crate::{
-    retention::Ring,
+    retention::{Missing, Ring},
     snapshot::{Class, Live},
 };
 use kernel::{
@@ -170,11 +170,12 @@ impl Store {
         Ok(())
     }
 
-    pub(crate) fn count_unrecorded(&self, serial: u64, count: u64) {
+    pub(crate) fn count(&self, serial: u64, more: Missing) {
         let inner = &mut *self.lock();
         if let Ok(shelf) = inner.shelf(serial) {
-            let losses = &mut shelf.ring.losses;
-            losses.unrecorded = losses.unrecorded.saturating_add(count);
+            let missing = &mut shelf.ring.losses.missing;
+            missing.unrecorded = missing.unrecorded.saturating_add(more.unrecorded);
+            missing.unchecked = missing.unchecked.saturating_add(more.unchecked);
         }
         self.announce(inner);
     }

@@ -5,6 +5,7 @@
 //! All of this runs under a spinlock, in any context up to hard IRQ.
 
 use crate::{
+    retention::Missing,
     revoked::Revoked,
     snapshot::{
         Aftermath, Class, History, Live, Outcome, PortEvent, Profile, Reason, Sharers, Snapshot,
@@ -58,6 +59,14 @@ impl Entry {
         self.live = live;
     }
 
+    /// Forgets a failure that it has recovered from with no reset, as a datagram queue pair can.
+    pub(crate) fn recover(&mut self) {
+        if !self.recorded {
+            self.warned = false;
+            self.outcome = Outcome::default();
+        }
+    }
+
     /// Changes the outcome, here and in the record.
     pub(crate) fn update(&mut self, change: impl FnOnce(&mut Outcome)) {
         change(&mut self.outcome);
@@ -90,8 +99,8 @@ pub(crate) struct Table {
     pub(crate) queues: RBTree<Identity, Queue>,
     pub(crate) revoked: Revoked,
     pub(crate) port_event: Option<PortEvent>,
-    /// Failures that found no memory or no room, and that the store has not been told of.
-    pub(crate) lost: u64,
+    /// What the store has not been told of yet.
+    pub(crate) missing: Missing,
     tracked: u32,
     pending: RBTree<u64, Pending>,
     waiting: u32,
@@ -259,8 +268,12 @@ impl Table {
         failure: Option<&Failure>,
     ) -> Option<Live> {
         let result = self.enqueue(identity, qp, reason, failure);
-        if result.is_err() && (reason.class == Class::Failure || crate::LEVEL.get() > 1) {
-            self.lost = self.lost.saturating_add(1);
+        if result.is_err() {
+            let counter = match reason.class {
+                Class::Failure => &mut self.missing.unrecorded,
+                _ => &mut self.missing.unchecked,
+            };
+            *counter = counter.saturating_add(1);
         }
         let entry = self.entries.get_mut(&identity)?;
         let live = result.ok();
@@ -302,7 +315,7 @@ impl Table {
 
     /// Whether the worker has anything to do.
     pub(crate) fn has_work(&self) -> bool {
-        self.waiting != 0 || self.lost != 0
+        self.waiting != 0 || self.missing != Missing::default()
     }
 
     pub(crate) fn first_pending(&self) -> Option<&Pending> {

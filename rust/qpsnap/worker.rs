@@ -4,11 +4,12 @@
 
 use crate::{
     render,
+    retention::Missing,
     revoked::Revoked,
     snapshot::{Class, Findings, Reason, Snapshot, Trigger},
     store::{Abilities, Record, Store},
     table::{Pending, Table},
-    LEVEL,
+    CONTEXTS, LEVEL,
 };
 use core::mem;
 use kernel::{
@@ -26,6 +27,9 @@ use rdma::{
     workqueue::{Job, Worker},
     MaySleep,
 };
+
+/// A worker that is this far behind leaves out the firmware commands that it can do without.
+const HURRY_AFTER_NS: u64 = 1_000_000_000;
 
 static SERIALS: Atomic<u64> = Atomic::new(0);
 
@@ -119,17 +123,30 @@ impl Tracker {
     /// the time that a destroy returns.
     fn finish(&self, mut snapshot: KBox<Snapshot>, qp: Option<QpRef>, sleep: &MaySleep) -> Result {
         let mut findings = KBox::new(Findings::default(), GFP_KERNEL)?;
-        findings.queried = qp.as_ref().and_then(|qp| qp.query(sleep).ok());
+        let destroying = snapshot.reason.trigger == Trigger::Destroy;
+        // Destroys wait behind the queue, so a slow device is asked only what nothing else tells.
+        let hurry = self.abilities.backend.is_err()
+            && snapshot.reason.class != Class::Manual
+            && rdma::monotonic_ns().saturating_sub(snapshot.time_ns) > HURRY_AFTER_NS;
+        let needed = destroying || snapshot.profile.created_ns.is_none();
+        let queried = qp
+            .as_ref()
+            .filter(|_| needed || !hurry)
+            .and_then(|qp| qp.query(sleep).ok());
+        findings.queried = queried.map(|now| now.with_settings(&snapshot.history.attributes));
 
-        if snapshot.reason.trigger == Trigger::Destroy {
-            let state = findings.queried.and_then(|attributes| attributes.state);
-            let failed = matches!(state, Some(QpState::Error | QpState::Sqe))
-                && snapshot.history.may_have_failed(self.abilities.iwarp);
+        if destroying {
+            let suspect = snapshot.history.may_have_failed(self.abilities.iwarp);
+            let state = queried.and_then(|attributes| attributes.state);
+            let failed = suspect && matches!(state, Some(QpState::Error | QpState::Sqe));
             let mut table = self.table.lock();
+            if suspect && state.is_none() {
+                table.missing.unchecked = table.missing.unchecked.saturating_add(1);
+            }
             // A failure can have come while the destroy waited for us, and has a record of its own.
             match table.entries.get_mut(&snapshot.profile.identity) {
                 Some(entry) if entry.recorded() => return Ok(()),
-                Some(entry) if failed => {
+                Some(entry) if failed && !entry.warned => {
                     entry.attach(Some(snapshot.live.clone()));
                     snapshot.reason.class = Class::Failure;
                 }
@@ -141,8 +158,10 @@ impl Tracker {
             if snapshot.contents.is_none() {
                 snapshot.contents = self.abilities.backend.ok().and_then(|b| b.contents(qp));
             }
-            let contexts = [Context::Qp, Context::SendCq, Context::RecvCq];
-            findings.contexts = contexts.map(|context| qp.raw_context(context, sleep));
+            if CONTEXTS.get() != 0 && !hurry {
+                let contexts = [Context::Qp, Context::SendCq, Context::RecvCq];
+                findings.contexts = contexts.map(|context| qp.raw_context(context, sleep));
+            }
         }
         self.consult_table(&snapshot, &mut findings);
 
@@ -193,9 +212,10 @@ impl Job for Tracker {
             let pending = self.next(sleep);
             let idle = pending.is_none();
             let failed = pending.is_some_and(|p| self.finish(p.snapshot, p.qp, sleep).is_err());
-            let lost = mem::take(&mut self.table.lock().lost).saturating_add(failed.into());
-            if lost != 0 {
-                self.store.count_unrecorded(self.serial, lost);
+            let mut missing = mem::take(&mut self.table.lock().missing);
+            missing.unrecorded = missing.unrecorded.saturating_add(failed.into());
+            if missing != Missing::default() {
+                self.store.count(self.serial, missing);
             }
             if idle {
                 break;

@@ -62,6 +62,32 @@ pub struct Attributes {
 }
 
 impl Attributes {
+    /// Fills in what was `given` to the queue pair over what its driver has said of it.
+    ///
+    /// Many drivers leave settings at 0 in a query. The state and the PSNs move on by themselves,
+    /// so of those the query knows better.
+    pub fn with_settings(self, given: &Self) -> Self {
+        macro_rules! prefer {
+            ($($field:ident),+) => {
+                Self { $($field: given.$field.or(self.$field),)+ ..self }
+            };
+        }
+        prefer!(
+            port,
+            pkey_index,
+            access_flags,
+            dest_qpn,
+            path,
+            mtu,
+            timeout,
+            retry_cnt,
+            rnr_retry,
+            min_rnr_timer,
+            max_rd_atomic,
+            max_dest_rd_atomic
+        )
+    }
+
     /// Takes over the fields of `raw` that `mask` selects. Not for NMI context.
     pub(crate) fn update(&mut self, device: &Device, raw: &bindings::ib_qp_attr, mask: u32) {
         macro_rules! take {

@@ -31,9 +31,10 @@ impl MaySleep {
     pub fn without_io<R>(&self, f: impl FnOnce() -> R) -> R {
         // SAFETY: The call only changes flags of the current task.
         let flags = unsafe { bindings::rdma_helper_memalloc_noio_save() };
-        // SAFETY: Restores, on the same task, what was saved above.
-        let _restore =
-            ScopeGuard::new(|| unsafe { bindings::rdma_helper_memalloc_noio_restore(flags) });
+        let _restore = ScopeGuard::new(|| {
+            // SAFETY: Restores, on the same task, what was saved above.
+            unsafe { bindings::rdma_helper_memalloc_noio_restore(flags) }
+        });
         f()
     }
 }

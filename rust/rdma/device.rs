@@ -83,9 +83,11 @@ impl Device {
 
     /// Whether `port` exists and carries management datagrams.
     pub fn has_mads(&self, port: u32) -> bool {
+        if !self.ports().contains(&port) {
+            return false;
+        }
         // SAFETY: The device is valid and has this port.
-        self.ports().contains(&port)
-            && unsafe { bindings::rdma_helper_cap_ib_mad(self.as_raw(), port) }
+        unsafe { bindings::rdma_helper_cap_ib_mad(self.as_raw(), port) }
     }
 
     /// Whether the device speaks iWARP. The ports of a device never differ in this.

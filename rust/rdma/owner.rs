@@ -51,6 +51,12 @@ pub fn current_tid() -> i32 {
     }
 }
 
+/// Whether the running task has been killed to free memory, so that nothing should hold it up.
+pub fn current_is_oom_victim() -> bool {
+    // SAFETY: The function has no preconditions.
+    unsafe { bindings::rdma_helper_current_is_oom_victim() }
+}
+
 /// The owner of a queue pair.
 #[expect(clippy::large_enum_variant)]
 pub enum Owner {

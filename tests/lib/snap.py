@@ -65,7 +65,9 @@ def says(record, *phrases):
 def matches(record, end, seen):
     """Check a record against what the application saw at that end."""
     holds(record, user=True, pid=seen["pid"], comm="rdma-fault", port=1)
-    holds(record["outcome"], flushed=end["flushed"])
+    # A full CQ has no room for the flushes either.
+    if record["cause"] != "cq_overrun":
+        holds(record["outcome"], flushed=end["flushed"])
     first, error = end["first"], record["first_error"]
     if first and first["status"] != FLUSH:
         holds(error, status=first["status"], wr_id=first["wr_id"], hidden=False)

@@ -55,17 +55,19 @@ impl<'a> RxeQp<'a> {
     pub(super) fn new(qp: &'a Qp) -> Option<Self> {
         let (raw, device) = (qp.as_raw().cast::<rxe_qp>(), qp.device().as_raw());
         let pool = device.wrapping_byte_add(core::mem::offset_of!(rxe_dev, qp_pool));
+        if !matches(qp.device()) {
+            return None;
+        }
         // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
-        let sound = matches(qp.device())
-            && unsafe {
-                (*raw).elem.obj == raw.cast()
-                    && (*raw).elem.pool == pool.cast()
-                    && (*raw).scq == (*raw).ibqp.send_cq.cast()
-                    && (*raw).rcq == (*raw).ibqp.recv_cq.cast()
-                    && (*raw).srq == (*raw).ibqp.srq.cast()
-                    && (*raw).send_task.qp == raw
-                    && (*raw).recv_task.qp == raw
-            };
+        let sound = unsafe {
+            (*raw).elem.obj == raw.cast()
+                && (*raw).elem.pool == pool.cast()
+                && (*raw).scq == (*raw).ibqp.send_cq.cast()
+                && (*raw).rcq == (*raw).ibqp.recv_cq.cast()
+                && (*raw).srq == (*raw).ibqp.srq.cast()
+                && (*raw).send_task.qp == raw
+                && (*raw).recv_task.qp == raw
+        };
         // INVARIANT: Just checked.
         sound.then_some(Self(qp))
     }
@@ -226,9 +228,10 @@ unsafe fn completing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     }
     let report = |qp: RxeQp<'_>, task, status| match (status, task) {
         (Status::WrFlushErr, _) => observer.flushed(qp.0),
-        // SAFETY: The send task is running, and has just taken the request off the queue.
         (_, Task::Send) => {
-            observer.failing(qp.0, &unsafe { queues::completed_failure(qp, status) })
+            // SAFETY: The send task is running, and has just taken the request off the queue.
+            let failure = unsafe { queues::completed_failure(qp, status) };
+            observer.failing(qp.0, &failure);
         }
         (_, Task::Receive) => {
             // SAFETY: The receive task is running, and is completing a receive.

@@ -58,15 +58,17 @@ impl<'a> SiwQp<'a> {
     /// own references; the probed functions run under one.
     pub(super) fn new(qp: &'a Qp) -> Option<Self> {
         let raw = qp.as_raw().cast::<siw_qp>();
+        if !matches(qp.device()) {
+            return None;
+        }
         // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
-        let sound = matches(qp.device())
-            && unsafe {
-                (*raw).sdev == qp.device().as_raw().cast()
-                    && (*raw).pd == (*raw).base_qp.pd
-                    && peek!((*raw).scq) == (*raw).base_qp.send_cq.cast()
-                    && peek!((*raw).rcq) == (*raw).base_qp.recv_cq.cast()
-                    && (*raw).srq == (*raw).base_qp.srq.cast()
-            };
+        let sound = unsafe {
+            (*raw).sdev == qp.device().as_raw().cast()
+                && (*raw).pd == (*raw).base_qp.pd
+                && peek!((*raw).scq) == (*raw).base_qp.send_cq.cast()
+                && peek!((*raw).rcq) == (*raw).base_qp.recv_cq.cast()
+                && (*raw).srq == (*raw).base_qp.srq.cast()
+        };
         // INVARIANT: Just checked.
         sound.then_some(Self(qp))
     }

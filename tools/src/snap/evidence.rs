@@ -4,7 +4,7 @@
 
 use super::{
     diagnosis,
-    facts::{Facts, Request, SharedQueue},
+    facts::{Class, Facts, Request, SharedQueue},
     units::{self, count, duration, optional},
 };
 
@@ -289,6 +289,10 @@ pub fn not_visible(facts: &Facts) -> Vec<String> {
         (
             generic && facts.user,
             "A process polls its completions without the kernel, so their status and wr_id are in its own log only.",
+        ),
+        (
+            generic && facts.user && facts.asked.is_some() && facts.class != Class::Failure,
+            "If a request failed with no event before that state was asked for, it looks just like this.",
         ),
         (
             generic && !facts.user && facts.polls_watched,

@@ -294,6 +294,7 @@ pub struct DeviceStatus {
     pub lost_overwritten: u64,
     pub lost_in_burst: u64,
     pub lost_unrecorded: u64,
+    pub unchecked: u64,
     pub lost_routine: u64,
     pub lost_manual: u64,
 }
@@ -315,6 +316,10 @@ impl Status {
                 (
                     device.lost_unrecorded,
                     "records for which there was no memory or no room to wait",
+                ),
+                (
+                    device.unchecked,
+                    "QPs that were destroyed before their state could be checked",
                 ),
                 (device.lost_routine, "level 2 records that had to give way"),
                 (

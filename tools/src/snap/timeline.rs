@@ -19,8 +19,11 @@ struct Event {
     line: String,
 }
 
-/// The ring's events by device and QP number; `None` for those of a port or the whole device.
-pub struct Timeline(Option<HashMap<(String, Option<u32>), Vec<Event>>>);
+/// A device, and a QP number or `None` for its ports and itself.
+type Subject = (String, Option<u32>);
+
+/// The ring's events; `None` if there is no ring.
+pub struct Timeline(Option<HashMap<Subject, Vec<Event>>>);
 
 impl Timeline {
     /// Reads the ring, if sdpprf is loaded.

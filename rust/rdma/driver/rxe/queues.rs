@@ -139,10 +139,10 @@ impl Queue<rxe_send_wqe> {
         let room = 1usize
             .wrapping_shl(self.shift)
             .saturating_sub(size_of::<rxe_send_wqe>());
-        let count = (count as usize).min(room / size_of::<bindings::ib_sge>());
+        let count = (count as usize).min(room.checked_div(size_of::<bindings::ib_sge>())?);
         let segments = wqe.wrapping_add(1).cast::<bindings::ib_sge>();
-        // SAFETY: `count` segments fit into the rest of the slot, and any bytes are valid for one.
         (0..count)
+            // SAFETY: `count` segments fit into the rest of the slot, and any bytes are valid.
             .map(|n| unsafe { segments.add(n).read_volatile() })
             .filter(|sge| sge.length != 0)
             .find_map(|sge| keys::check(qp, Access::segment(KeyRole::Local, writes, sge)))

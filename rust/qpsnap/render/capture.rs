@@ -1,0 +1,176 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The lines for what the driver showed: the failure, and the queues.
+
+use super::Writer;
+use crate::{
+    fields::{fields, section, Bare, Value},
+    snapshot::{Act, Findings, Snapshot},
+};
+use core::fmt::{self, Write};
+use rdma::driver::{Completion, Contents, Excerpt, Failure, WorkRequest};
+
+impl Writer<'_> {
+    pub(super) fn failure(
+        &mut self,
+        failure: &Failure,
+        now_ns: u64,
+        revoked: Option<Act>,
+    ) -> fmt::Result {
+        section!(
+            self.text,
+            "failure",
+            "site" = failure.site,
+            "fatal" = failure.fatal,
+            "socket_error"? = failure.socket_error,
+        );
+        if let Some(refusal) = failure.refusal {
+            section!(
+                self.text,
+                "refusal",
+                "check" = refusal.check,
+                "posted_length"? = refusal.posted_length
+            );
+            if let Some(request) = refusal.incoming {
+                fields!(
+                    self.text,
+                    "operation" ?= request.operation,
+                    "wire_opcode" = request.wire_opcode,
+                    "psn" ?= request.psn,
+                    "payload" ?= request.payload,
+                    "length" ?= request.length,
+                    "partial" = request.partial,
+                    "address" := self.address(request.address),
+                );
+            }
+        }
+        if let Some(key) = failure.key {
+            // From an address far off, the offset would give the region's own away.
+            let near = |offset: &i64| self.user || offset.unsigned_abs() < 1 << 24;
+            section!(
+                self.text,
+                "key",
+                "role" = key.access.role,
+                "fault" = key.fault,
+                "needs" = key.access.needs,
+                "length" = key.access.length,
+                "offset"? = key.offset().filter(near),
+                "window"? = key.region.map(|region| region.window),
+                "grants"? = key.region.map(|region| region.grants),
+                "region_length"? = key.region.and_then(|region| region.length),
+            );
+        }
+        if let Some(act) = revoked {
+            section!(self.text, "key.deregistered");
+            self.act(act, now_ns)?;
+        }
+        if let Some(codes) = failure.terminate {
+            section!(
+                self.text,
+                "terminate",
+                "layer" = codes.layer,
+                "type" = codes.kind,
+                "code" = codes.code
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn queues(&mut self, snapshot: &Snapshot, findings: &Findings) -> fmt::Result {
+        let (queues, [send, receive, shared]) = (snapshot.profile.queues, &findings.sharers);
+        let [_, send_context, receive_context] = &findings.contexts;
+        for (name, queue, sharers, context) in [
+            ("send_cq", queues.send_cq, send, send_context),
+            ("recv_cq", queues.recv_cq, receive, receive_context),
+            ("srq", queues.srq, shared, &None),
+        ] {
+            let Some(queue) = queue else { continue };
+            section!(
+                self.text,
+                name,
+                "id" = queue.id,
+                "handle" = self.hasher.handle(queue.identity),
+                "size" ?= queue.size,
+                "failed" = sharers.failed,
+                "qpns" := sharers.numbers.as_slice(),
+                "more_qpns" = sharers.more,
+                "context" := context.as_deref(),
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn request(&mut self, request: &WorkRequest) -> fmt::Result {
+        fields!(
+            self.text,
+            "wr_id" ?= request.id.map(|id| self.wr_id(id)),
+            "opcode" ?= request.opcode,
+            "length" ?= request.length,
+            "remote_addr" := self.address(request.remote_addr),
+            "progress" ?= request.progress,
+            "psn" ?= request.psn,
+        );
+        Ok(())
+    }
+
+    /// Ends the line that is open with the queue's length, and adds a line for each entry.
+    fn requests(&mut self, name: &str, queue: &Excerpt<WorkRequest>) -> fmt::Result {
+        fields!(self.text, "outstanding" = queue.outstanding);
+        for request in queue.entries.iter() {
+            section!(self.text, format_args!("{name}.entries[]"));
+            self.request(request)?;
+        }
+        Ok(())
+    }
+
+    fn completions(&mut self, name: &str, queue: &Excerpt<Completion>) -> fmt::Result {
+        section!(self.text, name, "unpolled" = queue.outstanding);
+        for completion in queue.entries.iter() {
+            section!(
+                self.text,
+                format_args!("{name}.latest[]"),
+                "wr_id" = self.wr_id(completion.id),
+                "status"? = completion.status,
+                "opcode"? = completion.opcode,
+                "length" = completion.length,
+                "own" = completion.own,
+                "polled" = completion.polled,
+            );
+        }
+        Ok(())
+    }
+
+    pub(super) fn contents(&mut self, contents: &Contents) -> fmt::Result {
+        section!(
+            self.text,
+            "sq",
+            "wqe_mode" = "static",
+            "wqe_size" = contents.wqe_size,
+            "waiting"? = contents.waiting,
+        );
+        if let Some(transport) = contents.transport {
+            fields!(
+                self.text,
+                "next_psn" = transport.next_psn,
+                "unacked_psn" = transport.unacked_psn,
+                "retries_left" = transport.retries_left,
+                "rnr_retries_left" = transport.rnr_retries_left,
+            );
+        }
+        self.requests("sq", &contents.sends)?;
+        if let Some(receives) = &contents.receives {
+            section!(self.text, "rq");
+            self.requests("rq", receives)?;
+        }
+        let queues = [
+            ("send_cq", &contents.send_completions),
+            ("recv_cq", &contents.recv_completions),
+        ];
+        for (name, queue) in queues {
+            queue
+                .as_ref()
+                .map_or(Ok(()), |queue| self.completions(name, queue))?;
+        }
+        Ok(())
+    }
+}
