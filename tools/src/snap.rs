@@ -9,6 +9,7 @@ mod filter;
 mod kernel;
 mod listing;
 mod output;
+mod parse;
 mod saved;
 mod timeline;
 mod units;

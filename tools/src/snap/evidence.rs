@@ -7,6 +7,7 @@ use super::{
     facts::{Class, Facts, Request, SharedQueue},
     units::{self, count, duration, optional},
 };
+use std::collections::BTreeSet;
 
 /// Joins the parts that are known.
 fn list(parts: &[String]) -> String {
@@ -33,7 +34,8 @@ fn request(request: &Request) -> String {
 }
 
 pub fn sharers(queue: &SharedQueue) -> String {
-    let numbers: Vec<_> = queue.qpns.iter().map(u32::to_string).collect();
+    let sorted: BTreeSet<_> = queue.qpns.iter().collect();
+    let numbers: Vec<_> = sorted.iter().map(|qpn| qpn.to_string()).collect();
     let plural = if numbers.len() == 1 { "" } else { "s" };
     format!(
         "QP{plural} {}{}",

@@ -2,7 +2,7 @@
 
 //! Talking to ib_qpsnap.
 
-use super::{facts::Status, listing::Listing};
+use super::{facts::Status, listing::Listing, parse};
 use crate::text::printable;
 use anyhow::{anyhow, ensure, Context, Error, Result};
 use rustix::io::Errno;
@@ -48,9 +48,8 @@ impl Module {
         self.0.read_to_string(&mut text).map_err(explain)?;
         let host = fs::read("/proc/sys/kernel/hostname").unwrap_or_default();
         let mut listing = Listing::default();
-        listing
-            .add_text(&text, Some(String::from_utf8_lossy(&host).trim_end()))
-            .context(FILE)?;
+        let host = String::from_utf8_lossy(&host);
+        parse::add_text(&mut listing, &text, FILE, Some(host.trim_end())).context(FILE)?;
         Ok(listing)
     }
 

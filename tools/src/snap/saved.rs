@@ -2,7 +2,7 @@
 
 //! Records in files: JSON Lines from `snap watch`, the JSON of `list` and `show`, or the kernel's text.
 
-use super::{facts::Record, listing::Listing, output::warn};
+use super::{facts::Record, listing::Listing, output::warn, parse};
 use crate::text::printable;
 use anyhow::{bail, ensure, Context, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
@@ -38,7 +38,7 @@ pub fn read(paths: &[PathBuf]) -> Result<Listing> {
     for path in paths {
         let name = name(path);
         let text = load(path).with_context(|| name.clone())?;
-        parse(&text, &name, &mut listing).with_context(|| name.clone())?;
+        add_file(&text, &name, &mut listing).with_context(|| name.clone())?;
     }
     let mut places = HashMap::new();
     for record in std::mem::take(&mut listing.records) {
@@ -93,17 +93,9 @@ fn clean(line: &str) -> &str {
     line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0' | '\u{1a}'))
 }
 
-fn parse(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
-    let kernel = |line| {
-        ["status format=", "snapshot id="]
-            .iter()
-            .any(|s| clean(line).starts_with(s))
-    };
-    if text.lines().any(kernel) {
-        if listing.add_text(text, None)? {
-            warn(format!("{name}: the last record is cut off, and left out"));
-        }
-        return Ok(());
+fn add_file(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
+    if text.lines().map(clean).any(parse::starts_block) {
+        return parse::add_text(listing, &text.replace('\u{feff}', ""), name, None);
     }
 
     let (mut rest, mut number, mut found) = (text, 1, false);
@@ -111,7 +103,9 @@ fn parse(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
         let mut taken = rest.split_inclusive('\n').next().unwrap_or(rest);
         let line = clean(taken);
         // Indented JSON opens with a bracket alone on its line.
-        let value = if line == "[" || line == "{" {
+        let indented =
+            line == "[" || (line == "{" && rest[taken.len()..].trim_start().starts_with('"'));
+        let value = if indented {
             let start = taken.find(line).unwrap_or(0);
             let mut values = serde_json::Deserializer::from_str(&rest[start..]).into_iter();
             let value = values.next().transpose();
@@ -123,28 +117,24 @@ fn parse(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
             serde_json::from_str(line).map(Some)
         } else {
             if line.contains(RECORD) {
-                listing.damaged.push(format!(
-                    "{name}: line {number} is a record that has lost its start"
-                ));
+                listing.add_damage(name, number, "it is a record that has lost its start");
             }
             Ok(None)
         };
         found |= !matches!(value, Ok(None));
         let result = match value {
             Ok(value) => value.map_or(Ok(()), |value| add(value, listing)),
-            Err(error) if error.is_eof() && line != "[" => {
+            Err(error) if error.is_eof() && !indented => {
                 warn(format!("{name}: line {number} is cut off, and left out"));
                 Ok(())
             }
-            Err(error) if line == "[" || line == "{" => {
+            Err(error) if indented => {
                 bail!("the JSON from line {number} on: {error}")
             }
             Err(error) => Err(error.into()),
         };
         if let Err(error) = result {
-            listing.damaged.push(printable(&format!(
-                "{name}: line {number} is left out: {error}"
-            )));
+            listing.add_damage(name, number, error);
         }
         number += taken.matches('\n').count();
         rest = &rest[taken.len()..];

@@ -2,7 +2,7 @@
 
 //! The lines of sdpprf's ring that concern one queue pair.
 
-use super::{facts::Facts, listing::unescape};
+use super::{facts::Facts, parse::unescape};
 use std::{collections::HashMap, fs};
 
 const RING: &str = "/proc/net/sdpprf";

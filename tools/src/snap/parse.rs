@@ -1,0 +1,182 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The reader of the text in which ib_qpsnap shows its records.
+
+use super::{facts::Record, listing::Listing, output::warn};
+use anyhow::{bail, ensure, Context, Result};
+use serde_json::{Map, Value};
+
+const STATUS: &str = "status format=";
+const RECORD: &str = "snapshot id=";
+/// The version of the text that this reads.
+const FORMAT: &str = "1";
+
+/// Whether a line begins the status or a record.
+pub fn starts_block(line: &str) -> bool {
+    line.starts_with(STATUS) || line.starts_with(RECORD)
+}
+
+/// Adds what `text` holds to `listing`. A damaged record costs only itself.
+pub fn add_text(listing: &mut Listing, text: &str, source: &str, host: Option<&str>) -> Result<()> {
+    let mut lines = (1..).zip(text.lines().map(str::trim)).peekable();
+    // Between the blocks there may be a title, or a prompt that was pasted along.
+    while let Some((number, first)) = lines.find(|(_, line)| starts_block(line)) {
+        let mut block = vec![first];
+        while let Some((_, line)) = lines.next_if(|(_, line)| !starts_block(line)) {
+            block.push(line);
+        }
+        let result = if let Some(rest) = first.strip_prefix(STATUS) {
+            let format = rest.split(' ').next().unwrap_or_default();
+            ensure!(format == FORMAT, "format {format:?} needs a newer rdmadiag");
+            block.retain(|line| *line == first || line.starts_with("devices[] "));
+            fields_of(&block, host).and_then(|fields| listing.add_status(fields))
+        } else if let Some(end) = block.iter().position(|line| *line == "end") {
+            let record = fields_of(&block[..end], host).and_then(Record::new);
+            record.map(|record| listing.records.push(record))
+        } else {
+            warn(format!(
+                "{source}: the record at line {number} is cut off, and left out"
+            ));
+            Ok(())
+        };
+        if let Err(error) = result {
+            listing.add_damage(source, number, error);
+        }
+    }
+    let last = text.rsplit('\n').next().unwrap_or_default();
+    if !last.is_empty() && RECORD.starts_with(last) && last != RECORD {
+        warn(format!(
+            "{source}: the last record is cut off, and left out"
+        ));
+    }
+    Ok(())
+}
+
+/// The fields of the first line are the block's own; each other line names where its fields go.
+fn fields_of(lines: &[&str], host: Option<&str>) -> Result<Map<String, Value>> {
+    let mut block = Map::new();
+    for (index, line) in lines.iter().enumerate() {
+        match line.split_once(' ') {
+            Some((_, fields)) if index == 0 => parse_fields(fields, &mut block)?,
+            Some((name, fields)) => parse_fields(fields, section(&mut block, name)?)?,
+            None if line.contains('=') => bail!("{line:?} has no name"),
+            None => {}
+        }
+    }
+    block.extend(host.map(|host| ("host".into(), host.into())));
+    Ok(block)
+}
+
+/// Returns the object that a line's name stands for: `a.b` nests, and `a[]` appends.
+fn section<'a>(
+    block: &'a mut Map<String, Value>,
+    name: &str,
+) -> Result<&'a mut Map<String, Value>> {
+    ensure!(name.len() <= 64, "a name is too long");
+    name.split('.').try_fold(block, |parent, part| {
+        let child = match part.strip_suffix("[]") {
+            None => Some(parent.entry(part).or_insert_with(|| Map::new().into())),
+            Some(part) => {
+                let list = parent
+                    .entry(part)
+                    .or_insert_with(|| Value::Array(Vec::new()));
+                list.as_array_mut().and_then(|list| {
+                    list.push(Map::new().into());
+                    list.last_mut()
+                })
+            }
+        };
+        child
+            .and_then(Value::as_object_mut)
+            .with_context(|| format!("{name} is given twice"))
+    })
+}
+
+fn parse_fields(mut text: &str, into: &mut Map<String, Value>) -> Result<()> {
+    while !text.is_empty() {
+        let (key, rest) = text
+            .split_once('=')
+            .with_context(|| format!("no value in {text:?}"))?;
+        let (value, rest) = match rest.strip_prefix('"') {
+            Some(quoted) => {
+                let (value, rest) = quoted.split_once('"').context("a quote is not closed")?;
+                (unescape(value).into(), rest)
+            }
+            None => {
+                let (value, rest) = rest.split_once(' ').unwrap_or((rest, ""));
+                (bare(value), rest)
+            }
+        };
+        into.insert(key.into(), value);
+        text = rest.trim_start();
+    }
+    Ok(())
+}
+
+/// Numbers, truth values and lists are written as in JSON, but for addresses.
+fn bare(word: &str) -> Value {
+    let hex = word
+        .strip_prefix("0x")
+        .and_then(|hex| u64::from_str_radix(hex, 16).ok());
+    let value = hex.map(Value::from).or_else(|| word.parse().ok());
+    value.unwrap_or_else(|| word.into())
+}
+
+/// Undoes the kernel's `\xNN`.
+pub fn unescape(text: &str) -> String {
+    let mut parts = text.split("\\x");
+    let mut bytes = Vec::from(parts.next().unwrap_or_default());
+    for part in parts {
+        match part
+            .get(..2)
+            .and_then(|hex| u8::from_str_radix(hex, 16).ok())
+        {
+            Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
+            None => bytes.extend([b"\\x", part.as_bytes()].concat()),
+        }
+    }
+    String::from_utf8_lossy(&bytes).into_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use serde_json::json;
+
+    #[test]
+    fn values_keep_their_types() {
+        let mut fields = Map::new();
+        let line =
+            r#"a=18446744073709551615 b=-4 c=0x10 d=RTS e="12" f=[1,2] g=true h="x y=\x22\x1b""#;
+        parse_fields(line, &mut fields).unwrap();
+        let expected = json!({"a": u64::MAX, "b": -4, "c": 16, "d": "RTS", "e": "12", "f": [1, 2],
+            "g": true, "h": "x y=\"\u{1b}"});
+        assert_eq!(Value::from(fields), expected);
+    }
+
+    #[test]
+    fn escaped_utf8_comes_back_and_other_bytes_are_replaced() {
+        assert_eq!(
+            unescape(r"caf\xc3\xa9 \xff \x5cx41 \xzz"),
+            "café \u{fffd} \\x41 \\xzz"
+        );
+    }
+
+    #[test]
+    fn names_nest_and_append() {
+        let mut block = Map::new();
+        for (name, fields) in [
+            ("sq", "n=2"),
+            ("sq.e[]", "i=1"),
+            ("sq.e[]", "i=2"),
+            ("sq", "m=3"),
+        ] {
+            parse_fields(fields, section(&mut block, name).unwrap()).unwrap();
+        }
+        assert!(section(&mut block, "sq.n").is_err());
+        assert_eq!(
+            Value::from(block),
+            json!({"sq": {"n": 2, "e": [{"i": 1}, {"i": 2}], "m": 3}})
+        );
+    }
+}

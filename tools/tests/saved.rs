@@ -1,0 +1,284 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `rdmadiag snap` on saved records.
+//!
+//! The samples are real output of each format's version. Every later release must read them, so
+//! they are never changed.
+
+use serde_json::{json, Value};
+use std::{fs, process::Command};
+use tempfile::NamedTempFile;
+
+const LINES: &str = include_str!("samples/snapshots-v1.jsonl");
+const TEXT: &str = include_str!("samples/snapshots-v1.txt");
+
+/// The device and the cause of each record in both samples.
+const RECORDS: [(&str, &str); 10] = [
+    ("rxe0", "retry_exceeded"),
+    ("rxe0", "remote_access_error"),
+    ("rxe1", "rkey_deregistered"),
+    ("rxe0", "remote_invalid_request"),
+    ("rxe1", "mtu_mismatch"),
+    ("rxe0", "lkey_unknown"),
+    ("rxe0", "cq_overrun"),
+    ("siw0", "receive_too_small"),
+    ("siw0", "peer_terminated"),
+    ("testdev0", "retry_exceeded"),
+];
+
+struct Run {
+    status: i32,
+    output: String,
+    errors: String,
+}
+
+impl Run {
+    fn json(&self) -> Value {
+        serde_json::from_str(&self.output).expect(&self.errors)
+    }
+
+    fn count(&self) -> usize {
+        self.json().as_array().unwrap().len()
+    }
+}
+
+fn snap_on(arguments: &str, files: &[&NamedTempFile]) -> Run {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_rdmadiag"));
+    command.arg("snap").args(arguments.split(' '));
+    for file in files {
+        command.arg("--file").arg(file.path());
+    }
+    let result = command.output().unwrap();
+    Run {
+        status: result.status.code().unwrap(),
+        output: String::from_utf8(result.stdout).unwrap(),
+        errors: String::from_utf8(result.stderr).unwrap(),
+    }
+}
+
+fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
+    let file = NamedTempFile::new().unwrap();
+    fs::write(&file, content).unwrap();
+    file
+}
+
+fn snap(arguments: &str, content: impl AsRef<[u8]>) -> Run {
+    snap_on(arguments, &[&file(content)])
+}
+
+/// Returns the first sample record with the given cause.
+fn sample(cause: &str) -> Value {
+    let mut records = LINES.lines().map(|line| line.parse::<Value>().unwrap());
+    records.find(|record| record["cause"] == cause).unwrap()
+}
+
+#[test]
+fn both_samples_give_every_record_with_the_promised_keys() {
+    for content in [LINES, TEXT] {
+        let run = snap("list --json", content);
+        assert_eq!((run.status, run.errors.as_str()), (0, ""));
+        let list = run.json();
+        let records = list.as_array().unwrap();
+        let text = |record: &Value, key| record[key].as_str().unwrap().to_owned();
+        let mut found: Vec<_> = records
+            .iter()
+            .map(|r| (text(r, "device"), text(r, "cause")))
+            .collect();
+        let mut expected = RECORDS.map(|(device, cause)| (device.to_owned(), cause.to_owned()));
+        found.sort();
+        expected.sort();
+        assert_eq!(found, expected);
+
+        let keys =
+            "id device port qpn dest_qpn type state user pid comm trigger first_error explanation";
+        for (record, key) in records
+            .iter()
+            .flat_map(|r| keys.split(' ').map(move |key| (r, key)))
+        {
+            assert!(record.get(key).is_some(), "{key} is not in {record}");
+        }
+        let error = &records[0]["first_error"];
+        assert_eq!(
+            (&error["status"], &error["wr_id"]),
+            (&json!(12), &json!(0xa11ce00000001u64))
+        );
+    }
+}
+
+#[test]
+fn nothing_that_was_saved_is_lost() {
+    let mut saved = sample("retry_exceeded");
+    saved["from_a_later_version"] = json!({"key": [1]});
+    let read = snap("list --json", saved.to_string()).json();
+    // These are worked out anew.
+    let derived = ["explanation", "cause", "peer_id"];
+    for (key, value) in saved.as_object().unwrap() {
+        assert!(
+            derived.contains(&key.as_str()) || read[0][key] == *value,
+            "{key}"
+        );
+    }
+    assert!(snap("show 1", LINES)
+        .output
+        .contains("rxe0 qp 17 error RETRY_EXC_ERR (12)"));
+}
+
+#[test]
+fn files_as_people_save_them_read_the_same() {
+    for content in [LINES, TEXT] {
+        let clean = snap("list --json", content).output;
+        let utf16: Vec<_> = format!("\u{feff}{content}")
+            .encode_utf16()
+            .flat_map(u16::to_le_bytes)
+            .collect();
+        for variant in [
+            content.replace('\n', "\r\n").into_bytes(),
+            content.replace('\n', "\r").into(),
+            content.replace('\n', " \n\n").into(),
+            content.trim_end().into(),
+            format!("\u{feff}{content}").into(),
+            format!("Failures of Tuesday\n\n# node1\n{content}\n").into(),
+            content.repeat(2).into(),
+            utf16,
+        ] {
+            let run = snap("list --json", variant);
+            assert_eq!(
+                (run.status, run.errors.as_str(), &run.output),
+                (0, "", &clean)
+            );
+        }
+    }
+}
+
+#[test]
+fn the_tools_own_json_reads_back() {
+    let list = snap("list --json", LINES).output;
+    assert_eq!(snap("list --json", &list).output, list);
+    let shown = snap("show 1 --json", LINES).output;
+    assert_eq!(snap("show 1 --json", &shown).output, shown);
+}
+
+#[test]
+fn a_cut_anywhere_in_the_last_record_loses_only_that() {
+    for (content, start) in [(LINES, "\n{"), (TEXT, "\nsnapshot ")] {
+        let last = content.rfind(start).unwrap() + start.len();
+        for end in (last..content.len() - 2).step_by(37) {
+            let run = snap("list --json", &content[..end]);
+            assert_eq!((run.status, run.count()), (0, 9), "{end}: {}", run.errors);
+            assert!(run.errors.contains("cut off"), "{end}: {}", run.errors);
+        }
+    }
+}
+
+#[test]
+fn a_cut_line_in_the_middle_or_a_crashs_zeros_lose_nothing_else() {
+    let (first, rest) = LINES.split_once('\n').unwrap();
+    for cut in [
+        &first[..1],
+        &first[..200],
+        &format!("{}\0\0\0", &first[..200]),
+    ] {
+        let run = snap("list --json", format!("{cut}\n{rest}"));
+        assert_eq!((run.status, run.count()), (0, 9), "{}", run.errors);
+        assert!(run.errors.contains("line 1 is cut off"), "{}", run.errors);
+    }
+}
+
+#[test]
+fn damage_is_named_and_the_rest_is_shown() {
+    for (from, to, phrase) in [
+        ("\"version\":1", "\"version\":2", "needs a newer rdmadiag"),
+        ("\"qpn\":17", "\"qpn\":\"x\"", "invalid type"),
+        ("\"qpn\":17,", "", "missing field `qpn`"),
+        ("\"qpn\":17", "\"qpn\"17", "expected `:`"),
+        ("{\"format\"", "mat\"", "lost its start"),
+    ] {
+        let run = snap("list --json", LINES.replacen(from, to, 1));
+        assert_eq!((run.status, run.count()), (2, 9));
+        assert!(
+            run.errors.contains("line 1 ") && run.errors.contains(phrase),
+            "{}",
+            run.errors
+        );
+    }
+    let run = snap("list --json", TEXT.replacen("qpn=17", "qpn=x", 1));
+    assert_eq!((run.status, run.count()), (2, 9), "{}", run.errors);
+}
+
+#[test]
+fn other_files_are_refused() {
+    for content in [
+        "id,device\n1,rxe0\n",
+        "{\"name\": \"x\"}\n",
+        "\u{7f}ELF\0\0",
+        "status format=2\n",
+    ] {
+        assert_eq!(snap("list", content).status, 2, "{content}");
+    }
+    assert_eq!(snap("list --json", "\n").json(), json!([]));
+
+    let huge = file("");
+    huge.as_file().set_len(1 << 40).unwrap();
+    assert!(snap_on("list", &[&huge]).errors.contains("at most 512 MiB"));
+}
+
+#[test]
+fn records_of_two_hosts_explain_each_other() {
+    let [requester, responder] =
+        ["remote_invalid_request", "mtu_mismatch"].map(|c| file(sample(c).to_string()));
+    let alone = snap_on("list --json", &[&requester]).json();
+    assert!(!alone[0]["explanation"].as_str().unwrap().contains("MTU"));
+    let both = snap_on("list --json", &[&requester, &responder]).json();
+    assert!(both[0]["explanation"]
+        .as_str()
+        .unwrap()
+        .contains("MTUs differ"));
+    assert_eq!(both[0]["cause"], alone[0]["cause"]);
+}
+
+#[test]
+fn filters_apply_to_files() {
+    for (filter, count) in [
+        ("--device siw0", 2),
+        ("--qp 0x12340", 1),
+        ("--pid 1", 0),
+        ("--since @1", 10),
+    ] {
+        assert_eq!(
+            snap(&format!("list --json {filter}"), LINES).count(),
+            count,
+            "{filter}"
+        );
+    }
+}
+
+#[test]
+fn hostile_text_and_numbers_stay_harmless() {
+    fn spoil(value: &mut Value) {
+        match value {
+            Value::String(text) => text.push_str("\u{1b}[2J\n\u{9b}\u{202e}"),
+            Value::Array(values) => values.iter_mut().for_each(spoil),
+            Value::Object(fields) => fields.values_mut().for_each(spoil),
+            _ => {}
+        }
+    }
+    for (_, cause) in RECORDS {
+        let (original, mut record) = (sample(cause), sample(cause));
+        spoil(&mut record);
+        for key in ["format", "class"] {
+            record[key] = original[key].clone();
+        }
+        record["wall_ns"] = u64::MAX.into();
+        record["attributes"]["timeout"] = 255.into();
+        record["attributes"]["retry_cnt"] = 255.into();
+        for command in ["list".into(), format!("show {}", record["id"])] {
+            let run = snap(&command, record.to_string());
+            assert_eq!(run.status, 0, "{}", run.errors);
+            assert!(
+                !run.output.contains(['\u{1b}', '\u{9b}', '\u{202e}']),
+                "{}",
+                run.output
+            );
+        }
+    }
+}
