@@ -37,7 +37,8 @@ folder='' size=''
 . /run/job/settings
 attach cache "$CACHE" ro,cache=loose
 attach top "$TOP" ro,cache=loose
-[ $# = 0 ] || attach folder "$folder" cache=mmap
+# With any cache, 9p garbles what is appended to a file.
+[ $# = 0 ] || attach folder "$folder" cache=none
 export RDMADIAG_BUILD=$OUT/tests
 modprobe configfs
 busybox mount -t configfs configfs /sys/kernel/config
