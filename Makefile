@@ -2,14 +2,14 @@
 # The commands for people. Kbuild reads the file named Kbuild, not this one.
 
 ENTER := scripts/enter.sh
-export KDIR RUN T
+export B KDIR RUN T
 
 # Only snap_builds needs the slow ones.
 TEST_BUILDS := basics
 test: TEST_BUILDS := all
 selftest: TEST_BUILDS := $(if $(or $(findstring snap_builds,$(T)),$(if $(T),,all)),all,basics)
 
-.PHONY: help setup lab run vm test lint selftest format modules tool install clean
+.PHONY: help setup lab run vm test lint selftest bench format modules tool install clean
 .NOTPARALLEL:
 
 help:
@@ -17,6 +17,7 @@ help:
 	@echo 'make test                linters, host tests and selftests'
 	@echo 'make selftest [T=NAME]   the selftests, or one file or case: T=snap_rxe:rnr'
 	@echo 'make lint, make format   the linters alone; reformat the source'
+	@echo 'make bench [B=probes]    a benchmark beside its baseline; the last line is JSON'
 	@echo 'make vm [RUN=FILE]       a root shell in the lab, or run FILE there'
 	@echo 'make modules [KDIR=DIR]  the modules, into build/'
 	@echo 'make tool                rdmadiag for this host, into build/'
@@ -52,6 +53,11 @@ format: setup
 
 selftest: lab
 	@$(ENTER) scripts/vm.sh tests/run.sh $$T
+
+bench:
+	@[ -x "tests/bench/$${B:=probes}.py" ] || \
+		{ echo "error: there is no benchmark B=$$B in tests/bench" >&2; exit 2; }
+	@$(MAKE) --no-print-directory vm RUN="tests/bench/$${B:-probes}.py" LAB_ICOUNT=1 LAB_CPUS=1
 
 modules: $(if $(KDIR),,setup)
 	@scripts/modules.sh
