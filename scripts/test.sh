@@ -34,6 +34,7 @@ cargo_suite "Host tests: the ring" cargo test --manifest-path rust/ring/Cargo.to
 cargo_suite "Host tests: the ring under loom" \
 	env RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR="$OUT/loom" \
 	cargo test --manifest-path rust/ring/Cargo.toml --test loom
+suite "The lab" '^ok' '^not ok' scripts/test-lab.sh
 suite Selftests '^  ok' '^  not ok' env LAB_TIMEOUT="${LAB_TIMEOUT:-1500}" scripts/vm.sh tests/run.sh
 
 echo "$passed passed, $failed failed"
