@@ -6,6 +6,8 @@ use crate::{render, Sources};
 use kernel::{prelude::*, sync::Arc};
 use rdma::{device::DeviceName, procfs, qp::QpRef, text::Text, MaySleep};
 
+const CATCH_UP_NS: u64 = 2_000_000_000;
+
 pub(crate) struct Listing(pub(crate) Arc<Sources>);
 
 /// The next piece to read.
@@ -25,6 +27,14 @@ pub(crate) struct Ids {
 }
 
 impl Listing {
+    /// Lets the workers store what has failed by now, so that whoever has seen it fail finds it.
+    fn catch_up(&self, sleep: &MaySleep) {
+        let deadline_ns = rdma::monotonic_ns().saturating_add(CATCH_UP_NS);
+        for tracker in self.0.recorder.trackers() {
+            tracker.catch_up(deadline_ns, sleep);
+        }
+    }
+
     /// Takes a snapshot of one queue pair, or with `None` of each, on one device or on all.
     fn take(&self, number: Option<u32>, device: &[u8], sleep: &MaySleep) -> Result {
         let (mut device_found, mut qp_found, mut result) = (false, false, Ok(()));
@@ -80,6 +90,7 @@ impl procfs::File for Listing {
     fn read(&self, cursor: &mut Cursor, text: &mut Text, sleep: &MaySleep) -> Result {
         let store = &self.0.store;
         if let Cursor::Status(after) = *cursor {
+            self.catch_up(sleep);
             let missed = self
                 .0
                 .watch
@@ -117,7 +128,10 @@ impl procfs::File for Listing {
         let mut after = store.lock().last_id;
         let (command, arguments) = word(bytes.trim_ascii());
         match (command, word(arguments)) {
-            (b"clear", (b"", _)) => store.clear(),
+            (b"clear", (b"", _)) => {
+                self.catch_up(sleep);
+                store.clear();
+            }
             (b"take", (b"all", device)) => self.take(None, device, sleep)?,
             (b"take", (qpn, device @ [_, ..])) => self.take(Some(number(qpn)?), device, sleep)?,
             (b"after", (id, b"")) => after = number(id)?,

@@ -27,7 +27,7 @@ use rdma::{
 /// The most queue pairs of one device that are followed.
 const MAX_TRACKED: u32 = 1 << 18;
 /// The most snapshots that wait for the worker. Later ones are lost, so the first survive.
-const MAX_PENDING: u32 = 4096;
+const MAX_PENDING: u64 = 4096;
 /// The most queue pairs that are listed for one CQ or SRQ.
 const MAX_SHARERS: usize = 64;
 
@@ -103,8 +103,9 @@ pub(crate) struct Table {
     pub(crate) missing: Missing,
     tracked: u32,
     pending: RBTree<u64, Pending>,
-    waiting: u32,
-    serial: u64,
+    /// How many snapshots have been queued, and how many of those the worker is through with.
+    pub(crate) queued: u64,
+    pub(crate) finished: u64,
 }
 
 impl Table {
@@ -292,15 +293,14 @@ impl Table {
         reason: Reason,
         failure: Option<&Failure>,
     ) -> Result<Live> {
-        if !self.open || self.waiting >= MAX_PENDING {
+        if !self.open || self.queued.saturating_sub(self.finished) >= MAX_PENDING {
             return Err(ENOSPC);
         }
         let snapshot = self.snapshot(identity, qp.as_ref(), reason, failure)?;
         let live = snapshot.live.clone();
         self.pending
-            .try_create_and_insert(self.serial, Pending { snapshot, qp }, atomic())?;
-        self.serial = self.serial.wrapping_add(1);
-        self.waiting = self.waiting.saturating_add(1);
+            .try_create_and_insert(self.queued, Pending { snapshot, qp }, atomic())?;
+        self.queued = self.queued.saturating_add(1);
         Ok(live)
     }
 
@@ -315,7 +315,7 @@ impl Table {
 
     /// Whether the worker has anything to do.
     pub(crate) fn has_work(&self) -> bool {
-        self.waiting != 0 || self.missing != Missing::default()
+        !self.pending.is_empty() || self.missing != Missing::default()
     }
 
     pub(crate) fn first_pending(&self) -> Option<&Pending> {
@@ -324,7 +324,6 @@ impl Table {
 
     pub(crate) fn pop_pending(&mut self) -> Option<Pending> {
         let (_, node) = self.pending.cursor_front_mut()?.remove_current();
-        self.waiting = self.waiting.saturating_sub(1);
         Some(node.to_key_value().1)
     }
 }

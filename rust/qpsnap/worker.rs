@@ -18,6 +18,7 @@ use kernel::{
         atomic::{Atomic, Relaxed},
         new_spinlock_irq, Arc, SpinLockIrq,
     },
+    time::{delay::fsleep, Delta},
 };
 use rdma::{
     device::{Device, DeviceRef},
@@ -81,6 +82,15 @@ impl Tracker {
         let table = mem::take(&mut *self.table.lock());
         drop(table);
         self.store.close(self.serial);
+    }
+
+    /// Sleeps until the failures so far are in the store, but not past `deadline_ns`: the records
+    /// must be readable even if the device has hung.
+    pub(crate) fn catch_up(&self, deadline_ns: u64, _: &MaySleep) {
+        let queued = self.table.lock().queued;
+        while self.table.lock().finished < queued && rdma::monotonic_ns() < deadline_ns {
+            fsleep(Delta::from_millis(1));
+        }
     }
 
     /// Records a live queue pair on request.
@@ -220,6 +230,9 @@ impl Job for Tracker {
             if idle {
                 break;
             }
+            let mut table = self.table.lock();
+            table.finished = table.finished.saturating_add(1);
+            drop(table);
             sleep.yield_cpu();
         });
     }
