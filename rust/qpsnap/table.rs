@@ -9,6 +9,7 @@ use crate::{
     revoked::Revoked,
     snapshot::{
         Aftermath, Class, History, Live, Outcome, PortEvent, Profile, Reason, Sharers, Snapshot,
+        Trigger,
     },
 };
 use kernel::{
@@ -63,6 +64,7 @@ impl Entry {
     pub(crate) fn recover(&mut self) {
         if !self.recorded {
             self.warned = false;
+            self.live = None;
             self.outcome = Outcome::default();
         }
     }
@@ -281,6 +283,10 @@ impl Table {
             entry.attach(live.clone());
         } else if reason.class == Class::Failure && reason.queue.is_none() {
             entry.warned = true;
+            // A datagram queue pair in SQE goes on flushing sends until it recovers.
+            if reason.trigger == Trigger::Completion {
+                entry.live = live.clone();
+            }
         }
         live
     }
