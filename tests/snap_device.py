@@ -153,6 +153,34 @@ def reset_rearms():
 
 
 @case
+def datagram_qp_gets_a_record_each_time_it_enters_sqe():
+    qpn = kernel_qp("ud")
+    testdev(f"complete {qpn} 4 3")
+    wait_for(lambda: "flushed=3" in lab.read(snap.FILE))
+    # Later sends are flushed too, until the owner recovers.
+    testdev(f"complete {qpn} {snap.FLUSH} 1")
+    wait_for(lambda: "flushed=5" in lab.read(snap.FILE))
+    holds(snap.only(), qpn=qpn, type="UD", state="SQE", cause="local_protection_error")
+    testdev(f"modify {qpn} rts")
+    testdev(f"complete {qpn} 1 2")
+    wait_for(lambda: "flushed=2" in lab.read(snap.FILE))
+    testdev(f"destroy {qpn}")
+    found = [(record["cause"], record["outcome"]["flushed"]) for record in snap.records()]
+    equal(found, [("local_protection_error", 5), ("local_length_error", 2)])
+
+
+@case
+def destroy_that_cannot_query_is_counted():
+    before = snap.status("testdev0")["unchecked"]
+    testdev(f"destroy {kernel_qp()}")
+    holds(snap.status("testdev0"), unchecked=before)
+    qpn = kernel_qp()
+    for command in ("break", "refuse-queries", "destroy"):
+        testdev(f"{command} {qpn}")
+    holds(snap.status("testdev0"), unchecked=before + 1, records=0)
+
+
+@case
 def aborted_destroy_gives_one_record():
     qpn = kernel_qp()
     testdev(f"break {qpn}")

@@ -6,7 +6,7 @@
  * the same open file then gives its result, in decimal.
  *
  * For the module's own kernel QPs:
- *   create [srq|xrc]             make one in RTS; the result is its number
+ *   create [srq|xrc|ud]          make one in RTS; the result is its number
  *   modify QPN err|reset|rts     ib_modify_qp()
  *   drain QPN                    ib_drain_qp()
  *   destroy QPN
@@ -14,10 +14,12 @@
  *
  * For any QP, as the hardware:
  *   break QPN                    enter ERR silently
+ *   refuse-queries QPN           fail every query_qp from now on with EIO
  *   event QPN TYPE               raise an ib_event_type; a fatal one enters ERR
  *   cq-event QPN                 raise CQ_ERR on its send CQ
  *   srq-event QPN                raise SRQ_ERR on its SRQ
- *   complete QPN STATUS FLUSHES  enter ERR, fail one send and flush some more
+ *   complete QPN STATUS FLUSHES  fail one send and flush some more; UD enters SQE,
+ *                                any other ERR
  *
  * For the device:
  *   port-event TYPE              raise an ib_event_type on port 1
@@ -75,6 +77,13 @@ static int td_refuse_destroy(struct td_qp *qp)
 	return 0;
 }
 
+static int td_refuse_queries(struct td_qp *qp)
+{
+	guard(spinlock_irqsave)(&qp->lock);
+	qp->refuse_queries = true;
+	return 0;
+}
+
 static int td_run_on_qp(struct td_device *td, const struct td_command *command)
 {
 	const u32 *numbers = command->numbers;
@@ -98,6 +107,8 @@ static int td_run_on_qp(struct td_device *td, const struct td_command *command)
 		return qp ? td_inject_completions(qp, numbers[1], numbers[2]) : -ENOENT;
 	if (td_is(command, "refuse-destroy", 1, ""))
 		return qp ? td_refuse_destroy(qp) : -ENOENT;
+	if (td_is(command, "refuse-queries", 1, ""))
+		return qp ? td_refuse_queries(qp) : -ENOENT;
 	return -EINVAL;
 }
 
@@ -111,6 +122,8 @@ static long td_run(struct td_device *td, const struct td_command *command)
 		return td_ulp_create(td, TD_ULP_SRQ);
 	if (td_is(command, "create", 0, "xrc"))
 		return td_ulp_create(td, TD_ULP_XRC);
+	if (td_is(command, "create", 0, "ud"))
+		return td_ulp_create(td, TD_ULP_UD);
 	if (td_is(command, "modify", 1, "err"))
 		return td_ulp_modify(number, IB_QPS_ERR);
 	if (td_is(command, "modify", 1, "reset"))

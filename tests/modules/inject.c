@@ -138,7 +138,7 @@ int td_inject_completions(struct td_qp *qp, u32 status, u32 flushes)
 		list_add_tail(&entry->node, &entries);
 	}
 
-	td_qp_break(qp);
+	td_qp_fail_send(qp);
 	td_cq_add_and_interrupt(qp->ibqp.send_cq, &entries);
 	return 0;
 }

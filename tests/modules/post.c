@@ -53,7 +53,7 @@ static void td_loop_back(struct td_qp *qp, const struct ib_ud_wr *wr)
 
 static int td_complete_send(struct td_qp *qp, const struct ib_send_wr *wr)
 {
-	bool flush = qp->attr.qp_state == IB_QPS_ERR;
+	bool flush = qp->attr.qp_state == IB_QPS_ERR || qp->attr.qp_state == IB_QPS_SQE;
 	struct td_entry *entry;
 
 	if (!qp->ibqp.send_cq || (!flush && qp->attr.qp_state != IB_QPS_RTS))

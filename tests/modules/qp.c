@@ -24,6 +24,19 @@ void td_qp_break(struct td_qp *qp)
 	td_flush_receives(qp);
 }
 
+/* A failed datagram stops only the send queue. */
+void td_qp_fail_send(struct td_qp *qp)
+{
+	if (qp->ibqp.qp_type != IB_QPT_UD) {
+		td_qp_break(qp);
+		return;
+	}
+
+	guard(spinlock_irqsave)(&qp->lock);
+	if (qp->attr.qp_state == IB_QPS_RTS)
+		qp->attr.qp_state = IB_QPS_SQE;
+}
+
 static int td_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 			struct ib_udata *udata)
 {
@@ -164,6 +177,8 @@ static int td_query_qp(struct ib_qp *ibqp, struct ib_qp_attr *attr, int mask,
 	might_sleep();
 
 	guard(spinlock_irqsave)(&qp->lock);
+	if (qp->refuse_queries)
+		return -EIO;
 	*attr = qp->attr;
 	attr->cur_qp_state = attr->qp_state;
 	*init = (struct ib_qp_init_attr) {

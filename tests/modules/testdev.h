@@ -41,6 +41,7 @@ struct td_qp {
 	spinlock_t lock;
 	struct ib_qp_attr attr;
 	struct list_head receives;
+	bool refuse_queries;
 	bool last_wqe_reported;
 };
 
@@ -97,12 +98,13 @@ void td_flush_receives(struct td_qp *qp);
 extern const struct ib_device_ops td_qp_ops;
 struct td_qp *td_qp_find(struct td_device *td, u32 qpn);
 void td_qp_break(struct td_qp *qp);
+void td_qp_fail_send(struct td_qp *qp);
 
 /* storm.c */
 long td_storm(struct td_device *td, u32 count);
 
 /* ulp.c */
-enum td_ulp_kind { TD_ULP_RC, TD_ULP_SRQ, TD_ULP_XRC };
+enum td_ulp_kind { TD_ULP_RC, TD_ULP_SRQ, TD_ULP_XRC, TD_ULP_UD };
 
 int td_ulp_create(struct td_device *td, enum td_ulp_kind kind);
 int td_ulp_modify(u32 qpn, enum ib_qp_state state);

@@ -79,8 +79,8 @@ static struct ib_qp *td_ulp_create_xrc(struct td_ulp *ulp, struct ib_device *ibd
 	return ib_create_qp_user(ibdev, NULL, &init, NULL, NULL, KBUILD_MODNAME);
 }
 
-static struct ib_qp *td_ulp_create_rc(struct td_ulp *ulp, struct ib_device *ibdev,
-				      bool with_srq)
+static struct ib_qp *td_ulp_create_qp(struct td_ulp *ulp, struct ib_device *ibdev,
+				      enum td_ulp_kind kind)
 {
 	struct ib_srq_init_attr srq_init = {
 		.event_handler = td_ulp_event,
@@ -96,7 +96,7 @@ static struct ib_qp *td_ulp_create_rc(struct td_ulp *ulp, struct ib_device *ibde
 			.max_recv_sge = 1,
 		},
 		.sq_sig_type = IB_SIGNAL_REQ_WR,
-		.qp_type = IB_QPT_RC,
+		.qp_type = kind == TD_ULP_UD ? IB_QPT_UD : IB_QPT_RC,
 	};
 
 	ulp->pd = ib_alloc_pd(ibdev, 0);
@@ -108,7 +108,7 @@ static struct ib_qp *td_ulp_create_rc(struct td_ulp *ulp, struct ib_device *ibde
 	ulp->recv_cq = ib_alloc_cq(ibdev, NULL, TD_RECV_DEPTH, 0, IB_POLL_SOFTIRQ);
 	if (IS_ERR(ulp->recv_cq))
 		return ERR_CAST(ulp->recv_cq);
-	if (with_srq) {
+	if (kind == TD_ULP_SRQ) {
 		ulp->srq = ib_create_srq(ulp->pd, &srq_init);
 		if (IS_ERR(ulp->srq))
 			return ERR_CAST(ulp->srq);
@@ -152,6 +152,12 @@ static int td_ulp_connect(struct ib_qp *qp)
 		masks[IB_QPS_RTS] |= IB_QP_RETRY_CNT | IB_QP_RNR_RETRY |
 				     IB_QP_MAX_QP_RD_ATOMIC;
 
+	if (qp->qp_type == IB_QPT_UD) {
+		masks[IB_QPS_INIT] = IB_QP_PORT | IB_QP_PKEY_INDEX | IB_QP_QKEY;
+		masks[IB_QPS_RTR] = 0;
+		masks[IB_QPS_RTS] = IB_QP_SQ_PSN;
+	}
+
 	for (state = IB_QPS_INIT; state <= IB_QPS_RTS && !err; state++) {
 		attr.qp_state = state;
 		err = ib_modify_qp(qp, &attr, IB_QP_STATE | masks[state]);
@@ -173,7 +179,7 @@ int td_ulp_create(struct td_device *td, enum td_ulp_kind kind)
 	if (kind == TD_ULP_XRC)
 		ulp->qp = td_ulp_create_xrc(ulp, &td->ibdev);
 	else
-		ulp->qp = td_ulp_create_rc(ulp, &td->ibdev, kind == TD_ULP_SRQ);
+		ulp->qp = td_ulp_create_qp(ulp, &td->ibdev, kind);
 
 	err = PTR_ERR_OR_ZERO(ulp->qp) ?: td_ulp_connect(ulp->qp);
 	if (err) {
@@ -183,13 +189,12 @@ int td_ulp_create(struct td_device *td, enum td_ulp_kind kind)
 	return ulp->qp->qp_num;
 }
 
-/* The way to RTS is through RESET, which every state can reach. */
+/* SQE leads straight back to RTS. From any other state the way is through RESET. */
 int td_ulp_modify(u32 qpn, enum ib_qp_state state)
 {
-	struct ib_qp_attr attr = {
-		.qp_state = state == IB_QPS_RTS ? IB_QPS_RESET : state,
-	};
+	struct ib_qp_attr attr = {};
 	struct td_ulp *ulp;
+	bool reconnect;
 	int err;
 
 	guard(mutex)(&td_ulps_lock);
@@ -197,8 +202,11 @@ int td_ulp_modify(u32 qpn, enum ib_qp_state state)
 	if (!ulp)
 		return -ENOENT;
 
+	reconnect = state == IB_QPS_RTS &&
+		    READ_ONCE(to_td_qp(ulp->qp)->attr.qp_state) != IB_QPS_SQE;
+	attr.qp_state = reconnect ? IB_QPS_RESET : state;
 	err = ib_modify_qp(ulp->qp, &attr, IB_QP_STATE);
-	if (!err && state == IB_QPS_RTS)
+	if (!err && reconnect)
 		err = td_ulp_connect(ulp->qp);
 	return err;
 }
