@@ -20,6 +20,11 @@ FAULTS = {
     "--srq recv-too-small": (OPERATION, "receive_too_small"),
     "recv-bad-lkey": (OPERATION, "recv_lkey_unknown"),
     "--srq recv-no-access": (OPERATION, "recv_lkey_no_access"),
+    "recv-out-of-bounds": (OPERATION, "recv_lkey_out_of_bounds"),
+    "recv-unmapped": (OPERATION, "memory_fault"),
+    "recv-overwritten": (OPERATION, "bad_receive_entry"),
+    "--srq recv-overwritten": (OPERATION, "bad_receive_entry"),
+    "long-recv-too-small": (OPERATION, "receive_too_small"),
     "bad-rkey": (ACCESS, "rkey_unknown"),
     "--srq bad-rkey": (ACCESS, "rkey_unknown"),
     "inline-bad-rkey": (ACCESS, "rkey_unknown"),
@@ -30,6 +35,9 @@ FAULTS = {
     "rkey-no-access": (ACCESS, "rkey_no_access"),
     "read-no-access": (ACCESS, "rkey_no_access"),
     "rkey-out-of-bounds": (ACCESS, "rkey_out_of_bounds"),
+    "rkey-unmapped": (ACCESS, "memory_fault"),
+    "read-unmapped": (ACCESS, "memory_fault"),
+    "window-unbound": (ACCESS, "rkey_unbound"),
     "window-invalidated": (ACCESS, "rkey_invalidated"),
     "window-wrong-qp": (ACCESS, "rkey_wrong_qp"),
     "window-freed": (ACCESS, "rkey_deregistered"),
@@ -41,6 +49,8 @@ FAULTS = {
     "mtu-single": (INVALID, "packet_exceeds_mtu"),
     "bad-invalidate": (None, "invalidate_unknown"),
     "invalidate-user-mr": (None, "invalidate_not_allowed"),
+    "invalidate-type-1": (None, "invalidate_not_allowed"),
+    "invalidate-under-window": (None, "invalidate_has_windows"),
     "bad-lkey": ("lkey_unknown", None),
     "dereg-lkey": ("lkey_deregistered", None),
     "lkey-out-of-bounds": ("lkey_out_of_bounds", None),
@@ -53,6 +63,8 @@ FAULTS = {
     "uc-recv-too-small": (None, "receive_too_small"),
     "--srq uc-recv-too-small": (None, "receive_too_small"),
     "--srq uc-bad-rkey-imm": (None, "rkey_unknown"),
+    "uc-recv-overwritten": (None, "bad_receive_entry"),
+    "ud-recv-overwritten": (None, "bad_receive_entry"),
     "ud-bad-lkey": ("lkey_unknown", None),
     "ud-bad-ah": ("local_operation_error", None),
     "ud-recv-bad-lkey": (None, "recv_lkey_unknown"),
@@ -116,6 +128,20 @@ def small_receive_gives_both_lengths():
     holds(responder["refusal"], operation="SEND", length=512, payload=512, posted_length=128)
     for record in (requester, responder):
         snap.says(record, "512", "128")
+
+
+@case
+def long_send_gives_the_length_so_far():
+    seen, _, record = broken("long-recv-too-small")
+    holds(record["refusal"], partial=True, length=2048, payload=1024, posted_length=1500)
+    holds(record["refusal"], psn=seen["requester"]["sq_psn"] + 1)
+    snap.says(record, "at least 2048", "1500")
+
+
+@case
+def type_1_window_is_called_a_window():
+    _, _, record = broken("invalidate-type-1")
+    snap.says(record, "kind of window")
 
 
 @case

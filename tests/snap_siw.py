@@ -8,6 +8,7 @@ import struct
 
 from lib import iwarp, ktap, lab, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
+from lib.uverbs import State
 
 SIW = f"--siw {lab.SIW_ADDRESS}"
 TERMINATED = "peer_terminated"
@@ -21,6 +22,7 @@ FAULTS = {
     "--srq recv-too-small": ("responder", "receive_too_small", 9),
     "recv-bad-lkey": ("responder", "recv_lkey_unknown", 11),
     "recv-no-access": ("responder", "recv_lkey_no_access", 11),
+    "recv-out-of-bounds": ("responder", "recv_lkey_out_of_bounds", 11),
     "bad-rkey": ("responder", "rkey_unknown", 10),
     "stale-rkey": ("responder", "rkey_stale", 10),
     "dereg-rkey": ("responder", "rkey_deregistered", 10),
@@ -81,9 +83,20 @@ def refused_read_is_named_behind_its_flush():
     snap.matches(record, seen["requester"], seen)
 
 
-def connect():
+@case
+def connecting_a_failed_qp_again_adds_nothing():
+    seen = lab.fault(f"{SIW} reconnect")
+    # siw closed the second connection on a QP in RTS, whose socket it had freed.
+    holds(seen, state_between=State.RTS)
+    holds(seen["requester"], state="ERR")
+    record, _ = snap.expect(seen, "lkey_unknown", TERMINATED, compare=lambda *_: None)
+    snap.matches(record, seen["requester"], seen)
+    holds(record["path"], destination_port=seen["port"])
+
+
+def connect(name="listen"):
     """Connect by hand to a listening rdma-fault."""
-    process = lab.start(f"rdma-fault {SIW} listen")
+    process = lab.start(f"rdma-fault {SIW} {name}")
     stream = iwarp.connect(lab.SIW_ADDRESS, json.loads(process.stdout.readline())["port"])
     defer(stream.close)
     return process, stream
@@ -115,6 +128,34 @@ def forged(check, frame):
     record = snap.only()
     holds(record, cause=check, qpn=seen["responder"]["qpn"], state="ERR")
     holds(record["path"], destination_port=stream.getsockname()[1])
+
+
+@case
+def read_without_responder_resources():
+    process, stream = connect("listen-no-reads")
+    stream.sendall(read_request(1))
+    seen = json.loads(process.stdout.readline())
+    record = snap.only()
+    holds(record, cause="no_responder_resources", qpn=seen["responder"]["qpn"], state="ERR")
+    holds(record["refusal"], operation="RDMA_READ")
+    snap.says(record, "no room for another read")
+
+
+@case
+def close_with_a_read_outstanding_is_a_lost_connection():
+    process, stream = connect("listen-and-read")
+    with stream.makefile("rb") as frames:
+        frame = frames.read(len(read_request(1)))
+    equal(frame[3] & 0xF, iwarp.READ_REQUEST)
+    stream.close()
+    seen = json.loads(process.stdout.readline())
+    equal(process.wait(30), 0)
+    record, end = snap.only(), seen["responder"]
+    snap.matches(record, end, seen)
+    holds(record, cause="connection_lost", qpn=end["qpn"], state="ERR")
+    holds(record["failure"], socket_error=None)
+    holds(record["sq"], outstanding=1)
+    holds(record["sq"]["entries"][0], wr_id=end["request"]["wr_id"], opcode="RDMA_READ")
 
 
 @case

@@ -45,6 +45,42 @@ def take_explains_endless_retries():
 
 
 @case
+def take_explains_a_read_that_cannot_start():
+    _, seen = lab.hold("read-depth-hang")
+    record = take(seen["requester"])
+    holds(record, cause="stuck_read_depth", state="RTS")
+    holds(record["sq"], outstanding=1, waiting="read_depth")
+    snap.says(record, "RDMA_READ", "max_rd_atomic is 0")
+
+
+@case
+def take_explains_a_wait_without_a_timeout():
+    _, seen = lab.hold("silent-hang")
+    record = take(seen["requester"])
+    holds(record, cause="busy", state="RTS")
+    holds(record["sq"]["entries"][0], wr_id=seen["requester"]["request"]["wr_id"])
+    snap.says(record, "1 send to 192.0.2.2", "none has been retried")
+    assert "timeout 0" in record["guessed"][0], record
+
+
+@case
+def take_explains_an_unfinished_set_up():
+    _, seen = lab.hold("half-connected")
+    record = take(seen["requester"])
+    holds(record, cause="not_ready", state="RTR")
+    snap.says(record, "RTR")
+
+
+@case
+def take_explains_an_overrun_by_another_qp():
+    _, seen = lab.hold("cq-overrun")
+    record = take(seen["requester"] | {"qpn": seen["other_qpn"]})
+    holds(record, cause="stuck_cq_overrun", state="RTS")
+    holds(record["send_cq"], failed=True)
+    snap.says(record, f"CQ {record['send_cq']['id']} has overrun")
+
+
+@case
 def a_hung_job_that_is_killed_leaves_a_record():
     for name, cause in (("rnr-hang", "abandoned_rnr"), ("retry-hang", "abandoned_retrying")):
         snap.clear()

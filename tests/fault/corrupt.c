@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Failing while the queue headers that rxe shares with this process hold garbage. */
+/* Failing while the queues that rxe shares with this process hold garbage. */
 #include <netinet/in.h>	/* before the copy in linux/in.h, which rdma_user_rxe.h includes */
 #include <rdma/rdma_user_rxe.h>
 #include <stdio.h>
@@ -85,4 +85,20 @@ void corrupt_queues(void)
 
 	/* A snapshot taken during --hold meets garbage as well. */
 	scribble(false);
+}
+
+/* Post a receive, and then give it more segments than any queue allows. */
+void overwritten_recv(struct work *work)
+{
+	(void)work;
+	find_queues();
+	post_receives(&responder, 1);
+	/* Nothing else has been posted yet. */
+	for (size_t i = 0; i < nr_queues; i++) {
+		if (queues[i].buf->producer_index == 1) {
+			((struct rxe_recv_wqe *)queues[i].buf->data)->dma.num_sge = 1000;
+			return;
+		}
+	}
+	die("found no queue that holds the receive");
 }

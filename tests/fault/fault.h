@@ -28,8 +28,9 @@
 struct settings {
 	enum ibv_mtu mtu;
 	int timeout, retry_cnt, rnr_retry, min_rnr_timer;
-	int max_dest_rd_atomic, access, cq_size;
+	int max_rd_atomic, max_dest_rd_atomic, access, cq_size;
 	uint32_t sq_psn;
+	bool stop_at_rtr;
 };
 
 /* The work request that is meant to fail. There is none while opcode is NULL. */
@@ -146,6 +147,7 @@ int roce_add_pair(void);
 void iwarp_connect(void);
 int iwarp_listen(void);
 void iwarp_accept(int receives);
+void iwarp_connect_again(void);
 void iwarp_stop_listening(void);
 
 /* post.c */
@@ -196,6 +198,9 @@ void read_only_lkey(struct work *work);
 void local_overflow(struct work *work);
 void unknown_recv_lkey(struct work *work);
 void read_only_recv(struct work *work);
+void recv_overflow(struct work *work);
+void unmapped_target(struct work *work);
+void unmapped_recv(struct work *work);
 void invalidate_unknown(struct work *work);
 void invalidate_region(struct work *work);
 void destroyed_ah(struct work *work);
@@ -205,15 +210,19 @@ void bind_past_region(struct work *work);
 void invalidated_window(struct work *work);
 void foreign_window(struct work *work);
 void freed_window(struct work *work);
+void unbound_window(struct work *work);
+void invalidate_type_1(struct work *work);
+void invalidate_under_window(struct work *work);
 
 /* scenario.c */
 void peer_gone(void);
-void rnr_hang(void);
+void post_and_linger(void);
 void retry_hang(void);
 void overrun_send_cq(void);
 void overrun_recv_cq(void);
 void reset_race(void);
 void fail_twice(void);
+void fail_and_reconnect(void);
 void healthy(void);
 void app_error(void);
 void idle(void);
@@ -222,9 +231,11 @@ void stream_start(void);
 void stream_tick(void);
 void stream_stop(void);
 void await_frames(void);
+void await_read_response(void);
 
 /* corrupt.c */
 void corrupt_queues(void);
 void repair_queues(void);
+void overwritten_recv(struct work *work);
 
 #endif

@@ -2,10 +2,10 @@
 /* Connecting through rdma_cm, with both ends on the address given to --siw. */
 #include <netdb.h>
 #include <poll.h>
+#include <unistd.h>
 
 #include "fault.h"
 
-static struct rdma_conn_param parameters = { .responder_resources = 4, .initiator_depth = 4 };
 static struct rdma_cm_id *listener;
 
 /* The address given to --siw, with port 0. */
@@ -17,6 +17,15 @@ static struct sockaddr *own_address(void)
 	if (!found && getaddrinfo(options.siw, NULL, &hints, &found))
 		die("%s is not an IP address", options.siw);
 	return found->ai_addr;
+}
+
+static struct rdma_conn_param parameters_of(const struct end *end)
+{
+	return (struct rdma_conn_param) {
+		.responder_resources = end->set.max_dest_rd_atomic,
+		.initiator_depth = end->set.max_rd_atomic,
+		.qp_num = end->qpn,
+	};
 }
 
 /* Returns the id that the event is about. */
@@ -51,31 +60,71 @@ int iwarp_listen(void)
 
 void iwarp_accept(int receives)
 {
+	struct rdma_conn_param parameters;
+
 	responder.id = expect(&responder, RDMA_CM_EVENT_CONNECT_REQUEST);
 	open_end(&responder, responder.id->verbs);
 	add_qp(&responder);
 	post_receives(&responder, receives);
+	parameters = parameters_of(&responder);
 	must_zero(rdma_accept(responder.id, &parameters));
 	expect(&responder, RDMA_CM_EVENT_ESTABLISHED);
 }
 
+/* Returns a new id of the requester that is ready to connect. */
+static struct rdma_cm_id *resolve(struct sockaddr *destination)
+{
+	struct rdma_cm_id *id;
+
+	must_zero(rdma_create_id(requester.channel, &id, NULL, RDMA_PS_TCP));
+	must_zero(rdma_resolve_addr(id, own_address(), destination, DEADLINE_MS));
+	expect(&requester, RDMA_CM_EVENT_ADDR_RESOLVED);
+	must_zero(rdma_resolve_route(id, DEADLINE_MS));
+	expect(&requester, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	return id;
+}
+
 void iwarp_connect(void)
 {
-	fact("port", iwarp_listen());
+	struct rdma_conn_param parameters;
 
+	fact("port", iwarp_listen());
 	must(requester.channel = rdma_create_event_channel());
-	must_zero(rdma_create_id(requester.channel, &requester.id, NULL, RDMA_PS_TCP));
-	must_zero(rdma_resolve_addr(requester.id, own_address(), rdma_get_local_addr(listener),
-				    DEADLINE_MS));
-	expect(&requester, RDMA_CM_EVENT_ADDR_RESOLVED);
-	must_zero(rdma_resolve_route(requester.id, DEADLINE_MS));
-	expect(&requester, RDMA_CM_EVENT_ROUTE_RESOLVED);
+	requester.id = resolve(rdma_get_local_addr(listener));
 
 	open_end(&requester, requester.id->verbs);
 	add_qp(&requester);
+	parameters = parameters_of(&requester);
 	must_zero(rdma_connect(requester.id, &parameters));
 	iwarp_accept(0);
 	expect(&requester, RDMA_CM_EVENT_ESTABLISHED);
+}
+
+/* Connect the requester's disconnected QP to a plain TCP socket of ours, which hangs up. */
+void iwarp_connect_again(void)
+{
+	struct rdma_conn_param parameters = parameters_of(&requester);
+	struct sockaddr_storage address;
+	socklen_t size = sizeof(address);
+	struct rdma_cm_id *id;
+	int server, stream;
+	char request[64];
+
+	must((server = socket(own_address()->sa_family, SOCK_STREAM, 0)) >= 0);
+	must_zero(bind(server, own_address(), own_address()->sa_family == AF_INET ?
+		       sizeof(struct sockaddr_in) : sizeof(struct sockaddr_in6)));
+	must_zero(listen(server, 1));
+	must_zero(getsockname(server, (struct sockaddr *)&address, &size));
+
+	expect(&requester, RDMA_CM_EVENT_DISCONNECTED);
+	id = resolve((struct sockaddr *)&address);
+	must_zero(rdma_connect(id, &parameters));
+	must((stream = accept(server, NULL, NULL)) >= 0);
+	must(read(stream, request, sizeof(request)) > 0);
+	close(stream);
+	close(server);
+	expect(&requester, RDMA_CM_EVENT_REJECTED);
+	must_zero(rdma_destroy_id(id));
 }
 
 void iwarp_stop_listening(void)

@@ -16,7 +16,8 @@
 /* An emulated peer can take over 200 ms to answer, so the usual timeout is about 1 s. */
 #define COMMON_SETTINGS								\
 	.mtu = IBV_MTU_1024, .timeout = 18, .retry_cnt = 2, .rnr_retry = 1,	\
-	.max_dest_rd_atomic = 4, .access = REMOTE_ACCESS, .cq_size = 255
+	.max_rd_atomic = 4, .max_dest_rd_atomic = 4,				\
+	.access = REMOTE_ACCESS, .cq_size = 255
 
 struct options options = { .count = 1 };
 const struct fault *fault;

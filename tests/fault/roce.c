@@ -92,7 +92,7 @@ static void bring_up(struct end *end, int pair)
 		.rq_psn = end->peer->set.sq_psn,
 		.sq_psn = end->set.sq_psn,
 		.max_dest_rd_atomic = end->set.max_dest_rd_atomic,
-		.max_rd_atomic = 4,
+		.max_rd_atomic = end->set.max_rd_atomic,
 		.min_rnr_timer = end->set.min_rnr_timer,
 		.timeout = end->set.timeout,
 		.retry_cnt = end->set.retry_cnt,
@@ -101,7 +101,8 @@ static void bring_up(struct end *end, int pair)
 
 	step(qp, &attr, IBV_QPS_INIT, masks[qp_type()].init | IBV_QP_PKEY_INDEX | IBV_QP_PORT);
 	step(qp, &attr, IBV_QPS_RTR, masks[qp_type()].rtr);
-	step(qp, &attr, IBV_QPS_RTS, masks[qp_type()].rts | IBV_QP_SQ_PSN);
+	if (!end->set.stop_at_rtr)
+		step(qp, &attr, IBV_QPS_RTS, masks[qp_type()].rts | IBV_QP_SQ_PSN);
 }
 
 /* Take both QPs of a pair from RESET to RTS. */

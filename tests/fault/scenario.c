@@ -34,7 +34,7 @@ void peer_gone(void)
 		requester.sends_pending = 0;
 }
 
-void rnr_hang(void)
+void post_and_linger(void)
 {
 	post_spoiled();
 	observe_for(1500);
@@ -105,6 +105,16 @@ void fail_twice(void)
 	post_case(find_fault("bad-rkey"));
 }
 
+/* siw frees the socket of a QP whose send has failed, but leaves the QP in RTS. */
+void fail_and_reconnect(void)
+{
+	post_spoiled();
+	if (!settle())
+		die("the send did not fail");
+	fact("state_between", qp_state(&requester));
+	iwarp_connect_again();
+}
+
 void healthy(void)
 {
 	static const enum ibv_wr_opcode mix[] = {
@@ -170,11 +180,30 @@ void stream_stop(void)
 		requester.request.opcode = NULL;
 }
 
-void await_frames(void)
+static void accept_by_hand(void)
 {
 	printf("{\"port\":%d}\n", iwarp_listen());
 	fflush(stdout);
 	iwarp_accept(IDLE_RECEIVES);
+}
+
+void await_frames(void)
+{
+	accept_by_hand();
 	settled = wait_until(responder_failed, DEADLINE_MS);
 	wait_quiet();
+}
+
+void await_read_response(void)
+{
+	struct work work;
+
+	accept_by_hand();
+	/* The peer has no region for prepare() to aim at. */
+	prepare(&work, &responder, IBV_WR_SEND, 0);
+	work.wr.opcode = IBV_WR_RDMA_READ;
+	work.wr.wr.rdma.rkey = UNKNOWN_KEY;
+	blame(&responder, &work);
+	post(&responder, 0, &work, 1);
+	settled = settle();
 }

@@ -2,6 +2,7 @@
 /* Ways to turn a good request, or the receive that awaits it, into a bad one. */
 #include <malloc.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "fault.h"
 
@@ -91,6 +92,40 @@ void unknown_recv_lkey(struct work *work)
 void read_only_recv(struct work *work)
 {
 	work->recv.lkey = spare_region(&responder, responder.pd, 0)->lkey;
+}
+
+void recv_overflow(struct work *work)
+{
+	work->recv.addr += REGION_SIZE - work->sge.length / 2;
+}
+
+/* Returns a valid on-demand region of the responder, with no memory behind it any more. */
+static struct ibv_mr *unmapped_region(void)
+{
+	void *memory = mmap(NULL, REGION_SIZE, PROT_READ | PROT_WRITE,
+			    MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+	must(memory != MAP_FAILED);
+	must(responder.spare_mr = ibv_reg_mr(responder.pd, memory, REGION_SIZE,
+					     FULL_ACCESS | IBV_ACCESS_ON_DEMAND));
+	must_zero(munmap(memory, REGION_SIZE));
+	return responder.spare_mr;
+}
+
+void unmapped_target(struct work *work)
+{
+	const struct ibv_mr *mr = unmapped_region();
+
+	work->wr.wr.rdma.remote_addr = (uintptr_t)mr->addr;
+	work->wr.wr.rdma.rkey = mr->rkey;
+}
+
+void unmapped_recv(struct work *work)
+{
+	const struct ibv_mr *mr = unmapped_region();
+
+	work->recv.addr = (uintptr_t)mr->addr;
+	work->recv.lkey = mr->lkey;
 }
 
 void invalidate_unknown(struct work *work)

@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Ways to misuse a type 2 memory window. */
+/* Ways to misuse a memory window. */
 #include "fault.h"
 
 #define WINDOW_SIZE	4096
@@ -18,16 +18,21 @@ static void describe_bind(struct end *end, struct ibv_send_wr *wr)
 	};
 }
 
-/* Bind a window on one of the responder's QPs, prove that it works, and aim the write at it. */
-static void aim_at_window(struct work *write, int pair)
+/* Bind a window on one of the responder's QPs, and return its key. */
+static uint32_t bind_window(int pair)
 {
 	struct work bind;
 
 	prepare(&bind, &responder, IBV_WR_BIND_MW, 0);
 	describe_bind(&responder, &bind.wr);
 	post_and_wait(&responder, pair, &bind);
+	return bind.wr.bind_mw.rkey;
+}
 
-	write->wr.wr.rdma.rkey = bind.wr.bind_mw.rkey;
+/* Bind a window, prove that it works, and aim the write at it. */
+static void aim_at_window(struct work *write, int pair)
+{
+	write->wr.wr.rdma.rkey = bind_window(pair);
 	post_and_wait(&requester, pair, write);
 	write->wr.wr_id = requester.next_wr_id;
 }
@@ -62,4 +67,27 @@ void freed_window(struct work *work)
 	aim_at_window(work, 0);
 	must_zero(ibv_dealloc_mw(responder.mw));
 	responder.mw = NULL;
+}
+
+/* Returns the key of a new type 1 window. It is valid from the start, but covers nothing. */
+static uint32_t type_1_key(void)
+{
+	must(responder.mw = ibv_alloc_mw(responder.pd, IBV_MW_TYPE_1));
+	return responder.mw->rkey;
+}
+
+void unbound_window(struct work *work)
+{
+	work->wr.wr.rdma.rkey = type_1_key();
+}
+
+void invalidate_type_1(struct work *work)
+{
+	work->wr.invalidate_rkey = type_1_key();
+}
+
+void invalidate_under_window(struct work *work)
+{
+	bind_window(0);
+	invalidate_region(work);
 }
