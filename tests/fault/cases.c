@@ -122,10 +122,15 @@ static const struct fault faults[] = {
 
 	/* A local buffer is bad. */
 	CASE("bad-lkey", LOCAL | ALSO_SIW, WRITE, .spoil = unknown_lkey),
+	CASE("stale-lkey", LOCAL | ALSO_SIW, WRITE, .spoil = stale_lkey),
+	CASE("lkey-wrong-pd", LOCAL | ALSO_SIW, WRITE, .spoil = foreign_lkey),
 	CASE("dereg-lkey", LOCAL | ALSO_SIW, WRITE, .spoil = deregistered_lkey),
 	CASE("lkey-out-of-bounds", LOCAL | ALSO_SIW, WRITE, .spoil = local_overflow),
 	CASE("read-bad-lkey", LOCAL | ALSO_SIW, READ, .spoil = read_only_lkey),
 	CASE("recv-bad-lkey", BOTH | ALSO_SIW, SEND_RECEIVED, .spoil = unknown_recv_lkey),
+	CASE("recv-stale-lkey", BOTH | ALSO_SIW, SEND_RECEIVED, .spoil = stale_recv_lkey),
+	CASE("recv-dereg-lkey", BOTH | ALSO_SIW, SEND_RECEIVED, .spoil = deregistered_recv_lkey),
+	CASE("recv-wrong-pd", BOTH | ALSO_SIW, SEND_RECEIVED, .spoil = foreign_recv_lkey),
 	CASE("recv-no-access", BOTH | ALSO_SIW, SEND_RECEIVED, .spoil = read_only_recv),
 	CASE("recv-out-of-bounds", BOTH | ALSO_SIW, SEND_RECEIVED, .spoil = recv_overflow),
 	CASE("recv-unmapped", BOTH, SEND_RECEIVED, .spoil = unmapped_recv),
@@ -133,6 +138,9 @@ static const struct fault faults[] = {
 
 	/* Invalidation and memory windows. */
 	CASE("bad-invalidate", REMOTE | ALSO_SIW, SEND_INV, .spoil = invalidate_unknown),
+	CASE("invalidate-stale", REMOTE, SEND_INV, .spoil = invalidate_stale),
+	CASE("invalidate-dereg", REMOTE | ALSO_SIW, SEND_INV, .spoil = invalidate_deregistered),
+	CASE("invalidate-wrong-pd", REMOTE | ONLY_SIW, SEND_INV, .spoil = invalidate_foreign),
 	CASE("invalidate-user-mr", REMOTE, SEND_INV, .spoil = invalidate_region),
 	CASE("invalidate-type-1", REMOTE, SEND_INV, .spoil = invalidate_type_1),
 	CASE("invalidate-under-window", REMOTE, SEND_INV, .spoil = invalidate_under_window),

@@ -159,6 +159,9 @@ void post_case(const struct fault *row)
 	if (row->spoil)
 		row->spoil(&work);
 	note_keys(&work.wr);
+	/* siw's provider takes the key to invalidate from the wrong field. */
+	if (options.siw && row->opcode == IBV_WR_SEND_WITH_INV)
+		work.wr.wr.rdma.rkey = work.wr.invalidate_rkey;
 
 	if (row->recv_length) {
 		responder.request = (struct request) {

@@ -7,6 +7,7 @@
 #include "fault.h"
 
 #define DEREG_AGE_MS	300
+#define STALE_BITS	0x55	/* within the part of a key that is not its index */
 
 void unknown_rkey(struct work *work)
 {
@@ -15,7 +16,7 @@ void unknown_rkey(struct work *work)
 
 void stale_rkey(struct work *work)
 {
-	work->wr.wr.rdma.rkey ^= 0x55;
+	work->wr.wr.rdma.rkey ^= STALE_BITS;
 }
 
 static void deregister_and_age(struct end *end)
@@ -31,10 +32,15 @@ void deregistered_rkey(struct work *work)
 	deregister_and_age(&responder);
 }
 
+static struct ibv_mr *foreign_region(struct end *end)
+{
+	must(end->spare_pd = ibv_alloc_pd(end->verbs));
+	return spare_region(end, end->spare_pd, FULL_ACCESS);
+}
+
 void foreign_rkey(struct work *work)
 {
-	must(responder.spare_pd = ibv_alloc_pd(responder.verbs));
-	work->wr.wr.rdma.rkey = spare_region(&responder, responder.spare_pd, FULL_ACCESS)->rkey;
+	work->wr.wr.rdma.rkey = foreign_region(&responder)->rkey;
 }
 
 /* The region allows everything but what the request does. */
@@ -73,6 +79,16 @@ void unknown_lkey(struct work *work)
 	work->sge.lkey = UNKNOWN_KEY;
 }
 
+void stale_lkey(struct work *work)
+{
+	work->sge.lkey ^= STALE_BITS;
+}
+
+void foreign_lkey(struct work *work)
+{
+	work->sge.lkey = foreign_region(&requester)->lkey;
+}
+
 void deregistered_lkey(struct work *work)
 {
 	work->sge.lkey = spare_region(&requester, requester.pd, FULL_ACCESS)->lkey;
@@ -87,6 +103,22 @@ void read_only_lkey(struct work *work)
 void unknown_recv_lkey(struct work *work)
 {
 	work->recv.lkey = UNKNOWN_KEY;
+}
+
+void stale_recv_lkey(struct work *work)
+{
+	work->recv.lkey ^= STALE_BITS;
+}
+
+void deregistered_recv_lkey(struct work *work)
+{
+	work->recv.lkey = spare_region(&responder, responder.pd, FULL_ACCESS)->lkey;
+	deregister_and_age(&responder);
+}
+
+void foreign_recv_lkey(struct work *work)
+{
+	work->recv.lkey = foreign_region(&responder)->lkey;
 }
 
 void read_only_recv(struct work *work)
@@ -131,6 +163,22 @@ void unmapped_recv(struct work *work)
 void invalidate_unknown(struct work *work)
 {
 	work->wr.invalidate_rkey = UNKNOWN_KEY;
+}
+
+void invalidate_stale(struct work *work)
+{
+	work->wr.invalidate_rkey = responder.mr->rkey ^ STALE_BITS;
+}
+
+void invalidate_deregistered(struct work *work)
+{
+	work->wr.invalidate_rkey = spare_region(&responder, responder.pd, FULL_ACCESS)->rkey;
+	deregister_and_age(&responder);
+}
+
+void invalidate_foreign(struct work *work)
+{
+	work->wr.invalidate_rkey = foreign_region(&responder)->rkey;
 }
 
 void invalidate_region(struct work *work)
