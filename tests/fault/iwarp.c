@@ -107,8 +107,15 @@ void iwarp_connect_again(void)
 	struct sockaddr_storage address;
 	socklen_t size = sizeof(address);
 	struct rdma_cm_id *id;
-	int server, stream;
+	int server, stream, fillers[256];
 	char request[64];
+
+	/*
+	 * The QP still points to its freed socket. Fill that memory for now, or a new socket
+	 * would take it and make the pointer look sound.
+	 */
+	for (size_t i = 0; i < ARRAY_SIZE(fillers); i++)
+		must((fillers[i] = socket(AF_UNIX, SOCK_STREAM, 0)) >= 0);
 
 	must((server = socket(own_address()->sa_family, SOCK_STREAM, 0)) >= 0);
 	must_zero(bind(server, own_address(), own_address()->sa_family == AF_INET ?
@@ -121,6 +128,8 @@ void iwarp_connect_again(void)
 	must_zero(rdma_connect(id, &parameters));
 	must((stream = accept(server, NULL, NULL)) >= 0);
 	must(read(stream, request, sizeof(request)) > 0);
+	for (size_t i = 0; i < ARRAY_SIZE(fillers); i++)
+		close(fillers[i]);
 	close(stream);
 	close(server);
 	expect(&requester, RDMA_CM_EVENT_REJECTED);
