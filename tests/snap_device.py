@@ -79,6 +79,21 @@ def kernel_error_completion():
     assert record["attributes"]["context"], record
 
 
+@cases({"local_length_error": (1,), "completion_error": (21,)})
+def other_status(cause, status):
+    testdev(f"complete {kernel_qp()} {status} 0")
+    record = snap.only()
+    holds(record, cause=cause)
+    holds(record["first_error"], status=status)
+
+
+@case
+def take_gives_the_state_and_says_what_it_cannot_tell():
+    record = lab.rdmadiag(f"snap take testdev0 {user_qp().qpn}")
+    holds(record, cause="live", state="RTS", pid=os.getpid())
+    snap.says(record, "does not show")
+
+
 @case
 def completion_after_the_event_joins_its_record():
     qpn = kernel_qp()

@@ -86,7 +86,7 @@ pub fn diagnose(facts: &Facts, refusal: &Refusal) -> Diagnosis {
         ),
         "memory_fault" => (
             "no fault was found with its key, but the driver did not get at the memory".into(),
-            "An on-demand region was unmapped, the memory is not persistent, or the region changed at that moment.",
+            "An on-demand region was unmapped, or the region changed at that moment.",
             "Check that the memory was mapped for as long as it was registered.",
         ),
         "missing_first_packet" => wire("it continues a message that was never begun"),
