@@ -41,7 +41,7 @@ unpack() {
 	local deb source_job
 
 	cd "$KERNEL"
-	rm -rf image source build
+	rm -rf image source build prepare.done
 	mkdir image source
 	dpkg-deb --fsys-tarfile debs/linux-source-*.deb |
 		tar -xO "./usr/src/linux-source-$KERNEL_SERIES.tar.xz" |
