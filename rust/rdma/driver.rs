@@ -8,7 +8,7 @@
 
 #![cfg_attr(
     not(all(RDMA_PRIVATE_RXE, RDMA_PRIVATE_SIW)),
-    allow(dead_code, unused_imports, unused_variables)
+    allow(dead_code, unused_imports, unused_macros, unused_variables)
 )]
 
 mod contents;
