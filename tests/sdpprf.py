@@ -180,7 +180,7 @@ def check_fault(arguments, **errors):
     {
         "peer-gone": ({"requester": "error RETRY_EXC_ERR (12)"},),
         "rnr": ({"requester": "error RNR_RETRY_EXC_ERR (13)"},),
-        "bad-lkey": ({"requester": "error LOC_QP_OP_ERR (2), shown as a flush"},),
+        "bad-lkey": ({"requester": "error LOC_PROT_ERR (4), shown as a flush"},),
         "bad-rkey": ({"requester": "error REM_ACCESS_ERR (10)", "responder": "error: refused"},),
         "cq-overrun": ({"requester": "error: completion lost to a full CQ"},),
     }
@@ -411,7 +411,7 @@ def probed_modules_come_back():
     for module in ("rdma_ucm", "rdma_cm", "rdma_rxe"):
         lab.unload(module)
     lab.network_up()
-    check_fault("bad-lkey", requester="error LOC_QP_OP_ERR (2)")
+    check_fault("bad-lkey", requester="error LOC_PROT_ERR (4)")
     check_reject()
 
 
