@@ -45,7 +45,7 @@ named_enum! {
         PeerTerminated => "peer_terminated",
         /// The TCP connection ended with an error, or with sends under way.
         ConnectionLost => "connection_lost",
-        /// A send was posted after the connection had ended.
+        /// A process posted a send after the connection had ended.
         PostedAfterClose => "posted_after_close",
     }
 }

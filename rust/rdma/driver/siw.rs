@@ -329,12 +329,16 @@ unsafe fn closing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     unsafe { report(observer, arguments, examine) }
 }
 
+/// A process's send on a closed connection never completes. A kernel user's is flushed, and they
+/// post such sends in an orderly teardown.
+///
 /// # Safety
 ///
 /// For the entry to `siw_post_send(qp, wr, bad_wr)`.
 unsafe fn posting<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     let examine = |qp: SiwQp<'_>| {
-        (qp.state() == bindings::SIW_QP_STATE_ERROR).then_some(Failure::at(Site::PostedAfterClose))
+        (qp.state() == bindings::SIW_QP_STATE_ERROR && qp.0.is_user())
+            .then_some(Failure::at(Site::PostedAfterClose))
     };
     // SAFETY: By this function's requirements.
     unsafe { report(observer, arguments, examine) }
