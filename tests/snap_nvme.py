@@ -155,10 +155,11 @@ def orderly_disconnect_leaves_nothing(_, host, target):
     equal(snap.records(), [])
 
 
-lab.run("modprobe -a nvmet-rdma nvme-rdma")
 ktap.main(
     lab.network(),
     lab.loaded("null_blk"),
+    lab.loaded("nvmet_rdma"),
+    lab.loaded("nvme_rdma"),
     lab.siw(),
     lab.loaded("ib_qpsnap"),
     before_each=snap.clear,

@@ -4,7 +4,7 @@
 
 use crate::{
     snapshot::{Act, Class, PortEvent, Reason, Stall, Trigger},
-    table::{Entry, Table},
+    table::{Entry, Table, MAX_SHARERS},
     worker::Tracker,
     LEVEL,
 };
@@ -275,11 +275,16 @@ impl Observer for Recorder {
                 .queues
                 .get(&queue.identity)
                 .filter(|_| table.backend.is_none());
-            let users = shared
-                .filter(|shared| shared.failed.is_none())
-                .map(|s| s.users.keys());
-            let healthy = |user: &&Identity| table.entries.get(user).is_some_and(|e| !e.recorded());
-            let Some(&first) = users.and_then(|users| users.take(64).find(healthy)) else {
+            let Some(shared) = shared.filter(|shared| shared.failed.is_none()) else {
+                return;
+            };
+            // The event does not say whose work it was, so the lowest number stands for them all.
+            let healthy = |user| table.entries.get(user).is_some_and(|e| !e.recorded());
+            let users = shared.users.iter().take(MAX_SHARERS);
+            let first = users
+                .filter(|user| healthy(user.0))
+                .min_by_key(|user| user.1);
+            let Some((&first, _)) = first else {
                 return;
             };
             if let Some(entry) = table.entries.get_mut(&first) {

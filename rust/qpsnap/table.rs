@@ -30,7 +30,7 @@ const MAX_TRACKED: u32 = 1 << 18;
 /// The most snapshots that wait for the worker. Later ones are lost, so the first survive.
 const MAX_PENDING: u64 = 4096;
 /// The most queue pairs that are listed for one CQ or SRQ.
-const MAX_SHARERS: usize = 64;
+pub(crate) const MAX_SHARERS: usize = 64;
 
 fn atomic() -> Flags {
     GFP_ATOMIC | __GFP_NOWARN
