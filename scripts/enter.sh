@@ -11,13 +11,21 @@
 . "$(dirname "$0")/lib.sh"
 
 options=(--bind "$ROOT" / --proc /proc --dev /dev --tmpfs /tmp --die-with-parent)
+
+# bind_dir DIR: left to itself, bwrap would make the mount point for root alone.
+bind_dir() {
+	mkdir -p "$ROOT$1"
+	options+=(--dir "$1" --bind "$1" "$1")
+}
+
 while [ "${1-}" = --bind ]; do
-	options+=(--bind "$2" "$2")
+	bind_dir "$2"
 	shift 2
 done
 mkdir -p "$CACHE/home/.cargo"
-options+=(--bind "$TOP" "$TOP" --bind "$CACHE" "$CACHE" --chdir "$TOP")
-options+=(--dev-bind-try /dev/kvm /dev/kvm)
+bind_dir "$TOP"
+bind_dir "$CACHE"
+options+=(--chdir "$TOP" --dev-bind-try /dev/kvm /dev/kvm)
 
 # Downloads go the way the host's do.
 for file in /etc/resolv.conf /etc/hosts /etc/ssl/certs/ca-certificates.crt /etc/pip.conf; do
