@@ -266,29 +266,35 @@ impl QpRef {
             .filter_map(move |port| Self::find(device, (port << 24) | number, sleep))
     }
 
-    /// Calls `f` with each queue pair that `device` has throughout the call.
+    /// Calls `f` with each queue pair of `device`.
     ///
-    /// The core exports no iterator, so this tries numbers from 0 up until it has seen as many as
-    /// there are. That takes time in proportion to the highest number in use; and if the count
-    /// changes meanwhile it tells nothing, so all 2^24 are tried.
+    /// The core exports no iterator, only a count. So this tries ranges of numbers that double,
+    /// until those below the limit account for the count. That takes time in proportion to the
+    /// highest number in use.
     pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
         // SAFETY: The device is valid.
         let count = || unsafe {
             bindings::rdma_restrack_count(device.as_raw(), bindings::RDMA_RESTRACK_QP, true)
         };
-        let (mut seen, mut expected) = (0u32, Some(count()));
-        for number in 0..=MAX_NUMBER {
-            for qp in Self::numbered(device, number, sleep) {
-                seen = seen.saturating_add(1);
-                f(qp);
-            }
-            if number & 0xfff == 0xfff {
-                sleep.yield_cpu();
-                expected = expected.filter(|&expected| expected == count());
-                if expected.is_some_and(|expected| seen >= expected) {
-                    break;
+        let mut visited = 0;
+        for limit in (8..=24).map(|bits| 1u32 << bits) {
+            // Each pass counts afresh, since those that it saw before may be gone.
+            let (before, mut present) = (count(), 0u32);
+            for number in 0..limit {
+                for qp in Self::numbered(device, number, sleep) {
+                    present = present.saturating_add(1);
+                    if number >= visited {
+                        f(qp);
+                    }
+                }
+                if number & 0xff == 0 {
+                    sleep.yield_cpu();
                 }
             }
+            if present >= before.max(count()) {
+                break;
+            }
+            visited = limit;
         }
     }
 
