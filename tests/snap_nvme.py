@@ -145,6 +145,22 @@ def link_lost():
     assert "link_down" in {record["cause"] for record in host_records(controller)}
 
 
+@case
+def target_with_an_srq_loses_its_link():
+    lab.unload("nvmet_rdma")
+    defer(lab.load, "nvmet_rdma")
+    lab.load("nvmet_rdma", "use_srq=1")
+    defer(lab.unload, "nvmet_rdma")
+    start_io()
+    lab.run("ip link set nvme-target down")
+    found = [record for record in snap.records("--device nvme_target") if record["type"] == "RC"]
+    equal(len(found), 2)
+    for record in found:
+        holds(record, comm="nvmet_rdma", state="ERR")
+        assert record["qpn"] in record["srq"]["qpns"], record
+        equal([entry["opcode"] for entry in record["rq"]["entries"]], ["RECV"] * 16)
+
+
 @cases({"rxe": (HOST, TARGET), "siw": (lab.SIW_ADDRESS, lab.SIW_ADDRESS)})
 def orderly_disconnect_leaves_nothing(_, host, target):
     controller, writer = start_io(host, target)

@@ -87,6 +87,7 @@ macro_rules! param {
             const INFO: &str =
                 concat!("parmtype=", $name, ":uint\0parm=", $name, ":", $about, "\0");
 
+            // The compiler evaluates this, so it cannot panic in the kernel.
             #[link_section = ".modinfo"]
             #[used(compiler)]
             static MODINFO: [u8; INFO.len()] = *INFO.as_bytes().first_chunk().unwrap();
