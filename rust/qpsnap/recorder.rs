@@ -3,7 +3,7 @@
 //! Deciding, from what the probes see, when a queue pair has failed.
 
 use crate::{
-    snapshot::{Act, Class, PortEvent, Reason, Stall, Trigger},
+    snapshot::{Act, Class, Outcome, PortEvent, Reason, Stall, Trigger},
     table::{Entry, Table, MAX_SHARERS},
     worker::Tracker,
     LEVEL,
@@ -347,9 +347,7 @@ impl Observer for Recorder {
     }
 
     fn flushed(&self, qp: &Qp) {
-        self.with_entry(qp, |entry| {
-            entry.update(|o| o.flushed = o.flushed.saturating_add(1))
-        });
+        self.with_entry(qp, |entry| entry.update(Outcome::count_flush));
     }
 
     fn overrun(&self, qp: &Qp, cq: SharedQueue, fatal: bool) {
@@ -388,7 +386,7 @@ impl polling::Observer for Recorder {
             let (iwarp, flush) = (device.is_iwarp(), error.status == Status::WrFlushErr);
             let (failed, fatal) = table.entries.get_mut(&qp).map_or((!flush, true), |entry| {
                 let failed = if flush {
-                    entry.update(|outcome| outcome.flushed = outcome.flushed.saturating_add(1));
+                    entry.update(Outcome::count_flush);
                     entry.history.may_have_failed(iwarp)
                 } else {
                     entry.update(|outcome| {

@@ -120,6 +120,12 @@ pub(crate) struct Outcome {
     pub(crate) flushed: u32,
 }
 
+impl Outcome {
+    pub(crate) fn count_flush(&mut self) {
+        self.flushed = self.flushed.saturating_add(1);
+    }
+}
+
 /// The part of a record that goes on changing after the failure.
 #[derive(Clone, Copy)]
 pub(crate) struct Aftermath {

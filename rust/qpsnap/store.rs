@@ -12,7 +12,7 @@ use crate::{
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNodeReservation},
-    sync::{new_condvar, new_mutex, Arc, CondVar, CondVarTimeoutResult, Mutex, MutexGuard},
+    sync::{new_condvar, new_mutex, CondVar, CondVarTimeoutResult, Mutex, MutexGuard},
     time::msecs_to_jiffies,
 };
 use rdma::{
@@ -55,7 +55,7 @@ pub(crate) struct Shelf {
 
 #[derive(Default)]
 pub(crate) struct Shelves {
-    pub(crate) records: RBTree<u64, Arc<Record>>,
+    pub(crate) records: RBTree<u64, Record>,
     /// Those of devices that are gone are in the order in which they went.
     pub(crate) shelves: KVec<Shelf>,
     pub(crate) last_id: u64,
@@ -156,10 +156,7 @@ impl Store {
     }
 
     pub(crate) fn insert(&self, serial: u64, class: Class, time_ns: u64, record: Record) -> Result {
-        let (record, node) = (
-            Arc::new(record, GFP_KERNEL)?,
-            RBTreeNodeReservation::new(GFP_KERNEL)?,
-        );
+        let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
         let inner = &mut *self.lock();
         let id = inner.last_id.saturating_add(1);
         let evicted = inner.shelf(serial)?.ring.offer(id, class, time_ns)?;

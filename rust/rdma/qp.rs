@@ -155,12 +155,6 @@ impl Qp {
         unsafe { (*self.resource()).id }
     }
 
-    /// Returns its port; 0 before it has one.
-    pub fn port(&self) -> u32 {
-        // SAFETY: The queue pair is valid. A concurrent modify may be storing the port.
-        unsafe { (&raw const (*self.as_raw()).port).read_volatile() }
-    }
-
     /// Returns its transport. A driver's internal types all count as [`QpType::Driver`].
     pub fn kind(&self) -> QpType {
         // SAFETY: The queue pair is valid.
