@@ -7,7 +7,7 @@ export B KDIR RUN T
 # Only snap_builds needs the slow ones.
 TEST_BUILDS := basics
 test: TEST_BUILDS := all
-selftest: TEST_BUILDS := $(if $(or $(findstring snap_builds,$(T)),$(if $(T),,all)),all,basics)
+selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basics),all)
 
 .PHONY: help setup lab run vm test lint selftest bench format modules tool install clean
 .NOTPARALLEL:

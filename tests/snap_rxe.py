@@ -5,7 +5,7 @@
 import time
 
 from lib import ktap, lab, roce, snap
-from lib.ktap import case, cases, defer, equal, holds, wait_for
+from lib.ktap import case, cases, equal, holds, wait_for
 
 ACCESS, INVALID = "remote_access_error", "remote_invalid_request"
 OPERATION = "remote_operation_error"
@@ -283,8 +283,7 @@ def removed_address_is_noticed():
 @case
 def packet_loss_runs_the_retries_out():
     process, _ = lab.hold("stream")
-    lab.run("tc qdisc add dev veth0 root netem loss 100%")
-    defer(lab.run, "tc qdisc delete dev veth0 root")
+    lab.drop_packets()
     wait_for(snap.count)
     seen = lab.release(process)
     record = snap.only()

@@ -154,8 +154,7 @@ def owner_is_right_after_sigkill():
 def owner_of_a_qp_older_than_the_module():
     process, seen = lab.hold("stream")
     with lab.reloaded("ib_qpsnap", ""):
-        lab.run("tc qdisc add dev veth0 root netem loss 100%")
-        defer(lab.run, "tc qdisc delete dev veth0 root")
+        lab.drop_packets()
         wait_for(snap.count)
         process.kill()
         process.wait()

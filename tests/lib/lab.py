@@ -109,6 +109,12 @@ def network():
         (network_up if existed else network_down)()
 
 
+def drop_packets():
+    """Lose all that rxe0 sends, until the case ends."""
+    run("tc qdisc add dev veth0 root netem loss 100%")
+    defer(run, "tc qdisc delete dev veth0 root")
+
+
 def renew_network():
     """Replace both devices when the case ends: a link that goes down takes QP1 with it."""
     defer(network_up)
