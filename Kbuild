@@ -7,6 +7,7 @@ ifdef KBUILD_EXTMOD
 CONFIG_INFINIBAND_PINGD ?= m
 CONFIG_INFINIBAND_SDPPRF ?= m
 CONFIG_INFINIBAND_QPSNAP ?= m
+CONFIG_INFINIBAND_MADSTAT ?= m
 CONFIG_INFINIBAND_DIAG_RXE ?= $(if $(wildcard $(ib-src)/sw/rxe/rxe.h),y)
 CONFIG_INFINIBAND_DIAG_SIW ?= $(if $(wildcard $(ib-src)/sw/siw/siw.h),y)
 endif
@@ -31,6 +32,9 @@ sdpprf-y := rust/sdpprf/sdpprf.o rust/ring/lib.o $(rdma-objects)
 obj-$(CONFIG_INFINIBAND_QPSNAP) += ib_qpsnap.o
 ib_qpsnap-y := rust/qpsnap/qpsnap.o $(rdma-objects)
 
+obj-$(CONFIG_INFINIBAND_MADSTAT) += ib_madstat.o
+ib_madstat-y := rust/madstat/madstat.o $(rdma-objects)
+
 # With CLIPPY=1, refuse whatever can panic.
 no-panic := $(addprefix -Dclippy::,arithmetic_side_effects expect_used \
 	indexing_slicing panic todo unimplemented unreachable unwrap_used)
@@ -43,12 +47,14 @@ RUSTFLAGS_rust/ring/lib.o := $(call library,ring) $(no-panic)
 RUSTFLAGS_rust/pingd/pingd.o := $(module)
 RUSTFLAGS_rust/sdpprf/sdpprf.o := $(module) --extern ring
 RUSTFLAGS_rust/qpsnap/qpsnap.o := $(module)
+RUSTFLAGS_rust/madstat/madstat.o := $(module)
 
 $(obj)/rust/bindings/lib.o: $(obj)/rust/bindings/generated.rs
 $(obj)/rust/rdma/lib.o: $(obj)/rust/bindings/lib.o
 $(obj)/rust/pingd/pingd.o: $(obj)/rust/rdma/lib.o
 $(obj)/rust/sdpprf/sdpprf.o: $(obj)/rust/rdma/lib.o $(obj)/rust/ring/lib.o
 $(obj)/rust/qpsnap/qpsnap.o: $(obj)/rust/rdma/lib.o
+$(obj)/rust/madstat/madstat.o: $(obj)/rust/rdma/lib.o
 
 # bindgen parses with libclang whatever the compiler is, so it gets only the
 # flags that decide what the headers mean.

@@ -54,10 +54,8 @@ format: setup
 selftest: lab
 	@$(ENTER) scripts/vm.sh tests/run.sh $$T
 
-bench:
-	@[ -x "tests/bench/$${B:=probes}.py" ] || \
-		{ echo "error: there is no benchmark B=$$B in tests/bench" >&2; exit 2; }
-	@$(MAKE) --no-print-directory vm RUN="tests/bench/$${B:-probes}.py" LAB_ICOUNT=1 LAB_CPUS=1
+bench: lab
+	@$(ENTER) scripts/bench.sh $$B
 
 modules: $(if $(KDIR),,setup)
 	@scripts/modules.sh

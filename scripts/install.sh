@@ -11,6 +11,6 @@ cd "$TOP"
 
 release=$(grep -aom 1 'vermagic=[^ ]*' build/ib_qpsnap.ko | cut -d= -f2)
 install -v -D -m 644 -t "${DESTDIR-}/lib/modules/$release/updates" \
-	build/{ib_pingd,sdpprf,ib_qpsnap}.ko
+	build/{ib_pingd,sdpprf,ib_qpsnap,ib_madstat}.ko
 install -v -D -t "${DESTDIR-}${PREFIX:-/usr/local}/bin" build/rdmadiag
 [ -n "${DESTDIR-}" ] || depmod "$release"

@@ -11,7 +11,7 @@
 
 RUFF_VERSION=0.17.8
 RUFF=$CACHE/ruff/bin/ruff
-CRATES=(rust/{bindings,rdma}/lib.rs rust/pingd/pingd.rs rust/sdpprf/sdpprf.rs rust/qpsnap/qpsnap.rs)
+CRATES=(rust/{bindings/lib,rdma/lib,pingd/pingd,sdpprf/sdpprf,qpsnap/qpsnap,madstat/madstat}.rs)
 PACKAGES=(rust/ring/Cargo.toml tools/Cargo.toml)
 
 # sources PATTERN...: the checkout's files with such names.

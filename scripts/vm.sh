@@ -38,6 +38,12 @@ elif [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
 else
 	qemu+=(-accel "tcg,thread=multi" -cpu Nehalem)
 fi
+# A cable to a second guest, which names the same two sockets the other way round.
+if [ -n "${LAB_CABLE-}" ]; then
+	read -r near far <<<"$LAB_CABLE"
+	qemu+=(-netdev "dgram,id=cable,local.type=unix,local.path=$near,remote.type=unix,remote.path=$far"
+		-device "virtio-net-pci,netdev=cable,romfile=")
+fi
 share root "$ROOT" ,readonly=on
 share cache "$CACHE" ,readonly=on
 share stage "$OUT/stage" ,readonly=on

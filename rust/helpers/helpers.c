@@ -12,6 +12,8 @@
 
 #include "kernel.c"
 #include "probe.c"
+#include "traffic.c"
+#include "ud.c"
 #include "verbs.c"
 
 #ifdef RDMA_PRIVATE_CMA

@@ -18,12 +18,15 @@ pub mod mad;
 pub mod names;
 pub mod owner;
 pub mod param;
+pub mod peer;
 pub mod percpu;
 pub mod polling;
 pub mod procfs;
 pub mod qp;
 pub mod secret;
 pub mod text;
+pub mod traffic;
+pub mod ud;
 pub mod watch;
 pub mod workqueue;
 

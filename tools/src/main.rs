@@ -5,7 +5,13 @@
 //! A command returns success, or failure if the thing that it looked at is unwell. An error stands
 //! for a wrong call or missing set-up, and its message names the mend.
 
+mod explain;
+mod generate;
+mod mad;
+mod metrics;
 mod ping;
+mod prf;
+mod report;
 mod snap;
 mod text;
 
@@ -32,10 +38,23 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Check the RoCE path to a host that runs ib_pingd
+    /// Check the path to a host that runs ib_pingd
     Ping(ping::Args),
     /// List and explain the snapshots of queue pairs that ib_qpsnap took
     Snap(snap::Args),
+    /// Analyse or export the events of /proc/net/sdpprf
+    Prf(prf::Args),
+    /// Count MADs by device, port and class, from ib_madstat
+    Mad(mad::Args),
+    /// Collect a support bundle
+    Report(report::Args),
+    /// Find the first failure in the bundles of one or more hosts
+    Explain(explain::Args),
+    /// Give Prometheus metrics, as a file or over HTTP
+    Metrics(metrics::Args),
+    /// Write the manual pages or a shell's completions
+    #[command(hide = true)]
+    Generate(generate::Args),
 }
 
 /// Whether the reader of our output has gone, as `head` does.
@@ -52,6 +71,12 @@ fn main() -> ExitCode {
     let result = match &command {
         Command::Ping(args) => ping::run(args, json),
         Command::Snap(args) => snap::run(args, json),
+        Command::Prf(args) => prf::run(args, json),
+        Command::Mad(args) => mad::run(args, json),
+        Command::Report(args) => report::run(args, json),
+        Command::Explain(args) => explain::run(args, json),
+        Command::Metrics(args) => metrics::run(args, json),
+        Command::Generate(args) => generate::run(args, json),
     };
     match result {
         Ok(status) => status,

@@ -2,17 +2,17 @@
 
 //! `rdmadiag snap`: the records of ib_qpsnap, and what they mean.
 
-mod diagnosis;
-mod evidence;
-mod facts;
+pub mod diagnosis;
+pub mod evidence;
+pub mod facts;
 mod filter;
-mod kernel;
-mod listing;
-mod output;
-mod parse;
-mod saved;
-mod timeline;
-mod units;
+pub mod kernel;
+pub mod listing;
+pub mod output;
+pub mod parse;
+pub mod saved;
+pub mod timeline;
+pub mod units;
 mod watch;
 
 use anyhow::{bail, Result};

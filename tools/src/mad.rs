@@ -1,0 +1,13 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `rdmadiag mad`.
+
+use anyhow::{bail, Result};
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Args {}
+
+pub fn run(_: &Args, _json: bool) -> Result<ExitCode> {
+    bail!("mad is not implemented")
+}
