@@ -14,9 +14,9 @@
 mod contents;
 mod failure;
 #[cfg(RDMA_PRIVATE_RXE)]
-mod rxe;
+pub(crate) mod rxe;
 #[cfg(RDMA_PRIVATE_SIW)]
-mod siw;
+pub(crate) mod siw;
 
 pub use contents::*;
 pub use failure::*;

@@ -8,6 +8,7 @@ mod keys;
 mod packet;
 mod queues;
 mod responder;
+pub(crate) mod work;
 
 pub(super) use queues::contents;
 

@@ -6,6 +6,7 @@
 
 mod queues;
 mod terminate;
+pub(crate) mod work;
 
 pub(super) use queues::contents;
 
