@@ -6,6 +6,8 @@
 //! arrives over IPv4.
 
 mod route;
+#[allow(dead_code)]
+mod survey;
 mod tally;
 mod verbs;
 mod wire;
@@ -27,9 +29,13 @@ use std::{
     process::ExitCode,
     time::{Duration, Instant},
 };
-use tally::{Outcome, Pong, Summary, Tally};
+use tally::{Pong, Summary, Tally};
 use verbs::Endpoint;
 use wire::Reply;
+
+#[allow(unused_imports)]
+pub use survey::{survey, Finding};
+pub use tally::{Outcome, Times};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -160,9 +166,9 @@ fn exchange(
     args: &Args,
     host: IpAddr,
     mut endpoint: Endpoint,
+    signals: &UnixStream,
     mut show: impl FnMut(Pong) -> io::Result<()>,
 ) -> Result<Summary> {
-    let signals = catch_signals()?;
     let mut tally = Tally::new(args.wait);
     // The time for the next request or, after the last, for giving up.
     let mut due = Instant::now();
@@ -180,7 +186,7 @@ fn exchange(
             let last = tally.sent() == args.count;
             due = now + if last { args.wait } else { args.interval };
         }
-        let go_on = sleep(&mut endpoint, &signals, due)?;
+        let go_on = sleep(&mut endpoint, signals, due)?;
         while let Some(datagram) = endpoint.receive().context("the QP failed")? {
             let reply = Reply::parse(&datagram.bytes, datagram.source_qpn, host);
             if let Some(pong) = tally.add_reply(reply, Instant::now()) {
@@ -277,7 +283,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
     };
     let mut endpoint = open(&route)?;
     let summary = if connect(&mut endpoint, &route, args.tclass)? {
-        exchange(args, host, endpoint, show)?
+        exchange(args, host, endpoint, &catch_signals()?, show)?
     } else {
         Summary {
             outcome: Outcome::NoNeighbour,

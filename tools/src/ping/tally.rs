@@ -23,6 +23,20 @@ pub enum Outcome {
     Refused,
 }
 
+impl Outcome {
+    /// Returns the name that JSON gives it.
+    #[allow(dead_code)]
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Replied => "replied",
+            Self::Silence => "silence",
+            Self::NoNeighbour => "no_neighbour",
+            Self::NoPingd => "no_pingd",
+            Self::Refused => "refused",
+        }
+    }
+}
+
 /// Round-trip times, in microseconds.
 #[derive(Debug, PartialEq, Serialize)]
 pub struct Times {
