@@ -58,25 +58,10 @@ unpack() {
 	wait "$source_job"
 }
 
-prepare() {
-	local headers=$KERNEL/image/usr/src/linux-headers-$RELEASE
-	local make=(make -C "$KERNEL/source" O="$KERNEL/build" KERNELRELEASE="$RELEASE")
-
-	mkdir -p "$KERNEL/build"
-	cp "$headers/.config" "$KERNEL/build/"
-	"${make[@]}" rustavailable
-	"${make[@]}" olddefconfig
-	# Rust symbol names depend on the compiler, so it has to be the kernel's own.
-	diff <(grep ^CONFIG_RUSTC_VERSION= "$headers/.config") \
-		<(grep ^CONFIG_RUSTC_VERSION= "$KERNEL/build/.config") ||
-		die "Linux $RELEASE was not built with $(rustc --version)"
-	"${make[@]}" -j"$(nproc)" modules_prepare
-	cp "$headers/Module.symvers" "$KERNEL/build/"
-}
-
 lock "$KERNEL/lock"
 step "$KERNEL/download.done" "$KERNEL_SERIES" "Downloading Debian's Linux $KERNEL_SERIES (300 MB)" download
 RELEASE=$(cat "$KERNEL/release")
 step "$KERNEL/unpack.done" "$RELEASE" "Unpacking Linux $RELEASE" unpack
 step "$KERNEL/prepare.done" "$RELEASE $(rustc --version)" \
-	"Preparing the kernel's Rust metadata (about 2 minutes)" prepare
+	"Preparing the kernel's Rust metadata (about 2 minutes)" "$TOP/scripts/prepare-kernel.sh" \
+	"$KERNEL/source" "$KERNEL/image/usr/src/linux-headers-$RELEASE" "$RELEASE" "$KERNEL/build"
