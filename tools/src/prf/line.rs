@@ -1,0 +1,277 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One line of the log: `INDEX: [SECONDS.MICROS] MESSAGE - [PID{CPU} LOCAL:REMOTE] skb: BUFFER SITE`.
+//!
+//! `{CPU}` is optional, and any run of spaces may have shrunk to one. The head is read from the left
+//! and the tail from the right, so the message may hold anything.
+
+/// The digits of a buffer on a 64-bit kernel.
+const FULL_WIDTH: usize = 16;
+const NO_PORTS: &[u8] = b"-1:-1";
+
+/// The value of each hexadecimal digit, and 0xff for other bytes.
+const HEX: [u8; 256] = {
+    let (mut table, mut byte) = ([0xff; 256], 0);
+    while byte < table.len() {
+        if let Some(digit) = (byte as u8 as char).to_digit(16) {
+            table[byte] = digit as u8;
+        }
+        byte += 1;
+    }
+    table
+};
+
+#[derive(Debug, PartialEq)]
+pub struct Event<'a> {
+    pub index: u64,
+    /// In microseconds.
+    pub time: u64,
+    pub message: &'a [u8],
+    pub pid: u64,
+    pub cpu: Option<u64>,
+    /// `LOCAL:REMOTE`.
+    pub ports: &'a [u8],
+    /// 0 if there is none.
+    pub buffer: u64,
+    /// The number of digits that the buffer was written with.
+    pub width: usize,
+    /// `FUNCTION:LINE`.
+    pub site: &'a [u8],
+}
+
+/// The text that is yet to be read.
+struct Cursor<'a>(&'a [u8]);
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    fn take_while(&mut self, wanted: impl Fn(u8) -> bool) -> &'a [u8] {
+        let count = self.0.iter().take_while(|&&byte| wanted(byte)).count();
+        let taken;
+        (taken, self.0) = self.0.split_at(count);
+        taken
+    }
+
+    #[inline(always)]
+    fn spaces(&mut self) -> &mut Self {
+        while let [b' ', rest @ ..] = self.0 {
+            self.0 = rest;
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn expect<const N: usize>(&mut self, text: &[u8; N]) -> Option<&mut Self> {
+        let (start, rest) = self.0.split_first_chunk()?;
+        (start == text).then(|| {
+            self.0 = rest;
+            self
+        })
+    }
+
+    /// Reads from 1 to `most` decimal digits. Up to 19 fit the result.
+    #[inline(always)]
+    fn number(&mut self, most: usize) -> Option<u64> {
+        let (before, mut value) = (self.0.len(), 0_u64);
+        while let [digit @ b'0'..=b'9', rest @ ..] = self.0 {
+            value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
+            self.0 = rest;
+        }
+        (1..=most)
+            .contains(&(before - self.0.len()))
+            .then_some(value)
+    }
+
+    #[inline(always)]
+    fn port(&mut self) -> Option<&mut Self> {
+        self.expect(b"-");
+        self.number(10).map(|_| self)
+    }
+
+    /// Reads the index and the time.
+    #[inline(always)]
+    fn head(&mut self) -> Option<(u64, u64)> {
+        let index = self.number(19)?;
+        let seconds = self
+            .spaces()
+            .expect(b":")?
+            .spaces()
+            .expect(b"[")?
+            .spaces()
+            .number(13)?;
+        let before = self.expect(b".")?.0.len();
+        let micros = self.number(6).filter(|_| before - self.0.len() == 6)?;
+        self.expect(b"]")?.spaces();
+        Some((index, seconds * 1_000_000 + micros))
+    }
+
+    /// Reads a buffer's value and width.
+    #[inline(always)]
+    fn buffer(&mut self) -> Option<(u64, usize)> {
+        if let Some((digits, rest @ [b' ', ..])) = self.0.split_first_chunk::<FULL_WIDTH>() {
+            if let Some(value) = hex(digits) {
+                self.0 = rest;
+                return Some((value, FULL_WIDTH));
+            }
+        }
+        // "(null)", and what a kernel prints before it can hash a pointer.
+        if self.expect(b"(").is_some() {
+            self.take_while(|byte| byte.is_ascii_lowercase() || byte == b'_');
+            return self.expect(b")").map(|_| (0, FULL_WIDTH));
+        }
+        self.expect(b"0x");
+        let digits = self.take_while(|byte| byte != b' ');
+        let value = hex(digits).filter(|_| (1..=FULL_WIDTH).contains(&digits.len()))?;
+        Some((value, digits.len()))
+    }
+}
+
+#[inline(always)]
+fn hex(digits: &[u8]) -> Option<u64> {
+    let (value, seen) = digits.iter().fold((0, 0), |(value, seen), &byte| {
+        let digit = HEX[usize::from(byte)];
+        (value << 4 | u64::from(digit), seen | digit)
+    });
+    (seen < 16).then_some(value)
+}
+
+/// Drops trailing spaces, eight at a time through a message's padding.
+#[inline(always)]
+fn trim_end(mut text: &[u8]) -> &[u8] {
+    while let Some((_, last)) = text.split_last_chunk() {
+        let others = u64::from_le_bytes(*last) ^ u64::from_le_bytes([b' '; 8]);
+        if others != 0 {
+            return &text[..text.len() - others.leading_zeros() as usize / 8];
+        }
+        text = &text[..text.len() - 8];
+    }
+    text.trim_ascii_end()
+}
+
+/// Whether `text` starts with an index and a time.
+pub fn has_head(text: &[u8]) -> bool {
+    Cursor(text).head().is_some()
+}
+
+impl<'a> Event<'a> {
+    /// Reads a line that starts with its index.
+    #[inline]
+    pub fn parse(line: &'a [u8]) -> Option<Self> {
+        let mut cursor = Cursor(line.trim_ascii_end());
+        let head = cursor.head()?;
+        let body = cursor.0;
+        // Only a function's name can have a bracket after the one that is wanted.
+        memchr::memrchr_iter(b'[', body)
+            .find_map(|at| Self::with_tail(head, &body[..at], Cursor(&body[at + 1..])))
+    }
+
+    #[inline(always)]
+    fn with_tail(
+        (index, time): (u64, u64),
+        before: &'a [u8],
+        mut tail: Cursor<'a>,
+    ) -> Option<Self> {
+        let message = trim_end(trim_end(before).strip_suffix(b"-")?);
+        let pid = tail.number(10)?;
+        let mut cpu = None;
+        if tail.expect(b"{").is_some() {
+            cpu = Some(tail.number(10)?);
+            tail.expect(b"}")?;
+        }
+        let from_ports = tail.spaces().0;
+        if tail.expect(b"-1:-1").is_none() {
+            tail.port()?.expect(b":")?.port()?;
+        }
+        let ports = &from_ports[..from_ports.len() - tail.0.len()];
+        let (buffer, width) = tail
+            .expect(b"]")?
+            .spaces()
+            .expect(b"skb:")?
+            .spaces()
+            .buffer()?;
+        let site = tail.spaces().0;
+
+        // Without these checks, a buffer that was cut or broken in two would pass for another.
+        let digits = site
+            .iter()
+            .rev()
+            .take_while(|byte| byte.is_ascii_digit())
+            .count();
+        let has_line = digits != 0 && site[..site.len() - digits].ends_with(b":");
+        (has_line && (width == FULL_WIDTH || !site.contains(&b' '))).then_some(Self {
+            index,
+            time,
+            message,
+            pid,
+            cpu,
+            ports,
+            buffer,
+            width,
+            site,
+        })
+    }
+
+    pub fn has_ports(&self) -> bool {
+        self.ports != NO_PORTS
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const LINE: &str = "7     : [   12.000034] a - [1 2:3] skb: 4 f:5    - [60{1} 70:80] skb: ffff8800deadbeef send:9";
+
+    #[test]
+    fn the_last_tail_counts() {
+        let expected = Event {
+            index: 7,
+            time: 12_000_034,
+            message: b"a - [1 2:3] skb: 4 f:5",
+            pid: 60,
+            cpu: Some(1),
+            ports: b"70:80",
+            buffer: 0xffff_8800_dead_beef,
+            width: 16,
+            site: b"send:9",
+        };
+        assert_eq!(Event::parse(LINE.as_bytes()), Some(expected));
+    }
+
+    #[test]
+    fn buffers_in_every_spelling() {
+        for (text, expected) in [
+            ("          (null)", Some(0)),
+            ("(____ptrval____)", Some(0)),
+            ("0xffff8800DEADBEEF", Some(0xffff_8800_dead_beef)),
+            ("c0ffee00", Some(0xc0ff_ee00)),
+            ("1ffff8800deadbeef", None),
+            ("ffff8800deadbeeg", None),
+            ("ffff8800 deadbeef", None),
+            ("", None),
+        ] {
+            let line = LINE.replace("ffff8800deadbeef", text);
+            assert_eq!(
+                Event::parse(line.as_bytes()).map(|e| e.buffer),
+                expected,
+                "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_cut_line_is_no_event() {
+        let line = b"0     : [    0.000000]  - [1 -1:-1] skb: 00000000000000ab <[u8] as T>::f:9";
+        assert_eq!(Event::parse(line).map(|e| e.message), Some(&b""[..]));
+        assert!((0..line.len()).all(|end| Event::parse(&line[..end]).is_none()));
+    }
+
+    #[test]
+    fn times_that_do_not_fit_are_refused() {
+        for time in ["99999999999999.000000", "1.00001", "1.0000001"] {
+            assert_eq!(
+                Event::parse(LINE.replace("12.000034", time).as_bytes()),
+                None
+            );
+        }
+    }
+}
