@@ -71,7 +71,7 @@ static int td_refuse_destroy(struct td_qp *qp)
 {
 	/* The core destroys these itself, and warns if it cannot. */
 	if (qp->ibqp.uobject || qp->ibqp.qp_type == IB_QPT_GSI ||
-	    qp->ibqp.qp_type == IB_QPT_XRC_TGT)
+	    qp->ibqp.qp_type == IB_QPT_SMI || qp->ibqp.qp_type == IB_QPT_XRC_TGT)
 		return -EOPNOTSUPP;
 	qp->refuse_destroy = true;
 	return 0;

@@ -17,7 +17,7 @@
 
 static unsigned int ports = 1;
 module_param(ports, uint, 0444);
-MODULE_PARM_DESC(ports, "Number of ports, 1 or 2");
+MODULE_PARM_DESC(ports, "Number of ports: 1, or 2 that have QP0 and a cable between them");
 
 static struct td_device *testdev;
 
@@ -60,6 +60,8 @@ static int td_query_port(struct ib_device *ibdev, u32 port,
 	attr->state = IB_PORT_ACTIVE;
 	attr->phys_state = IB_PORT_PHYS_STATE_LINK_UP;
 	attr->lid = td_port_lid(port);
+	/* No subnet manager runs, but a test may play its part there. */
+	attr->sm_lid = ports > 1 ? td_port_lid(ports) : 0;
 	attr->max_mtu = IB_MTU_4096;
 	attr->active_mtu = IB_MTU_4096;
 	attr->active_width = IB_WIDTH_4X;
@@ -82,17 +84,24 @@ static int td_get_port_immutable(struct ib_device *ibdev, u32 port,
 	/* The MAD core makes QP1 for a port with a CM, and QP0 for one with SMI. */
 	immutable->core_cap_flags = RDMA_CORE_CAP_PROT_IB |
 				    RDMA_CORE_CAP_IB_MAD | RDMA_CORE_CAP_IB_CM;
+	if (ports > 1)
+		immutable->core_cap_flags |= RDMA_CORE_CAP_IB_SMI;
 	immutable->max_mad_size = IB_MGMT_MAD_SIZE;
 	immutable->gid_tbl_len = 1;
 	immutable->pkey_tbl_len = 1;
 	return 0;
 }
 
-static int td_query_gid(struct ib_device *ibdev, u32 port, int index,
-			union ib_gid *gid)
+void td_port_gid(u32 port, union ib_gid *gid)
 {
 	gid->global.subnet_prefix = cpu_to_be64(0xfe80ULL << 48);
 	gid->global.interface_id = cpu_to_be64(TD_GUID + port);
+}
+
+static int td_query_gid(struct ib_device *ibdev, u32 port, int index,
+			union ib_gid *gid)
+{
+	td_port_gid(port, gid);
 	return 0;
 }
 
@@ -219,6 +228,7 @@ static int __init td_init(void)
 	testdev = ib_alloc_device(td_device, ibdev);
 	if (!testdev)
 		return -ENOMEM;
+	spin_lock_init(&testdev->wire_lock);
 	mutex_init(&testdev->qps_lock);
 	INIT_LIST_HEAD(&testdev->qps);
 	testdev->next_qpn = TD_FIRST_QPN;

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Work requests. A MAD that a port sends to its own LID arrives; any other
- * send succeeds and goes nowhere.
+ * Work requests. A datagram goes on the wire; any other send succeeds and goes
+ * nowhere.
  */
 #include <linux/slab.h>
 
@@ -19,43 +19,13 @@ void td_flush_receives(struct td_qp *qp)
 	}
 }
 
-/* As on a wire, a datagram is lost if no buffer is ready for it. */
-static void td_loop_back(struct td_qp *qp, const struct ib_ud_wr *wr)
-{
-	const struct rdma_ah_attr *path = &to_td_ah(wr->ah)->attr;
-	u16 lid = td_port_lid(qp->ibqp.port);
-	u32 length = sizeof(struct ib_grh);
-	struct td_entry *entry;
-	u8 *buffer;
-	int i;
-
-	entry = list_first_entry_or_null(&qp->receives, struct td_entry, node);
-	if (!entry || wr->remote_qpn != 1 || rdma_ah_get_dlid(path) != lid)
-		return;
-
-	buffer = ib_virt_dma_to_ptr(entry->buffer.addr);
-	for (i = 0; i < wr->wr.num_sge; i++) {
-		const struct ib_sge *sge = &wr->wr.sg_list[i];
-
-		if ((u64)length + sge->length > entry->buffer.length)
-			return;
-		memcpy(buffer + length, ib_virt_dma_to_ptr(sge->addr), sge->length);
-		length += sge->length;
-	}
-
-	entry->wc.byte_len = length;
-	entry->wc.src_qp = 1;
-	entry->wc.slid = lid;
-	entry->wc.sl = rdma_ah_get_sl(path);
-	list_del(&entry->node);
-	td_cq_add(qp->ibqp.recv_cq, entry);
-}
-
 static int td_complete_send(struct td_qp *qp, const struct ib_send_wr *wr)
 {
-	bool flush = qp->attr.qp_state == IB_QPS_ERR || qp->attr.qp_state == IB_QPS_SQE;
 	struct td_entry *entry;
+	bool flush;
 
+	guard(spinlock_irqsave)(&qp->lock);
+	flush = qp->attr.qp_state == IB_QPS_ERR || qp->attr.qp_state == IB_QPS_SQE;
 	if (!qp->ibqp.send_cq || (!flush && qp->attr.qp_state != IB_QPS_RTS))
 		return -EINVAL;
 
@@ -78,12 +48,12 @@ static int td_post_send(struct ib_qp *ibqp, const struct ib_send_wr *wr,
 	const struct ib_send_wr *next;
 	int err;
 
-	guard(spinlock_irqsave)(&qp->lock);
+	guard(spinlock_irqsave)(&to_td_device(ibqp->device)->wire_lock);
 	for (; wr; wr = next) {
 		/* Its owner may free a request as soon as it completes. */
 		next = wr->next;
-		if (ibqp->qp_type == IB_QPT_GSI && qp->attr.qp_state == IB_QPS_RTS)
-			td_loop_back(qp, ud_wr(wr));
+		if (td_is_datagram(qp) && wr->opcode == IB_WR_SEND)
+			td_transmit(qp, ud_wr(wr));
 		err = td_complete_send(qp, wr);
 		if (err) {
 			*bad_wr = wr;

@@ -4,7 +4,7 @@
  */
 #include "testdev.h"
 
-/* For QP1 this finds that of the first port. */
+/* For QP0 and QP1 this finds that of the first port. */
 struct td_qp *td_qp_find(struct td_device *td, u32 qpn)
 {
 	struct td_qp *qp;
@@ -51,6 +51,9 @@ static int td_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 
 	guard(mutex)(&td->qps_lock);
 	switch (init->qp_type) {
+	case IB_QPT_SMI:
+		ibqp->qp_num = 0;
+		break;
 	case IB_QPT_GSI:
 		ibqp->qp_num = 1;
 		td->core_qp_handler = ibqp->event_handler;
@@ -63,7 +66,8 @@ static int td_create_qp(struct ib_qp *ibqp, struct ib_qp_init_attr *init,
 	default:
 		return -EOPNOTSUPP;
 	}
-	list_add_tail(&qp->node, &td->qps);
+	scoped_guard(spinlock_irqsave, &td->wire_lock)
+		list_add_tail(&qp->node, &td->qps);
 	return 0;
 }
 
@@ -78,7 +82,8 @@ static int td_destroy_qp(struct ib_qp *ibqp, struct ib_udata *udata)
 		return -EBUSY;
 	}
 
-	list_del(&qp->node);
+	scoped_guard(spinlock_irqsave, &td->wire_lock)
+		list_del(&qp->node);
 	td_entries_free(&qp->receives);
 	if (ibqp->send_cq)
 		td_cq_forget(ibqp->send_cq, qp);

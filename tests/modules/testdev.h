@@ -14,6 +14,8 @@
 
 struct td_device {
 	struct ib_device ibdev;
+	/* Keeps the listed QPs alive for a send. Taken before any td_qp.lock. */
+	spinlock_t wire_lock;
 	/* Protects the fields below, and keeps the listed QPs alive. */
 	struct mutex qps_lock;
 	struct list_head qps;
@@ -33,8 +35,9 @@ struct td_cq {
 
 struct td_qp {
 	struct ib_qp ibqp;
-	/* Under td_device.qps_lock. */
+	/* Changed under both td_device.qps_lock and td_device.wire_lock. */
 	struct list_head node;
+	/* Under td_device.qps_lock. */
 	bool refuse_destroy;
 	enum ib_sig_type sq_sig_type;
 	/* Protects the fields below. */
@@ -67,6 +70,13 @@ static inline u16 td_port_lid(u32 port)
 	return port;
 }
 
+static inline bool td_is_datagram(const struct td_qp *qp)
+{
+	enum ib_qp_type type = qp->ibqp.qp_type;
+
+	return type == IB_QPT_SMI || type == IB_QPT_GSI || type == IB_QPT_UD;
+}
+
 /* control.c */
 void td_control_start(struct td_device *td);
 void td_control_stop(void);
@@ -80,6 +90,7 @@ void td_cq_add_and_interrupt(struct ib_cq *ibcq, struct list_head *entries);
 void td_cq_forget(struct ib_cq *ibcq, struct td_qp *qp);
 
 /* device.c */
+void td_port_gid(u32 port, union ib_gid *gid);
 int td_put_context(struct sk_buff *msg, const char *tag, u32 value);
 
 /* inject.c: the caller keeps the QP alive. */
@@ -111,6 +122,9 @@ int td_ulp_modify(u32 qpn, enum ib_qp_state state);
 int td_ulp_drain(u32 qpn);
 int td_ulp_destroy(u32 qpn);
 void td_ulp_destroy_all(void);
+
+/* wire.c */
+void td_transmit(struct td_qp *from, const struct ib_ud_wr *wr);
 
 /*
  * The only way to an XRC target with the shared event handler. The core
