@@ -34,7 +34,7 @@ pub(crate) struct Tracepoint<T: Send + Sync> {
 
 // SAFETY: Any thread may detach, and `T` is `Send` and `Sync`.
 unsafe impl<T: Send + Sync> Send for Tracepoint<T> {}
-// SAFETY: There are no public methods on `&self`.
+// SAFETY: The only public method on `&self` loads an atomic.
 unsafe impl<T: Send + Sync> Sync for Tracepoint<T> {}
 
 impl<T: Send + Sync> Tracepoint<T> {
@@ -68,6 +68,11 @@ impl<T: Send + Sync> Tracepoint<T> {
             }),
         });
         KBox::pin_init(init, GFP_KERNEL)
+    }
+
+    /// Whether the tracepoint exists at the moment, and has the callback.
+    pub(crate) fn is_attached(&self) -> bool {
+        !self.attached.load(Relaxed).is_null()
     }
 
     fn data(&self) -> *mut c_void {
