@@ -2,14 +2,15 @@
 # The commands for people. Kbuild reads the file named Kbuild, not this one.
 
 ENTER := scripts/enter.sh
-export B KDIR RUN T
+export B KDIR KSRC RUN T
 
 # Only snap_builds needs the slow ones.
 TEST_BUILDS := basics
 test: TEST_BUILDS := all
 selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basics),all)
 
-.PHONY: help setup lab run vm test lint selftest bench format modules tool install clean
+.PHONY: help setup lab run vm test lint selftest bench format docs modules tool install \
+	uninstall deb intree test-deb test-builtin test-cross test-debug clean
 .NOTPARALLEL:
 
 help:
@@ -17,11 +18,15 @@ help:
 	@echo 'make test                linters, host tests and selftests'
 	@echo 'make selftest [T=NAME]   the selftests, or one file or case: T=snap_rxe:rnr'
 	@echo 'make lint, make format   the linters alone; reformat the source'
-	@echo 'make bench [B=probes]    a benchmark beside its baseline; the last line is JSON'
+	@echo 'make bench [B=ring]      a benchmark beside its baseline; the last line is JSON'
 	@echo 'make vm [RUN=FILE]       a root shell in the lab, or run FILE there'
 	@echo 'make modules [KDIR=DIR]  the modules, into build/'
 	@echo 'make tool                rdmadiag for this host, into build/'
-	@echo 'make install             install what those two built'
+	@echo 'make install, uninstall  install what those two built, or remove it'
+	@echo 'make deb                 Debian packages of the tool and for DKMS, into build/'
+	@echo 'make intree KSRC=DIR     graft the modules into a kernel tree'
+	@echo 'make docs                the manual, as HTML'
+	@echo 'make test-KIND           a slow test: deb, builtin, cross or debug'
 	@echo "make clean               remove this checkout's build products"
 
 setup:
@@ -65,6 +70,24 @@ tool:
 
 install:
 	@scripts/install.sh
+
+uninstall:
+	@scripts/install.sh --remove
+
+docs: setup
+	@$(ENTER) scripts/docs.sh
+
+deb: setup
+	@scripts/deb.sh
+
+intree:
+	@scripts/intree.sh "$$KSRC"
+
+test-deb: deb
+	@scripts/test-deb.sh
+
+test-builtin test-cross test-debug: lab
+	@$(ENTER) scripts/$@.sh $$T
 
 clean:
 	@bash -c '. scripts/lib.sh && rm -rf "$$OUT" build'

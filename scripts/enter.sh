@@ -10,7 +10,7 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-options=(--bind "$ROOT" / --proc /proc --dev /dev --tmpfs /tmp --die-with-parent)
+options=(--bind "$ROOT" / --proc /proc --dev /dev --perms 1777 --tmpfs /tmp --die-with-parent)
 
 # bind_dir DIR: left to itself, bwrap would make the mount point for root alone.
 bind_dir() {
@@ -47,6 +47,6 @@ fi
 
 # Ubuntu keeps user namespaces from ordinary users. Mount as root, then drop it.
 [ "$(id -u)" != 0 ] || die "cannot create a mount namespace; a container needs --privileged"
-as_root bwrap "${options[@]}" sh -c 'chmod 1777 /tmp /dev/shm && exec "$@"' sh \
+as_root bwrap "${options[@]}" sh -c 'chmod 1777 /dev/shm && exec "$@"' sh \
 	setpriv --reuid="$(id -u)" --regid="$(id -g)" --groups="$(id -G | tr ' ' ,)" \
 	env -i "${environment[@]}" "$@"

@@ -62,7 +62,7 @@ python() {
 licences() {
 	local missing
 
-	missing=$(sources '*.rs' '*.[ch]' '*.sh' '*.py' '*.md' '*.toml' 'K[bc]*' Makefile |
+	missing=$(sources '*.rs' '*.[ch]' '*.sh' '*.py' '*.md' '*.rst' '*.toml' 'K[bc]*' Makefile |
 		xargs grep -L 'SPDX-License-Identifier: GPL-2.0' || true)
 	[ -z "$missing" ] || die "no SPDX line in: $missing"
 }
