@@ -28,18 +28,41 @@ pub trait Client: Send + Sync + 'static {
     fn renamed(&self, _data: &mut Self::Data<'_>, _device: &Device) {}
 }
 
-/// The module's [`Registration`]. `ib_client::add` takes no context, so there can be only one.
-static REGISTRATION: Atomic<*mut c_void> = Atomic::new(ptr::null_mut());
+/// How many [`Registration`]s can exist at once. Built-in modules share them.
+pub const MAX_CLIENTS: usize = 8;
+
+/// `ib_client::add` takes no context, so each registration has a place here, and an `add` that
+/// looks only in that place.
+static PLACES: [Atomic<*mut c_void>; MAX_CLIENTS] =
+    [const { Atomic::new(ptr::null_mut()) }; MAX_CLIENTS];
+
+/// The sole use of one of [`PLACES`].
+struct Place(&'static Atomic<*mut c_void>);
+
+impl Drop for Place {
+    fn drop(&mut self) {
+        self.0.store(ptr::null_mut(), Release);
+    }
+}
+
+type Add = unsafe extern "C" fn(*mut bindings::ib_device) -> c_int;
+
+/// The client data of a device.
+struct Attachment<'a, T: Client> {
+    client: &'a T,
+    data: T::Data<'a>,
+}
 
 /// A registered [`Client`]. Dropping it drops the data of every device.
 ///
 /// # Invariants
 ///
-/// While `raw` is registered, `REGISTRATION` points to `self`, and the client data of each device
-/// is a leaked `KBox<T::Data<'_>>`.
+/// While `raw` is registered, `_place` points to `self` and is the one that `raw`'s `add` looks in,
+/// and the client data of each device is a leaked `KBox<Attachment<'_, T>>`.
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Client> {
     client: Arc<T>,
+    _place: Place,
     #[pin]
     raw: Opaque<bindings::ib_client>,
 }
@@ -50,18 +73,49 @@ unsafe impl<T: Client> Send for Registration<T> {}
 unsafe impl<T: Client> Sync for Registration<T> {}
 
 impl<T: Client> Registration<T> {
+    const ADD: [Add; MAX_CLIENTS] = [
+        Self::add_at::<0>,
+        Self::add_at::<1>,
+        Self::add_at::<2>,
+        Self::add_at::<3>,
+        Self::add_at::<4>,
+        Self::add_at::<5>,
+        Self::add_at::<6>,
+        Self::add_at::<7>,
+    ];
+
     /// Registers `client`, and adds every present device before it returns.
+    ///
+    /// Fails with `EBUSY` if there are [`MAX_CLIENTS`] already.
     pub fn new(name: &'static CStr, client: Arc<T>) -> impl PinInit<Self, Error> {
+        pin_init::pin_init_scope(move || {
+            // Any pointer but null reserves a place.
+            let (place, add) = core::iter::zip(&PLACES, Self::ADD)
+                .find(|(place, _)| {
+                    let reserved = place.cmpxchg(ptr::null_mut(), ptr::dangling_mut(), Full);
+                    reserved.is_ok()
+                })
+                .ok_or(EBUSY)?;
+            Ok(Self::register(name, client, Place(place), add))
+        })
+    }
+
+    fn register(
+        name: &'static CStr,
+        client: Arc<T>,
+        place: Place,
+        add: Add,
+    ) -> impl PinInit<Self, Error> {
+        let pointer = place.0;
         try_pin_init!(&this in Self {
             client,
+            _place: place,
             raw <- Opaque::try_ffi_init(|raw: *mut bindings::ib_client| {
-                // INVARIANT: Set before the first callback, and after `client`.
-                REGISTRATION
-                    .cmpxchg(ptr::null_mut(), this.as_ptr().cast(), Full)
-                    .map_err(|_| EBUSY)?;
+                // INVARIANT: Set before the first callback, and after the other fields.
+                pointer.store(this.as_ptr().cast(), Release);
                 let mut ops = bindings::ib_client {
                     name: name.as_char_ptr(),
-                    add: Some(Self::add),
+                    add: Some(add),
                     remove: Some(Self::remove),
                     rename: Some(Self::rename),
                     ..Default::default()
@@ -73,32 +127,38 @@ impl<T: Client> Registration<T> {
                     raw.write(ops);
                     bindings::ib_register_client(raw)
                 })
-                .inspect_err(|_| REGISTRATION.store(ptr::null_mut(), Release))
             }),
         })
     }
 
     /// # Safety
     ///
-    /// Only for the callbacks of a registered `Self`, and `'a` ends when it is unregistered.
-    unsafe fn current<'a>() -> &'a Self {
-        // SAFETY: By the type's invariants. Both fields are initialised before any callback.
-        unsafe { &*REGISTRATION.load(Acquire).cast() }
+    /// Only for the `ib_client::add` of the `Self` in place `N`.
+    unsafe extern "C" fn add_at<const N: usize>(raw: *mut bindings::ib_device) -> c_int {
+        let Some(place) = PLACES.get(N) else {
+            return EINVAL.to_errno();
+        };
+        // SAFETY: By the type's invariants the place points to a `Self`. Both borrows end up in
+        // the attachment alone, which `remove` drops while the client and the device are there.
+        let (this, device): (&Self, _) =
+            unsafe { (&*place.load(Acquire).cast(), Device::from_raw(raw)) };
+        // SAFETY: This is `ib_client::add`.
+        unsafe { this.add(device) }
     }
 
     /// # Safety
     ///
-    /// Only for `ib_client::add`.
-    unsafe extern "C" fn add(raw: *mut bindings::ib_device) -> c_int {
-        // SAFETY: Both borrows end up in the data alone, which `remove` drops while the client
-        // and the device are still there.
-        let (this, device) = unsafe { (Self::current(), Device::from_raw(raw)) };
+    /// Only from the `ib_client::add` of `self`.
+    #[inline(never)]
+    unsafe fn add(&self, device: &Device) -> c_int {
         from_result(|| {
-            let data = KBox::new(this.client.add(device, &MaySleep::assume())?, GFP_KERNEL)?;
+            let client = &*self.client;
+            let data = client.add(device, &MaySleep::assume())?;
+            let attachment = KBox::into_raw(KBox::new(Attachment { client, data }, GFP_KERNEL)?);
             // SAFETY: `add` is where client data is set.
             // INVARIANT: The data is a leaked box.
             unsafe {
-                bindings::ib_set_client_data(raw, this.raw.get(), KBox::into_raw(data).cast())
+                bindings::ib_set_client_data(device.as_raw(), self.raw.get(), attachment.cast())
             };
             Ok(0)
         })
@@ -109,7 +169,7 @@ impl<T: Client> Registration<T> {
     /// Only for `ib_client::remove`.
     unsafe extern "C" fn remove(_: *mut bindings::ib_device, data: *mut c_void) {
         // SAFETY: `data` is the box from `add`, and this is the last callback that gets it.
-        drop(unsafe { KBox::from_raw(data.cast::<T::Data<'_>>()) });
+        drop(unsafe { KBox::from_raw(data.cast::<Attachment<'_, T>>()) });
     }
 
     /// # Safety
@@ -118,11 +178,9 @@ impl<T: Client> Registration<T> {
     unsafe extern "C" fn rename(raw: *mut bindings::ib_device, data: *mut c_void) {
         // SAFETY: `data` is the box from `add`. The core's `devices_rwsem` keeps renames apart,
         // and its `client_data_rwsem` keeps them from `add` and `remove`.
-        let (this, data, device) = unsafe {
-            let data = &mut *data.cast::<T::Data<'_>>();
-            (Self::current(), data, Device::from_raw(raw))
-        };
-        this.client.renamed(data, device);
+        let (attachment, device): (&mut Attachment<'_, T>, _) =
+            unsafe { (&mut *data.cast(), Device::from_raw(raw)) };
+        attachment.client.renamed(&mut attachment.data, device);
     }
 }
 
@@ -131,6 +189,5 @@ impl<T: Client> PinnedDrop for Registration<T> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: `raw` is registered. The call returns after the last callback has.
         unsafe { bindings::ib_unregister_client(self.raw.get()) };
-        REGISTRATION.store(ptr::null_mut(), Release);
     }
 }
