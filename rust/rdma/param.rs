@@ -10,6 +10,7 @@ use kernel::{
     module_param::KernelParam,
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
+    ModuleMetadata,
 };
 
 /// A number that [`param!`](crate::param!) declares.
@@ -40,11 +41,15 @@ impl Param {
     }
 
     #[doc(hidden)]
-    pub const fn describe(&'static self, name: &'static str, mode: u16) -> KernelParam {
-        assert!(matches!(name.as_bytes(), [.., 0]));
+    pub const fn describe<M: ModuleMetadata>(
+        &'static self,
+        name: &'static [u8],
+        mode: u16,
+    ) -> KernelParam {
+        assert!(matches!(name, [.., 0]));
         KernelParam::new(bindings::kernel_param {
             name: name.as_ptr(),
-            mod_: &raw mut bindings::__this_module,
+            mod_: M::THIS_MODULE.as_ptr(),
             ops: OPS,
             perm: mode,
             level: -1,
@@ -76,26 +81,65 @@ impl Param {
     }
 }
 
+/// Writes `records` one after the other, and returns their length. With an empty `out` it only
+/// measures. Built in, each record starts with the module's name and a dot.
+#[doc(hidden)]
+#[expect(
+    clippy::arithmetic_side_effects,
+    clippy::indexing_slicing,
+    reason = "only the compiler runs it"
+)]
+pub const fn join<M: ModuleMetadata>(records: &[&str], out: &mut [u8]) -> usize {
+    let (mut length, mut i) = (0, 0);
+    while i < records.len() * 3 {
+        let mut part = match i % 3 {
+            2 => records[i / 3].as_bytes(),
+            _ if cfg!(MODULE) => b"",
+            0 => M::NAME.to_bytes(),
+            _ => b".",
+        };
+        while let [byte, rest @ ..] = part {
+            if !out.is_empty() {
+                out[length] = *byte;
+            }
+            (length, part) = (length + 1, rest);
+        }
+        i += 1;
+    }
+    length
+}
+
 /// Declares a [`Param`](crate::param::Param): `STATIC = "name", default, range, mode, "about"`.
+///
+/// The calling crate has to have a `module!`.
 #[macro_export]
+#[expect(clippy::crate_in_macro_def, reason = "the caller's module is meant")]
 macro_rules! param {
     ($item:ident = $name:literal, $default:expr, $range:expr, $mode:literal, $about:literal) => {
         #[doc = $about]
         static $item: $crate::param::Param = $crate::param::Param::new($default, $range);
 
         const _: () = {
-            const INFO: &str =
-                concat!("parmtype=", $name, ":uint\0parm=", $name, ":", $about, "\0");
-
-            // The compiler evaluates this, so it cannot panic in the kernel.
-            #[link_section = ".modinfo"]
-            #[used(compiler)]
-            static MODINFO: [u8; INFO.len()] = *INFO.as_bytes().first_chunk().unwrap();
+            $crate::param!(@join NAME = concat!($name, "\0"));
+            $crate::param!(@join
+                #[link_section = ".modinfo"]
+                #[used(compiler)]
+                MODINFO = concat!("parmtype=", $name, ":uint\0"),
+                concat!("parm=", $name, ":", $about, "\0")
+            );
 
             #[link_section = "__param"]
             #[used(compiler)]
             static PARAM: ::kernel::module_param::KernelParam =
-                $item.describe(concat!($name, "\0"), $mode);
+                $item.describe::<crate::LocalModule>(&NAME, $mode);
+        };
+    };
+    (@join $(#[$attribute:meta])* $item:ident = $($record:expr),+) => {
+        $(#[$attribute])*
+        static $item: [u8; $crate::param::join::<crate::LocalModule>(&[$($record),+], &mut [])] = {
+            let mut bytes = [0; _];
+            $crate::param::join::<crate::LocalModule>(&[$($record),+], &mut bytes);
+            bytes
         };
     };
 }
