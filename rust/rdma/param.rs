@@ -64,20 +64,18 @@ impl Param {
     ///
     /// `text` is a C string, and `param` comes from [`Param::describe`].
     unsafe extern "C" fn set(text: *const c_char, param: *const bindings::kernel_param) -> c_int {
+        let mut value = 0;
         // SAFETY: By this function's requirements. Without `KERNEL_PARAM_OPS_FL_NOARG` the core
         // never passes a null `text`.
-        let (this, text) = unsafe {
+        let (this, parsed) = unsafe {
             let this = &*(*param).__bindgen_anon_1.arg.cast::<Self>();
-            (this, CStr::from_char_ptr(text))
+            (this, bindings::kstrtouint(text, 0, &mut value) == 0)
         };
-        let value = text.to_str().ok().and_then(|t| t.trim().parse().ok());
-        match value.filter(|value| this.range.contains(value)) {
-            Some(value) => {
-                this.value.store(value, Relaxed);
-                0
-            }
-            None => EINVAL.to_errno(),
+        if !parsed || !this.range.contains(&value) {
+            return EINVAL.to_errno();
         }
+        this.value.store(value, Relaxed);
+        0
     }
 }
 
