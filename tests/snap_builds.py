@@ -39,7 +39,7 @@ def replace_rxe(command):
 def rxe(backend, load, reason):
     defer(lab.unload, "ib_qpsnap")
     load()
-    holds(snap.status("rxe0"), backend=backend, polls_watched=True)
+    holds(snap.status("rxe0"), backend=backend, polls_watched=False)
     for name in ("healthy", "app-error", "--srq app-error"):
         lab.fault(name)
     equal(snap.records(), [])

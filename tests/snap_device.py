@@ -27,6 +27,12 @@ def destroy_if_there(qpn):
         testdev(f"destroy {qpn}")
 
 
+def probe_every_poll():
+    stack = contextlib.ExitStack()
+    defer(stack.close)
+    stack.enter_context(lab.reloaded("ib_qpsnap", "completions=1"))
+
+
 def user_qp(**options):
     qp = UserQp(**options).connect()
     defer(qp.close)
@@ -68,6 +74,7 @@ def attributes_and_raw_contexts():
 
 @case
 def kernel_error_completion():
+    probe_every_poll()
     qpn = kernel_qp()
     testdev(f"complete {qpn} 12 7")
     wait_for(lambda: "flushed=7" in lab.read(snap.FILE))
@@ -81,6 +88,7 @@ def kernel_error_completion():
 
 @cases({"local_length_error": (1,), "completion_error": (21,)})
 def other_status(cause, status):
+    probe_every_poll()
     testdev(f"complete {kernel_qp()} {status} 0")
     record = snap.only()
     holds(record, cause=cause)
@@ -96,6 +104,7 @@ def take_gives_the_state_and_says_what_it_cannot_tell():
 
 @case
 def completion_after_the_event_joins_its_record():
+    probe_every_poll()
     qpn = kernel_qp()
     testdev(f"event {qpn} {QP_FATAL}")
     testdev(f"complete {qpn} 4 2")
@@ -106,6 +115,7 @@ def completion_after_the_event_joins_its_record():
 
 @case
 def flushes_that_nobody_asked_for():
+    probe_every_poll()
     qpn = kernel_qp()
     testdev(f"complete {qpn} {snap.FLUSH} 2")
     holds(snap.only(), trigger="completion", cause="error_state", first_error=None)
@@ -169,6 +179,7 @@ def reset_rearms():
 
 @case
 def datagram_qp_gets_a_record_each_time_it_enters_sqe():
+    probe_every_poll()
     qpn = kernel_qp("ud")
     testdev(f"complete {qpn} 4 3")
     wait_for(lambda: "flushed=3" in lab.read(snap.FILE))
@@ -212,7 +223,7 @@ def aborted_destroy_gives_one_record():
 @case
 def qps_older_than_the_module():
     qpn, qp = kernel_qp(), user_qp()
-    with lab.reloaded("ib_qpsnap", ""):
+    with lab.reloaded("ib_qpsnap", "completions=1"):
         testdev(f"complete {qpn} 13 0")
         testdev(f"cq-event {qp.qpn}")
         wait_for(lambda: snap.count() == 2)
@@ -223,12 +234,67 @@ def qps_older_than_the_module():
 
 
 @case
-def completions_can_be_left_alone():
-    with lab.reloaded("ib_qpsnap", "completions=0"):
-        qpn = kernel_qp()
-        testdev(f"complete {qpn} 12 1")
-        testdev(f"destroy {qpn}")
-        holds(snap.only(), trigger="destroy", first_error=None, polls_watched=False)
+def the_driver_is_probed_only_on_request():
+    kernel_qp()
+    equal(snap.probed("ib_testdev"), set())
+    holds(snap.status("testdev0"), polls_watched=False)
+    probe_every_poll()
+    equal(snap.probed("ib_testdev"), {"td_poll_cq"})
+    holds(snap.status("testdev0"), polls_watched=True)
+
+
+@cases({"drain": ("drain {}",), "reset": ("modify {} reset",), "destroy": ("destroy {}",)})
+def error_left_in_the_cq_shows_at(_, command):
+    qpn = kernel_qp()
+    testdev(f"complete {qpn} 12 7")
+    equal(snap.records(), [])
+    testdev(command.format(qpn))
+    destroy_if_there(qpn)
+    record = snap.only()
+    holds(record, trigger="completion", cause="retry_exceeded", state="ERR", asked=None)
+    holds(record["first_error"], status=12, vendor_error=0x81)
+
+
+@case
+def flushes_left_in_the_cq_still_show_the_failure():
+    qpn = kernel_qp()
+    testdev(f"complete {qpn} 12 40")
+    equal(snap.records(), [])
+    testdev(f"drain {qpn}")
+    holds(snap.only(), trigger="completion", cause="error_state", first_error=None)
+
+
+@cases({"rc": ("",), "ud": ("ud",)})
+def error_left_in_the_cq_counts_once(_, kind):
+    qpn = kernel_qp(kind)
+    for status in (4, 1):
+        testdev(f"complete {qpn} {status} 3")
+        snap.count()
+        testdev(f"modify {qpn} rts")
+    testdev(f"drain {qpn}")
+    testdev(f"destroy {qpn}")
+    equal([record["first_error"]["status"] for record in snap.records()], [4, 1])
+
+
+@case
+def peek_leaves_no_trace():
+    qpn, before = kernel_qp(), lab.read(snap.FILE)
+    with open(snap.FILE, "r+b", buffering=0) as file:
+        file.write(b"peek")
+        text = file.readall().decode()
+    assert f'snapshot id=0 device="testdev0" port=1 qpn={qpn} ' in text, text
+    assert text.endswith("\npeeked omitted=0\n"), text
+    equal(lab.read(snap.FILE), before)
+
+
+@case
+def losses_outlive_a_device_that_has_no_records():
+    qpn = kernel_qp()
+    for command in ("refuse-queries", "destroy"):
+        testdev(f"{command} {qpn}")
+    lab.unload("ib_testdev")
+    defer(lab.load, "ib_testdev")
+    holds(snap.status("testdev0"), present=False, records=0, unchecked=1)
 
 
 @case
@@ -265,9 +331,9 @@ def unloads_while_qps_fail():
     thread.start()
     defer(thread.join)
     defer(stop.set)
-    for _ in range(5):
+    for turn in range(5):
         lab.unload("ib_qpsnap")
-        lab.load("ib_qpsnap")
+        lab.load("ib_qpsnap", f"completions={turn % 2}")
         wait_for(snap.count)
     assert thread.is_alive() and len(rounds) >= 5
 

@@ -127,6 +127,28 @@ def address_lost():
 
 
 @case
+def without_a_back_end_the_logged_error_is_found():
+    """As on hardware. NVMe's CQs are shared, so it is found before the disconnect."""
+    with lab.reloaded("ib_qpsnap", "backends=0"):
+        controller, _ = start_io()
+        lab.run("ip address flush dev nvme-host")
+        holds(host_records(controller)[0], trigger="completion", state="ERR", asked=None)
+
+
+@case
+def without_a_back_end_reconnecting_leaves_nothing():
+    """The flushes of the first connection stay in the shared CQs, under addresses used again."""
+    with lab.reloaded("ib_qpsnap", "backends=0"):
+        controller, writer = start_io()
+        writer.kill()
+        writer.wait()
+        disconnect(controller)
+        disconnect(connect(HOST, TARGET)[0])
+        wait_for(lambda: "type RC" not in lab.run("rdma resource show qp"))
+        equal(snap.records(), [])
+
+
+@case
 def packets_lost():
     """NVMe asks for retry_cnt 7, which rxe takes as for ever: no error ever comes."""
     controller, _ = start_io()

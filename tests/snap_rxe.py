@@ -44,6 +44,7 @@ FAULTS = {
     "window-invalidated": (ACCESS, "rkey_invalidated"),
     "window-wrong-qp": (ACCESS, "rkey_wrong_qp"),
     "window-freed": (ACCESS, "rkey_deregistered"),
+    "late-posts": (ACCESS, "rkey_unknown"),
     "qp-no-access": (INVALID, "qp_access_denied"),
     "no-responder-resources": (INVALID, "no_responder_resources"),
     "misaligned-atomic": (INVALID, "misaligned_atomic"),
@@ -206,6 +207,23 @@ def reset_at_once_loses_nothing():
         record = snap.only()
         holds(record, cause="lkey_unknown", state="ERR", dest_qpn=seen["responder"]["qpn"])
         holds(record["first_error"], wr_id=seen["requester"]["request"]["wr_id"])
+
+
+@cases({"nak": ("requester", ACCESS, 10), "recv": ("responder", "receive_too_small", 2)})
+def reset_at_the_completion_loses_nothing(kind, end, cause, status):
+    """These completions are posted before the hook that reports them is reached."""
+    for _ in range(3):
+        snap.clear()
+        seen = lab.fault(f"{kind}-reset-race")
+        (record,) = snap.of(seen[end], snap.records())
+        holds(record, cause=cause)
+        holds(record["first_error"], status=status, wr_id=seen[end]["first"]["wr_id"])
+
+
+@case
+def no_probe_is_on_the_way_of_healthy_traffic():
+    with lab.loaded("sdpprf"):
+        equal(snap.probed("rdma_rxe"), {"rxe_qp_error", "retransmit_timer", "rxe_dealloc_mw"})
 
 
 @case

@@ -8,10 +8,9 @@ struct sk_buff *rdma_helper_skb_peek(const struct sk_buff_head *list)
 	return skb_peek(list);
 }
 
-struct rxe_pkt_info *rdma_helper_rxe_packet(struct sk_buff *skb)
-{
-	return SKB_TO_PKT(skb);
-}
+enum {
+	RDMA_HELPER_SKB_CB = offsetof(struct sk_buff, cb),
+};
 
 size_t rdma_helper_skb_bytes_from(const struct sk_buff *skb, const u8 *start)
 {

@@ -2,11 +2,14 @@
 
 //! `/proc/driver/ib_qpsnap`: the records as text, and the commands that can be written to it.
 
-use crate::{render, Sources};
+use crate::{render, store::Record, Sources};
+use core::fmt::Write;
 use kernel::{prelude::*, sync::Arc};
 use rdma::{device::DeviceName, procfs, qp::QpRef, text::Text, MaySleep};
 
 const CATCH_UP_NS: u64 = 2_000_000_000;
+/// The most records that one `peek` keeps.
+const MAX_PEEKED: usize = 16384;
 
 pub(crate) struct Listing(pub(crate) Arc<Sources>);
 
@@ -17,6 +20,9 @@ pub(crate) enum Cursor {
     /// The line of the device with this index, and then the records with these IDs.
     Devices(usize, Ids),
     Records(Ids),
+    /// Records that only this open file has, last first, and how many were left out.
+    Peeked(KVVec<Record>, u64),
+    End,
 }
 
 /// The IDs above `after`, up to the last one that the status line told of.
@@ -62,6 +68,23 @@ impl Listing {
             _ => result,
         }
     }
+
+    /// Takes a snapshot of every queue pair, for the reader alone.
+    fn peek(&self, sleep: &MaySleep) -> Cursor {
+        let (mut records, mut omitted) = (KVVec::new(), 0u64);
+        for tracker in self.0.recorder.trackers() {
+            QpRef::for_each(&tracker.device, sleep, |qp| {
+                let room = records.len() < MAX_PEEKED;
+                let record = room.then(|| tracker.peek(&qp, sleep).ok()).flatten();
+                drop(qp);
+                if record.is_none_or(|record| records.push(record, GFP_KERNEL).is_err()) {
+                    omitted = omitted.saturating_add(1);
+                }
+            });
+        }
+        records.reverse();
+        Cursor::Peeked(records, omitted)
+    }
 }
 
 /// Splits off the first word.
@@ -89,6 +112,13 @@ impl procfs::File for Listing {
 
     fn read(&self, cursor: &mut Cursor, text: &mut Text, sleep: &MaySleep) -> Result {
         let store = &self.0.store;
+        if let Cursor::Peeked(records, omitted) = cursor {
+            if let Some(record) = records.pop() {
+                return Ok(render::record(text, 0, &record, &store.hasher)?);
+            }
+            writeln!(text, "\npeeked omitted={omitted}")?;
+            *cursor = Cursor::End;
+        }
         if let Cursor::Status(after) = *cursor {
             self.catch_up(sleep);
             let missed = self
@@ -134,6 +164,10 @@ impl procfs::File for Listing {
             }
             (b"take", (b"all", device)) => self.take(None, device, sleep)?,
             (b"take", (qpn, device @ [_, ..])) => self.take(Some(number(qpn)?), device, sleep)?,
+            (b"peek", (b"", _)) => {
+                *cursor = self.peek(sleep);
+                return Ok(());
+            }
             (b"after", (id, b"")) => after = number(id)?,
             (b"wait", (changes, b"")) => store.wait(number(changes)?)?,
             _ => return Err(EINVAL),

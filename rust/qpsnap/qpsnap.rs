@@ -70,10 +70,10 @@ rdma::param!(
 );
 rdma::param!(
     COMPLETIONS = "completions",
-    1,
+    0,
     0..=1,
     0o444,
-    "On other drivers, watch the completions that kernel users poll (default: 1)"
+    "On other drivers, probe every poll_cq of kernel users (default: 0)"
 );
 
 rdma::param!(
@@ -134,14 +134,17 @@ impl Client for Sources {
 
     fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Attached<'a>> {
         let backend = self.watch.backend(device, sleep);
-        let wanted = backend.is_err() && COMPLETIONS.get() != 0;
-        let completions = wanted
-            .then(|| self.polling.subscribe(device, sleep).ok())
-            .flatten();
+        let subscribe = || {
+            self.polling
+                .subscribe(device, COMPLETIONS.get() != 0, sleep)
+        };
+        let completions = backend.is_err().then(subscribe).transpose()?;
         let abilities = store::Abilities {
             driver: device.driver(),
             backend,
-            completions: completions.is_some(),
+            completions: completions
+                .as_ref()
+                .is_some_and(Subscription::sees_every_poll),
             iwarp: device.is_iwarp(),
         };
         let attached = Attached {

@@ -2,12 +2,15 @@
 
 //! Deciding, from what the probes see, when a queue pair has failed.
 
+mod completions;
+
 use crate::{
     snapshot::{Act, Class, Outcome, PortEvent, Reason, Stall, Trigger},
     table::{Entry, Table, MAX_SHARERS},
     worker::Tracker,
     LEVEL,
 };
+use completions::check_leftovers;
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
@@ -17,11 +20,11 @@ use rdma::{
     attr::Change,
     cm::Endpoints,
     device::Device,
-    driver::{Backend, Failure, Retry, WorkError},
+    driver::{Backend, Failure, Retry},
     monotonic_ns,
-    names::{Event, QpState, QpType, Status},
+    names::{Event, QpState, Status},
     owner::current_is_oom_victim,
-    polling,
+    polling::Known,
     qp::{Qp, QpRef, SharedQueue},
     secret::{Identity, Key},
     watch::Observer,
@@ -70,7 +73,11 @@ impl Recorder {
         let mut last = Identity::NONE;
         core::iter::from_fn(move || {
             let trackers = self.trackers.lock();
-            let (&identity, tracker) = trackers.iter().find(|(&identity, _)| identity > last)?;
+            let cursor = trackers.cursor_lower_bound(&last)?;
+            let (&identity, tracker) = match cursor.current() {
+                (&identity, _) if identity == last => cursor.peek_next()?,
+                current => current,
+            };
             last = identity;
             Some(tracker.clone())
         })
@@ -118,6 +125,44 @@ fn fail(
     }
 }
 
+/// Records what a back end has seen, unless the owner had asked for the end before.
+fn report(table: &mut Table, qp: QpRef, failure: &Failure) {
+    if let Some(entry) = table.entries.get_mut(&qp.identity()) {
+        if entry.history.asked.is_some() {
+            return;
+        }
+        if failure.fatal {
+            entry.update(|outcome| outcome.first_error = outcome.first_error.or(failure.error));
+        }
+    }
+    let reason = Reason {
+        enters_error: failure.fatal && !failure.keeps_state,
+        ..Reason::failure(Trigger::Driver, failure.fatal)
+    };
+    fail(table, qp.identity(), Some(qp), reason, Some(failure));
+}
+
+/// Records a failure that the owner has learnt of before us, now that it acts on the queue pair.
+fn check_unreported(table: &mut Table, qp: &QpRef) {
+    let Some(backend) = table.backend else {
+        return check_leftovers(table, qp);
+    };
+    if let Some((failure, qp)) = backend
+        .unreported(qp)
+        .and_then(|f| Some((f, qp.try_get()?)))
+    {
+        report(table, qp, &failure);
+    }
+}
+
+/// Counts the requests that have been posted to a queue pair in the error state since last time.
+fn count_flushes(backend: Option<Backend>, entry: &mut Entry, qp: &QpRef) {
+    if let Some(posted) = backend.and_then(|backend| backend.posted(qp)) {
+        let more = posted.since(entry.flushed_to.replace(posted));
+        entry.update(|outcome| outcome.flushed = outcome.flushed.saturating_add(more));
+    }
+}
+
 /// Records a queue pair that is being given up while its peer has long not let it get on.
 ///
 /// With endless retries no error ever comes, and this is all that shows of a lost path.
@@ -160,11 +205,19 @@ impl Observer for Recorder {
             Some(state @ (QpState::Error | QpState::Reset)) => state,
             // These are how an iWARP connection is closed and terminated.
             Some(state @ (QpState::Sqd | QpState::Sqe)) if qp.device().is_iwarp() => state,
+            // This is how a datagram queue pair recovers from a failed send.
+            Some(QpState::Rts) if !qp.is_user() => {
+                return self.with_qp(qp, |table, qp| check_unreported(table, &qp));
+            }
             _ => return,
         };
         self.with_qp(qp, |table, qp| {
+            check_unreported(table, &qp);
             if let Some(entry) = table.entries.get_mut(&qp.identity()) {
                 entry.history.asked.get_or_insert((state, Act::now()));
+                if entry.flushed_to.is_some() {
+                    count_flushes(table.backend, entry, &qp);
+                }
             }
             check_abandoned(table, &qp);
             if let (Some(entry), QpState::Reset) = (table.entries.get_mut(&qp.identity()), state) {
@@ -184,6 +237,9 @@ impl Observer for Recorder {
             if result.is_ok() && change.state() == Some(QpState::Rts) {
                 entry.recover();
             }
+            if result.is_ok() && matches!(change.state(), Some(QpState::Reset | QpState::Rts)) {
+                entry.known = Known::of(&qp);
+            }
             let history = &mut entry.history;
             if result.is_ok() {
                 change.apply(&mut history.attributes);
@@ -197,7 +253,12 @@ impl Observer for Recorder {
 
     fn destroying(&self, qp: &Qp) {
         self.with_qp(qp, |table, qp| {
+            check_unreported(table, &qp);
             check_abandoned(table, &qp);
+            let entry = table.entries.get_mut(&qp.identity());
+            if let Some(entry) = entry.filter(|entry| entry.flushed_to.is_some()) {
+                count_flushes(table.backend, entry, &qp);
+            }
             let entry = table.entries.get(&qp.identity());
             // Only a driver without a back end leaves snapshots that have no reference.
             if table.backend.is_none()
@@ -327,22 +388,14 @@ impl Observer for Recorder {
     }
 
     fn failing(&self, qp: &Qp, failure: &Failure) {
+        self.with_qp(qp, |table, qp| report(table, qp, failure));
+    }
+
+    fn flushing(&self, qp: &Qp) {
         self.with_qp(qp, |table, qp| {
             if let Some(entry) = table.entries.get_mut(&qp.identity()) {
-                if entry.history.asked.is_some() {
-                    return;
-                }
-                if failure.fatal {
-                    entry.update(|outcome| {
-                        outcome.first_error = outcome.first_error.or(failure.error)
-                    });
-                }
+                count_flushes(table.backend, entry, &qp);
             }
-            let reason = Reason {
-                enters_error: failure.fatal && !failure.keeps_state,
-                ..Reason::failure(Trigger::Driver, failure.fatal)
-            };
-            fail(table, qp.identity(), Some(qp), reason, Some(failure));
         });
     }
 
@@ -376,37 +429,12 @@ impl Observer for Recorder {
     fn retrying(&self, qp: &Qp, retry: Retry) {
         self.with_entry(qp, |entry| {
             entry.history.stall = Some(Stall::after(entry.history.stall, retry));
-        });
-    }
-}
-
-impl polling::Observer for Recorder {
-    fn polled(&self, device: &Device, qp: Identity, error: WorkError) {
-        self.with_table(device, |table| {
-            let (iwarp, flush) = (device.is_iwarp(), error.status == Status::WrFlushErr);
-            let (failed, fatal) = table.entries.get_mut(&qp).map_or((!flush, true), |entry| {
-                let failed = if flush {
-                    entry.update(Outcome::count_flush);
-                    entry.history.may_have_failed(iwarp)
-                } else {
-                    entry.update(|outcome| {
-                        outcome.first_error = outcome.first_error.or(Some(error))
-                    });
-                    !(iwarp && entry.history.asked.is_some())
-                };
-                // These go to SQE, and their owners bring them back from there.
-                let datagram = matches!(entry.profile.kind, QpType::Ud | QpType::Gsi | QpType::Smi);
-                (failed, !datagram)
+            // The answer that uses up the retries is seen only after the failure.
+            entry.update(|outcome| {
+                let status = outcome.first_error.map(|error| error.status);
+                let last = Some(retry).filter(|_| status == Some(Status::RnrRetryExcErr));
+                outcome.last_retry = outcome.last_retry.or(last);
             });
-            if failed {
-                fail(
-                    table,
-                    qp,
-                    None,
-                    Reason::failure(Trigger::Completion, fatal),
-                    None,
-                );
-            }
         });
     }
 }

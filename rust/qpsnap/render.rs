@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The text of the records. `Documentation/snapshot-format.md` describes it.
+//! The text of the records. `Documentation/snapshot-format.rst` describes it.
 //!
 //! This is the one way out for what was captured. A kernel user's `wr_id` is a pointer, and the
 //! addresses in its requests can be too, so the first is hashed and the others are left out.
@@ -9,7 +9,7 @@ mod capture;
 
 use crate::{
     fields::{fields, section, Address, Bare, Quoted, Value},
-    snapshot::{Act, Class, Findings, Snapshot, Trigger},
+    snapshot::{Act, Class, Findings, Snapshot, Stall, Trigger},
     store::{Abilities, Record, Shelf, Shelves},
     CAPACITY, LEVEL,
 };
@@ -81,6 +81,20 @@ pub(crate) fn record(text: &mut Text, id: u64, record: &Record, hasher: &Hasher)
     let (outcome, user) = (aftermath.outcome, record.user);
     write!(text, "\nsnapshot id={id}")?;
     text.push(&record.body)?;
+    let last = outcome
+        .last_retry
+        .map(|retry| Stall::after(record.stall, retry));
+    if let Some(stall) = last.or(record.stall) {
+        section!(
+            text,
+            "stall",
+            "for_ns" = record.time_ns.saturating_sub(stall.since_ns),
+            "resends" = stall.resends,
+            "rnr_naks" = stall.rnr_naks,
+            "peer_rnr_timer"? = stall.rnr_timer,
+            "latest_rnr" = stall.latest_rnr,
+        );
+    }
     if let Some(error) = outcome.first_error {
         section!(
             text,
@@ -315,20 +329,6 @@ impl Writer<'_> {
         if let Some((state, act)) = history.asked {
             section!(self.text, "asked", "state" = state);
             self.act(act, now_ns)?;
-        }
-        if let Some(stall) = history
-            .stall
-            .filter(|stall| stall.lasts(snapshot.contents.as_ref()))
-        {
-            section!(
-                self.text,
-                "stall",
-                "for_ns" = now_ns.saturating_sub(stall.since_ns),
-                "resends" = stall.resends,
-                "rnr_naks" = stall.rnr_naks,
-                "peer_rnr_timer"? = stall.rnr_timer,
-                "latest_rnr" = stall.latest_rnr,
-            );
         }
         if let Some(event) = snapshot.port_event {
             section!(

@@ -39,6 +39,25 @@ pub(crate) struct Losses {
     pub(crate) manual: u64,
 }
 
+impl Losses {
+    pub(crate) fn total(&self) -> u64 {
+        let Missing {
+            unrecorded,
+            unchecked,
+        } = self.missing;
+        [
+            self.overwritten,
+            self.in_burst,
+            unrecorded,
+            unchecked,
+            self.routine,
+            self.manual,
+        ]
+        .into_iter()
+        .fold(0, u64::saturating_add)
+    }
+}
+
 /// The IDs of one device's records, oldest first.
 #[derive(Default)]
 pub(crate) struct Ring {

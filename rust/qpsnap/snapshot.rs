@@ -118,6 +118,8 @@ pub(crate) struct Outcome {
     pub(crate) first_error: Option<WorkError>,
     pub(crate) event: Option<Event>,
     pub(crate) flushed: u32,
+    /// The answer that it failed on, which its [`Stall`] does not include.
+    pub(crate) last_retry: Option<Retry>,
 }
 
 impl Outcome {

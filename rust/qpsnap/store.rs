@@ -7,7 +7,7 @@
 
 use crate::{
     retention::{Missing, Ring},
-    snapshot::{Class, Live},
+    snapshot::{Class, Live, Stall},
 };
 use kernel::{
     prelude::*,
@@ -22,7 +22,7 @@ use rdma::{
     text::Name,
 };
 
-/// The most devices that are gone whose records are kept.
+/// The most devices that are gone whose records and losses are kept.
 const MAX_DEPARTED: usize = 16;
 /// A waiter holds its open file's lock, which others who share the file cannot be killed on.
 const MAX_WAIT_MS: u32 = 60_000;
@@ -42,6 +42,8 @@ pub(crate) struct Record {
     pub(crate) body: KVVec<u8>,
     pub(crate) live: Live,
     pub(crate) user: bool,
+    pub(crate) time_ns: u64,
+    pub(crate) stall: Option<Stall>,
 }
 
 /// The records of one device.
@@ -61,7 +63,7 @@ pub(crate) struct Shelves {
     pub(crate) last_id: u64,
     /// Grows with every record and every loss.
     pub(crate) changes: u64,
-    /// Records that went with the shelf of a device long gone.
+    /// The records and the losses that went with the shelf of a device long gone.
     pub(crate) lost_with_devices: u64,
     closing: bool,
 }
@@ -138,7 +140,7 @@ impl Store {
             return;
         };
         shelf.serial = None;
-        if shelf.ring.ids().next().is_some() {
+        if shelf.ring.ids().next().is_some() || shelf.ring.losses.total() != 0 {
             // There is room, as it was just taken out.
             let _ = inner.shelves.push_within_capacity(shelf);
         }
@@ -147,10 +149,12 @@ impl Store {
         if inner.shelves.iter().filter(|shelf| departed(shelf)).count() > MAX_DEPARTED {
             let oldest = inner.shelves.iter().position(departed);
             let shelf = oldest.and_then(|index| inner.shelves.remove(index).ok());
+            let mut lost = shelf.as_ref().map_or(0, |shelf| shelf.ring.losses.total());
             for id in shelf.iter().flat_map(|shelf| shelf.ring.ids()) {
                 inner.records.remove(&id);
-                inner.lost_with_devices = inner.lost_with_devices.saturating_add(1);
+                lost = lost.saturating_add(1);
             }
+            inner.lost_with_devices = inner.lost_with_devices.saturating_add(lost);
             self.announce(inner);
         }
     }

@@ -19,8 +19,9 @@ use kernel::{
     sync::{new_spinlock_irq, Arc},
 };
 use rdma::{
-    driver::{Backend, Failure},
+    driver::{Backend, Failure, Posted},
     names::QpState,
+    polling::Known,
     qp::QpRef,
     secret::Identity,
 };
@@ -47,6 +48,10 @@ pub(crate) struct Entry {
     live: Option<Live>,
     /// Whether a failure that it survived is on record.
     pub(crate) warned: bool,
+    /// How far its flushes have been counted, once it is in the error state.
+    pub(crate) flushed_to: Option<Posted>,
+    /// The error completions that are from before its present use.
+    pub(crate) known: Known,
 }
 
 impl Entry {
@@ -151,6 +156,8 @@ impl Table {
             recorded: false,
             live: None,
             warned: false,
+            flushed_to: None,
+            known: Known::of(qp),
         };
         entry.history.attributes.state = just_created.then_some(QpState::Reset);
         self.entries
@@ -200,6 +207,7 @@ impl Table {
         entry.recorded = false;
         entry.live = None;
         entry.warned = false;
+        entry.flushed_to = None;
         for shared in entry.profile.queues.iter() {
             if let Some(queue) = self.queues.get_mut(&shared.identity) {
                 queue.failed = None;

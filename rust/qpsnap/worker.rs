@@ -6,7 +6,7 @@ use crate::{
     render,
     retention::Missing,
     revoked::Revoked,
-    snapshot::{Class, Findings, Reason, Snapshot, Trigger},
+    snapshot::{Class, Findings, Reason, Snapshot, Stall, Trigger},
     store::{Abilities, Record, Store},
     table::{Pending, Table},
     CONTEXTS, LEVEL,
@@ -93,22 +93,27 @@ impl Tracker {
         }
     }
 
+    /// Takes a snapshot of a live queue pair. If `kept`, giving up on its stall is no news.
+    fn look(&self, qp: &QpRef, kept: bool) -> Result<KBox<Snapshot>> {
+        let mut table = self.table.lock();
+        let entry = table.adopt(qp, false).ok_or(ENOSPC)?;
+        if let Some(stall) = &mut entry.history.stall {
+            stall.taken |= kept;
+        }
+        let reason = Reason::look(Class::Manual, Trigger::Manual);
+        table.snapshot(qp.identity(), None, reason, None)
+    }
+
     /// Records a live queue pair on request.
     pub(crate) fn take(&self, qp: QpRef, sleep: &MaySleep) -> Result {
-        let snapshot = {
-            let mut table = self.table.lock();
-            let entry = table.adopt(&qp, false).ok_or(ENOSPC)?;
-            if let Some(stall) = &mut entry.history.stall {
-                stall.taken = true;
-            }
-            table.snapshot(
-                qp.identity(),
-                None,
-                Reason::look(Class::Manual, Trigger::Manual),
-                None,
-            )?
-        };
-        sleep.without_io(|| self.finish(snapshot, Some(qp), sleep))
+        sleep.without_io(|| self.finish(self.look(&qp, true)?, Some(qp), sleep))
+    }
+
+    /// Returns a record of a live queue pair, and leaves no trace of that.
+    pub(crate) fn peek(&self, qp: &QpRef, sleep: &MaySleep) -> Result<Record> {
+        let record =
+            sleep.without_io(|| self.complete(&mut *self.look(qp, false)?, Some(qp), sleep));
+        record?.ok_or(ENOENT)
     }
 
     /// Returns the oldest snapshot, with a reference to its queue pair if that still exists.
@@ -132,6 +137,20 @@ impl Tracker {
     /// Completes a snapshot and stores it. `qp` is held until then, so that the record is there by
     /// the time that a destroy returns.
     fn finish(&self, mut snapshot: KBox<Snapshot>, qp: Option<QpRef>, sleep: &MaySleep) -> Result {
+        let Some(record) = self.complete(&mut snapshot, qp.as_ref(), sleep)? else {
+            return Ok(());
+        };
+        self.store
+            .insert(self.serial, snapshot.reason.class, snapshot.time_ns, record)
+    }
+
+    /// Returns the record of a snapshot, unless that turns out to be of no interest.
+    fn complete(
+        &self,
+        snapshot: &mut Snapshot,
+        qp: Option<&QpRef>,
+        sleep: &MaySleep,
+    ) -> Result<Option<Record>> {
         let mut findings = KBox::new(Findings::default(), GFP_KERNEL)?;
         let destroying = snapshot.reason.trigger == Trigger::Destroy;
         // Destroys wait behind the queue, so a slow device is asked only what nothing else tells.
@@ -140,7 +159,6 @@ impl Tracker {
             && rdma::monotonic_ns().saturating_sub(snapshot.time_ns) > HURRY_AFTER_NS;
         let needed = destroying || snapshot.profile.created_ns.is_none();
         let queried = qp
-            .as_ref()
             .filter(|_| needed || !hurry)
             .and_then(|qp| qp.query(sleep).ok());
         findings.queried = queried.map(|now| now.with_settings(&snapshot.history.attributes));
@@ -155,16 +173,16 @@ impl Tracker {
             }
             // A failure can have come while the destroy waited for us, and has a record of its own.
             match table.entries.get_mut(&snapshot.profile.identity) {
-                Some(entry) if entry.recorded() => return Ok(()),
+                Some(entry) if entry.recorded() => return Ok(None),
                 Some(entry) if failed && !entry.warned => {
                     entry.attach(Some(snapshot.live.clone()));
                     snapshot.reason.class = Class::Failure;
                 }
-                _ if LEVEL.get() < 2 => return Ok(()),
+                _ if LEVEL.get() < 2 => return Ok(None),
                 _ => {}
             }
         }
-        if let Some(qp) = &qp {
+        if let Some(qp) = qp {
             if snapshot.contents.is_none() {
                 snapshot.contents = self.abilities.backend.ok().and_then(|b| b.contents(qp));
             }
@@ -173,7 +191,7 @@ impl Tracker {
                 findings.contexts = contexts.map(|context| qp.raw_context(context, sleep));
             }
         }
-        self.consult_table(&snapshot, &mut findings);
+        self.consult_table(snapshot, &mut findings);
 
         let attributes = &snapshot.history.attributes;
         let route = attributes.path.and_then(|path| path.route);
@@ -183,13 +201,14 @@ impl Tracker {
         }
 
         let hasher = &self.store.hasher;
-        let record = Record {
-            body: render::body(&self.device, self.abilities, &snapshot, &findings, hasher)?,
+        let lasting = |stall: &Stall| stall.lasts(snapshot.contents.as_ref());
+        Ok(Some(Record {
+            body: render::body(&self.device, self.abilities, snapshot, &findings, hasher)?,
             live: snapshot.live.clone(),
             user: snapshot.profile.user,
-        };
-        self.store
-            .insert(self.serial, snapshot.reason.class, snapshot.time_ns, record)
+            time_ns: snapshot.time_ns,
+            stall: snapshot.history.stall.filter(lasting),
+        }))
     }
 
     fn consult_table(&self, snapshot: &Snapshot, findings: &mut Findings) {

@@ -102,6 +102,26 @@ impl Backend {
             _ => None,
         }
     }
+
+    /// Returns how far the queues of `qp` have come, if that is how its flushes are counted.
+    pub fn posted(self, qp: &QpRef) -> Option<Posted> {
+        match self {
+            #[cfg(RDMA_PRIVATE_RXE)]
+            Self::Rxe => rxe::posted(qp),
+            _ => None,
+        }
+    }
+
+    /// Returns a failure that is on its way to [`Observer::failing`], and may come too late.
+    ///
+    /// The owner can see an error first, and be closing `qp` because of it. Not for NMI context.
+    pub fn unreported(self, qp: &QpRef) -> Option<Failure> {
+        match self {
+            #[cfg(RDMA_PRIVATE_RXE)]
+            Self::Rxe => rxe::unreported(qp),
+            _ => None,
+        }
+    }
 }
 
 /// Adds the probes of every back end that was built.
@@ -120,7 +140,10 @@ pub(crate) fn plan<O: Observer>(plan: &mut Plan<O>) -> Result {
 /// # Safety
 ///
 /// `lock` is an initialised spinlock.
-unsafe fn try_locked<R>(lock: *mut bindings::spinlock_t, f: impl FnOnce() -> R) -> Option<R> {
+pub(crate) unsafe fn try_locked<R>(
+    lock: *mut bindings::spinlock_t,
+    f: impl FnOnce() -> R,
+) -> Option<R> {
     const ATTEMPTS: u32 = 10_000;
 
     let _irq = local_interrupt_disable();
@@ -133,6 +156,18 @@ unsafe fn try_locked<R>(lock: *mut bindings::spinlock_t, f: impl FnOnce() -> R) 
     // SAFETY: The lock was taken above.
     unsafe { bindings::rdma_helper_spin_unlock(lock) };
     Some(result)
+}
+
+/// Reads from an address that may not be mapped.
+fn read_nofault<T: FromBytes>(address: usize) -> Option<T> {
+    let mut value = T::new_zeroed();
+    let from = core::ptr::with_exposed_provenance(address);
+    // SAFETY: `value` is writable for its size, any bytes are valid for it, and the function
+    // checks the source.
+    let result = unsafe {
+        bindings::copy_from_kernel_nofault((&raw mut value).cast(), from, size_of::<T>())
+    };
+    (result == 0).then_some(value)
 }
 
 /// Reads a place that the driver or a process may be writing.

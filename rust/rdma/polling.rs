@@ -4,9 +4,13 @@
 //!
 //! A process polls hardware without the kernel, so its completions never come by here.
 
+mod batch;
+
+pub use batch::{Known, Leftover};
+
 use crate::{
     bindings,
-    device::Device,
+    device::{Device, DeviceRef},
     driver::{WorkError, WorkRequest},
     names::Status,
     probe::{always, Arguments, Function, Point, Probe},
@@ -15,15 +19,31 @@ use crate::{
 };
 use kernel::{
     prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+    rbtree::{RBTree, RBTreeNode},
+    sync::{new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq},
 };
 
-/// What a [`Polling`] reports to.
+/// What a [`Polling`] reports to. Each call may come in an interrupt.
 pub trait Observer: Send + Sync + 'static {
-    /// A completion that is no success has been polled. May come in an interrupt.
+    /// A completion that is no success has been polled.
     ///
     /// The queue pair may have been destroyed by now, so there is only its identity.
     fn polled(&self, device: &Device, qp: Identity, error: WorkError);
+
+    /// A kernel user is logging an error completion, and this may be it. It can come many times.
+    fn found(&self, device: &Device, leftover: Leftover);
+}
+
+/// The devices whose shared CQs are searched when a kernel user logs an error.
+///
+/// # Invariants
+///
+/// Each of `devices` has a [`Subscription`], which does not outlive the device's client.
+#[pin_data]
+struct Search<O: Observer> {
+    observer: Arc<O>,
+    #[pin]
+    devices: SpinLockIrq<RBTree<Identity, DeviceRef>>,
 }
 
 struct Shared<O: Observer> {
@@ -32,64 +52,99 @@ struct Shared<O: Observer> {
     probe: Pin<KBox<Probe<O>>>,
 }
 
-/// Probes on drivers' `poll_cq`, one for all the devices of a driver.
+/// Probes that find error completions.
 #[pin_data]
 pub struct Polling<O: Observer> {
-    observer: Arc<O>,
+    search: Arc<Search<O>>,
+    logging: Pin<KBox<Probe<Search<O>>>>,
+    /// Those on drivers' `poll_cq`, one for all the devices of a driver.
     #[pin]
     probes: Mutex<KVec<Shared<O>>>,
 }
 
-/// Keeps the completions of a device, and so of its driver's other devices, under watch.
+/// Keeps the completions of a device under watch.
 pub struct Subscription<'a, O: Observer> {
     polling: &'a Polling<O>,
-    function: usize,
+    device: Identity,
+    /// The `poll_cq` that is probed, for its driver's other devices too.
+    function: Option<usize>,
 }
 
 impl<O: Observer> Polling<O> {
-    /// Creates a set with no probes.
-    pub fn new(observer: Arc<O>) -> impl PinInit<Self> {
-        pin_init!(Self { observer, probes <- new_mutex!(KVec::new()) })
-    }
-
-    /// Starts to watch the completions of `device`.
-    pub fn subscribe<'a>(
-        &'a self,
-        device: &'a Device,
-        _: &MaySleep,
-    ) -> Result<Subscription<'a, O>> {
-        let function = device.ops().poll_cq.ok_or(ENOTSUPP)? as usize;
-        let mut probes = self.probes.lock();
-        if let Some(shared) = probes.iter_mut().find(|s| s.function == function) {
-            shared.users = shared.users.saturating_add(1);
-        } else {
-            // SAFETY: `polled` is written for `poll_cq`.
-            let point = unsafe { Point::new(Function::At(function), always, Some(polled::<O>)) };
-            let shared = Shared {
-                function,
-                users: 1,
-                probe: Probe::attach(point, self.observer.clone())?,
-            };
-            probes.push(shared, GFP_KERNEL)?;
-        }
-        Ok(Subscription {
-            polling: self,
-            function,
+    /// Creates a set that watches no device.
+    pub fn new(observer: Arc<O>) -> impl PinInit<Self, Error> {
+        pin_init::pin_init_scope(move || {
+            let search =
+                pin_init!(Search { observer, devices <- new_spinlock_irq!(RBTree::new()) });
+            let search = Arc::pin_init(search, GFP_KERNEL)?;
+            // SAFETY: `logging` is written for this function.
+            let point = unsafe { Point::new(Function::Named(c"ib_wc_status_msg"), logging, None) };
+            let logging = Probe::attach(point, search.clone())?;
+            Ok(try_pin_init!(Self { search, logging, probes <- new_mutex!(KVec::new()) }))
         })
     }
 
-    /// Returns how many polls the present probes did not see.
+    /// Starts to watch `device`, which must be the one given to a client's `add`.
+    ///
+    /// This costs healthy traffic nothing. With `every_poll` it does, and no error is missed.
+    pub fn subscribe<'a>(
+        &'a self,
+        device: &'a Device,
+        every_poll: bool,
+        _: &MaySleep,
+    ) -> Result<Subscription<'a, O>> {
+        let function = device.ops().poll_cq.filter(|_| every_poll);
+        let function = function.map(|function| function as usize);
+        let subscription = Subscription {
+            polling: self,
+            device: device.identity(),
+            function: function.filter(|&function| self.share_probe(function).is_ok()),
+        };
+        if subscription.function.is_none() {
+            let reference = device.try_get().ok_or(ENODEV)?;
+            let node = RBTreeNode::new(device.identity(), reference, GFP_KERNEL)?;
+            // INVARIANT: The subscription borrows the device from the client.
+            self.search.devices.lock().insert(node);
+        }
+        Ok(subscription)
+    }
+
+    fn share_probe(&self, function: usize) -> Result {
+        let mut probes = self.probes.lock();
+        if let Some(shared) = probes.iter_mut().find(|s| s.function == function) {
+            shared.users = shared.users.saturating_add(1);
+            return Ok(());
+        }
+        // SAFETY: `polled` is written for `poll_cq`.
+        let point = unsafe { Point::new(Function::At(function), always, Some(polled::<O>)) };
+        let shared = Shared {
+            function,
+            users: 1,
+            probe: Probe::attach(point, self.search.observer.clone())?,
+        };
+        Ok(probes.push(shared, GFP_KERNEL)?)
+    }
+
+    /// Returns how many calls the present probes did not see.
     pub fn missed(&self, _: &MaySleep) -> u64 {
         let probes = self.probes.lock();
         let counts = probes.iter().map(|shared| shared.probe.missed());
-        counts.fold(0, u64::saturating_add)
+        counts.fold(self.logging.missed(), u64::saturating_add)
+    }
+}
+
+impl<O: Observer> Subscription<'_, O> {
+    /// Whether every poll is probed.
+    pub fn sees_every_poll(&self) -> bool {
+        self.function.is_some()
     }
 }
 
 impl<O: Observer> Drop for Subscription<'_, O> {
     fn drop(&mut self) {
+        self.polling.search.devices.lock().remove(&self.device);
         self.polling.probes.lock().retain(|shared| {
-            if shared.function == self.function {
+            if Some(shared.function) == self.function {
                 shared.users = shared.users.saturating_sub(1);
             }
             shared.users != 0
@@ -97,29 +152,50 @@ impl<O: Observer> Drop for Subscription<'_, O> {
     }
 }
 
+/// Returns what `wc` says, unless it is a success.
+fn work_error(device: &Device, wc: &bindings::ib_wc) -> Option<WorkError> {
+    if wc.status == bindings::IB_WC_SUCCESS {
+        return None;
+    }
+    let status = wc.status.try_into().unwrap_or(Status::GeneralErr);
+    // SAFETY: Both members of the union are plain numbers to us.
+    let request = WorkRequest::with_id(unsafe { wc.__bindgen_anon_1.wr_id });
+    // Of the drivers, only ocrdma leaves this as it was.
+    let filled = device.ops().driver_id != bindings::RDMA_DRIVER_OCRDMA;
+    Some(WorkError {
+        vendor_error: filled.then_some(wc.vendor_err),
+        ..WorkError::new(status, request)
+    })
+}
+
+/// NVMe, iSER and RTRS name the status of a failed completion while it is still in its CQ's array.
+///
+/// # Safety
+///
+/// For the entry to `ib_wc_status_msg(status)`.
+unsafe fn logging<O: Observer>(search: &Search<O>, arguments: &Arguments) -> bool {
+    if arguments.int::<0>() != bindings::IB_WC_SUCCESS {
+        for device in search.devices.lock().values() {
+            // SAFETY: By the invariants of `Search`, and the lock holds the client's removal up.
+            unsafe { batch::pooled(device, |leftover| search.observer.found(device, leftover)) };
+        }
+    }
+    false
+}
+
 /// # Safety
 ///
 /// For the return from a driver's `poll_cq(cq, num_entries, wc)`.
 unsafe fn polled<O: Observer>(observer: &O, arguments: &Arguments, result: c_int) {
     let completions = arguments.pointer::<2, bindings::ib_wc>();
+    // SAFETY: The caller keeps the CQ, and so its device.
+    let device = unsafe { Device::from_raw((*arguments.pointer::<0, bindings::ib_cq>()).device) };
     for i in 0..result.min(arguments.int::<1>() as c_int).max(0) as usize {
-        // SAFETY: The caller's array has this entry, and keeps the CQ. The driver has filled in
-        // the status; and in an error completion the ID, the queue pair and, but for ocrdma, the
-        // vendor's error.
-        unsafe {
-            let wc = completions.add(i);
-            if (*wc).status == bindings::IB_WC_SUCCESS {
-                continue;
-            }
-            let status = (*wc).status.try_into().unwrap_or(Status::GeneralErr);
-            let request = WorkRequest::with_id((*wc).__bindgen_anon_1.wr_id);
-            let device = Device::from_raw((*arguments.pointer::<0, bindings::ib_cq>()).device);
-            let filled = device.ops().driver_id != bindings::RDMA_DRIVER_OCRDMA;
-            let error = WorkError {
-                vendor_error: filled.then(|| (*wc).vendor_err),
-                ..WorkError::new(status, request)
-            };
-            observer.polled(device, Identity::of((*wc).qp), error);
+        // SAFETY: The caller's array has this entry. The driver has filled in the status; and in an
+        // error completion the ID and the queue pair.
+        let wc = unsafe { &*completions.add(i) };
+        if let Some(error) = work_error(device, wc) {
+            observer.polled(device, Identity::of(wc.qp), error);
         }
     }
 }

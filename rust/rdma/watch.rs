@@ -67,6 +67,9 @@ pub trait Observer: Send + Sync + 'static {
     /// A [`Backend`] has completed a work request with a flush.
     fn flushed(&self, qp: &Qp) {}
 
+    /// A [`Backend`] is about to flush what has been posted, which [`Backend::posted`] counts.
+    fn flushing(&self, qp: &Qp) {}
+
     /// A [`Backend`] has lost a completion to a full CQ. If `fatal`, the queue pair fails too.
     fn overrun(&self, qp: &Qp, cq: SharedQueue, fatal: bool) {}
 

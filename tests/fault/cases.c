@@ -159,6 +159,9 @@ static const struct fault faults[] = {
 
 	/* Failures that are hard to record. */
 	CASE("reset-race", LOCAL, WRITE, .spoil = unknown_lkey, .cause = reset_race),
+	CASE("nak-reset-race", BOTH, WRITE, .spoil = unknown_rkey, .cause = reset_race),
+	CASE("recv-reset-race", REMOTE | NO_WAIT, SEND_TOO_BIG, .cause = responder_reset_race),
+	CASE("late-posts", BOTH, WRITE, .spoil = unknown_rkey, .cause = late_posts),
 	CASE("fail-twice", BOTH, .cause = fail_twice),
 	CASE("reconnect", LOCAL | ONLY_SIW, WRITE, .spoil = unknown_lkey,
 	     .cause = fail_and_reconnect),
@@ -169,6 +172,7 @@ static const struct fault faults[] = {
 	CASE("healthy", ALSO_SIW, .cause = healthy),
 	CASE("app-error", BOTH | ALSO_SIW, .cause = app_error),
 	CASE("idle", ALSO_SIW, .cause = idle),
+	CASE("many", 0, .cause = many),
 	CASE("idle-responder", 0, .cause = idle_responder),
 	CASE("stream", NO_WAIT | ALSO_SIW, .cause = stream_start, .tick = stream_tick,
 	     .release = stream_stop),

@@ -12,7 +12,7 @@
 
 #define REGION_SIZE	16384
 #define QUEUE_DEPTH	80
-#define MAX_PAIRS	4096
+#define MAX_PAIRS	5000
 #define DEADLINE_MS	10000
 #define UD_QKEY		0x11223344
 #define TRAFFIC_CLASS	32
@@ -229,6 +229,9 @@ void retry_hang(void);
 void overrun_send_cq(void);
 void overrun_recv_cq(void);
 void reset_race(void);
+void responder_reset_race(void);
+void late_posts(void);
+void many(void);
 void fail_twice(void);
 void fail_and_reconnect(void);
 void healthy(void);

@@ -119,8 +119,8 @@ static void parse(int argc, char **argv)
 		die("%s does not run on siw", fault->name);
 	if (!options.siw && (fault->flags & ONLY_SIW))
 		die("%s needs --siw", fault->name);
-	if (options.count > 1 && (options.siw || fault->cause != peer_gone))
-		die("--count is for peer-gone on rxe");
+	if (options.count > 1 && (options.siw || (fault->cause != peer_gone && fault->cause != many)))
+		die("--count is for peer-gone and many, on rxe");
 }
 
 /* Keep watching until standard input closes. */

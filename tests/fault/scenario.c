@@ -78,14 +78,42 @@ void overrun_recv_cq(void)
 	overrun(IBV_WR_SEND, responder_failed);
 }
 
-void reset_race(void)
+static void reset_at_once(struct end *end)
 {
 	int64_t deadline = now_ms() + DEADLINE_MS;
 
 	post_spoiled();
-	while (!requester.seen.first.status && now_ms() < deadline)
-		poll_cqs(&requester);
-	set_state(&requester, IBV_QPS_RESET);
+	while (!end->seen.first.status && now_ms() < deadline)
+		poll_cqs(end);
+	set_state(end, IBV_QPS_RESET);
+}
+
+void reset_race(void)
+{
+	reset_at_once(&requester);
+}
+
+void responder_reset_race(void)
+{
+	reset_at_once(&responder);
+}
+
+void late_posts(void)
+{
+	struct work work;
+
+	post_spoiled();
+	if (!settle())
+		die("the request did not fail");
+	prepare(&work, &requester, IBV_WR_RDMA_WRITE, 0);
+	post(&requester, 0, &work, LOST_WRITES);
+	post_receives(&requester, IDLE_RECEIVES);
+}
+
+void many(void)
+{
+	while (requester.nr_qps < options.count)
+		roce_add_pair();
 }
 
 void fail_twice(void)

@@ -57,6 +57,12 @@ def status(device):
     return next(entry for entry in devices if entry["device"] == device)
 
 
+def probed(module):
+    """Return the functions of a module that have a kprobe."""
+    lines = lab.read("/sys/kernel/debug/kprobes/list").splitlines()
+    return {words[2].split("+")[0] for words in map(str.split, lines) if module in words[3:]}
+
+
 def says(record, *phrases):
     for phrase in phrases:
         assert phrase in record["explanation"], f"{phrase!r} is not in {record['explanation']!r}"

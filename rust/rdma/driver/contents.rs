@@ -164,6 +164,30 @@ pub struct Transport {
     pub rnr_retries_left: u32,
 }
 
+/// The indices of a work queue.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Indices {
+    pub(super) producer: u32,
+    pub(super) consumer: u32,
+    pub(super) mask: u32,
+}
+
+/// How far the send and the receive queue of a queue pair have come.
+#[derive(Clone, Copy)]
+pub struct Posted(pub(super) [Indices; 2]);
+
+impl Posted {
+    /// Returns how many requests were posted after `earlier`; without it, how many are outstanding.
+    pub fn since(&self, earlier: Option<Self>) -> u32 {
+        let starts = earlier.map_or(self.0.map(|queue| queue.consumer), |earlier| {
+            earlier.0.map(|queue| queue.producer)
+        });
+        core::iter::zip(self.0, starts)
+            .map(|(queue, start)| queue.producer.wrapping_sub(start) & queue.mask)
+            .fold(0, u32::saturating_add)
+    }
+}
+
 /// The queues of one queue pair at one moment.
 pub struct Contents {
     /// The size of a send queue slot, which in these drivers is the same for every request.

@@ -6,11 +6,10 @@
 
 mod queues;
 mod terminate;
-pub(crate) mod work;
 
 pub(super) use queues::contents;
 
-use super::{peek, Backend, Check, Failure, Site, WorkError, WorkRequest};
+use super::{peek, read_nofault, Backend, Check, Failure, Site, WorkError, WorkRequest};
 use crate::{
     bindings::{self, siw_qp},
     device::Device,
@@ -21,18 +20,6 @@ use crate::{
 };
 use core::mem::offset_of;
 use kernel::prelude::*;
-
-/// Reads from an address that may not be mapped.
-fn read_nofault<T: FromBytes>(address: usize) -> Option<T> {
-    let mut value = T::new_zeroed();
-    let from = core::ptr::with_exposed_provenance(address);
-    // SAFETY: `value` is writable for its size, any bytes are valid for it, and the function
-    // checks the source.
-    let result = unsafe {
-        bindings::copy_from_kernel_nofault((&raw mut value).cast(), from, size_of::<T>())
-    };
-    (result == 0).then_some(value)
-}
 
 /// Whether `device` is an siw whose objects have the sizes that our headers give them.
 pub(super) fn matches(device: &Device) -> bool {

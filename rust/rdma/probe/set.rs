@@ -5,7 +5,7 @@
 //! A probe does not pin its module and dies with it, so each is attached again when its module
 //! comes back.
 
-use super::{Entry, Exit, Function, Point, Probe};
+use super::{tracepoint::Tracepoint, Entry, Exit, Function, Point, Probe};
 use crate::{bindings, text::Name};
 use kernel::{
     error::to_result,
@@ -17,11 +17,38 @@ use kernel::{
 /// The module that is always there, since we link to it. Its probes must attach.
 pub(crate) const CORE: &str = "ib_core";
 
+enum Hook<T: Send + Sync> {
+    Probe(Point<T>, Option<Pin<KBox<Probe<T>>>>),
+    Tracepoint(*mut c_void, Option<Pin<KBox<Tracepoint<T>>>>),
+}
+
+impl<T: Send + Sync> Hook<T> {
+    fn is_attached(&self) -> bool {
+        matches!(self, Self::Probe(_, Some(_)) | Self::Tracepoint(_, Some(_)))
+    }
+
+    fn missed(&self) -> u64 {
+        match self {
+            Self::Probe(_, Some(probe)) => probe.missed(),
+            _ => 0,
+        }
+    }
+
+    fn detach(&mut self) {
+        match self {
+            Self::Probe(_, probe) => *probe = None,
+            Self::Tracepoint(_, tracepoint) => *tracepoint = None,
+        }
+    }
+}
+
+// SAFETY: The pointer is that of a function, and the other fields are `Send`.
+unsafe impl<T: Send + Sync> Send for Hook<T> {}
+
 struct Slot<T: Send + Sync> {
     module: &'static str,
     symbol: &'static CStr,
-    point: Point<T>,
-    probe: Option<Pin<KBox<Probe<T>>>>,
+    hook: Hook<T>,
     /// What earlier probes in this slot missed.
     missed: u64,
 }
@@ -46,12 +73,31 @@ impl<T: Send + Sync> Plan<T> {
         entry: Entry<T>,
         exit: Option<Exit<T>>,
     ) -> Result {
+        // SAFETY: By this function's requirements.
+        let point = unsafe { Point::new(Function::Named(symbol), entry, exit) };
+        self.push(module, symbol, Hook::Probe(point, None))
+    }
+
+    /// Adds a tracepoint that is wanted only while `module` is loaded. It must directly follow a
+    /// function of that module, which tells whether it is.
+    ///
+    /// # Safety
+    ///
+    /// As for [`Tracepoint::new`].
+    pub(crate) unsafe fn add_tracepoint(
+        &mut self,
+        module: &'static str,
+        name: &'static CStr,
+        callback: *mut c_void,
+    ) -> Result {
+        self.push(module, name, Hook::Tracepoint(callback, None))
+    }
+
+    fn push(&mut self, module: &'static str, symbol: &'static CStr, hook: Hook<T>) -> Result {
         let slot = Slot {
             module,
             symbol,
-            // SAFETY: By this function's requirements.
-            point: unsafe { Point::new(Function::Named(symbol), entry, exit) },
-            probe: None,
+            hook,
             missed: 0,
         };
         Ok(self.0.push(slot, GFP_KERNEL)?)
@@ -101,9 +147,14 @@ impl<T: Send + Sync> ProbeSet<T> {
         });
         let this = KBox::pin_init(init, GFP_KERNEL)?;
 
+        let mut loaded = false;
         for slot in this.slots.lock().iter_mut() {
+            if !loaded && matches!(slot.hook, Hook::Tracepoint(..)) {
+                continue;
+            }
             // Another module's function is missing for as long as that module is.
             let result = this.attach(slot, slot.module == CORE);
+            loaded = result.is_ok();
             if slot.module == CORE {
                 result?;
             }
@@ -112,34 +163,37 @@ impl<T: Send + Sync> ProbeSet<T> {
     }
 
     fn attach(&self, slot: &mut Slot<T>, expected: bool) -> Result {
-        if slot.probe.is_none() {
-            let probe = Probe::attach(slot.point, self.target.clone()).inspect_err(|error| {
-                if expected || *error != ENOENT {
-                    pr_warn!(
-                        "cannot probe {} in {}: {:?}\n",
-                        slot.symbol,
-                        slot.module,
-                        error
-                    );
-                }
-            });
-            slot.probe = Some(probe?);
-        }
-        Ok(())
+        let (module, symbol, target) = (slot.module, slot.symbol, self.target.clone());
+        let result = match &mut slot.hook {
+            Hook::Probe(point, probe @ None) => {
+                Probe::attach(*point, target).map(|new| *probe = Some(new))
+            }
+            Hook::Tracepoint(callback, tracepoint @ None) => {
+                // SAFETY: By the requirements of `Plan::add_tracepoint`.
+                let new = unsafe { Tracepoint::new(symbol, *callback, target) };
+                new.map(|new| *tracepoint = Some(new))
+            }
+            _ => Ok(()),
+        };
+        result.inspect_err(|error| {
+            if expected || *error != ENOENT {
+                pr_warn!("cannot probe {} in {}: {:?}\n", symbol, module, error);
+            }
+        })
     }
 
     /// Whether the plan has points in `module`, and all are attached.
     pub(crate) fn covers(&self, module: &str) -> bool {
         let slots = self.slots.lock();
         let mut slots = slots.iter().filter(|slot| slot.module == module).peekable();
-        slots.peek().is_some() && slots.all(|slot| slot.probe.is_some())
+        slots.peek().is_some() && slots.all(|slot| slot.hook.is_attached())
     }
 
     /// Returns how many calls the handlers did not see.
     pub(crate) fn missed(&self) -> u64 {
         self.slots.lock().iter().fold(0u64, |sum, slot| {
-            let live = slot.probe.as_ref().map_or(0, |probe| probe.missed());
-            sum.saturating_add(slot.missed).saturating_add(live)
+            sum.saturating_add(slot.missed)
+                .saturating_add(slot.hook.missed())
         })
     }
 
@@ -166,8 +220,8 @@ impl<T: Send + Sync> ProbeSet<T> {
                 // The failure is logged, and must not stop the other module.
                 let _ = this.attach(slot, true);
             } else if state == bindings::MODULE_STATE_GOING as c_ulong {
-                let missed = slot.probe.take().map_or(0, |probe| probe.missed());
-                slot.missed = slot.missed.saturating_add(missed);
+                slot.missed = slot.missed.saturating_add(slot.hook.missed());
+                slot.hook.detach();
             }
         }
         0

@@ -32,6 +32,30 @@ pub(super) struct Packet {
 }
 
 impl Packet {
+    /// Returns the control block of any buffer if it may be a request that rxe has received, or
+    /// with `naks` a negative acknowledgement; and whether it is the former.
+    ///
+    /// # Safety
+    ///
+    /// `skb` is valid for `'a`, and nothing else uses it.
+    #[inline]
+    pub(super) unsafe fn glance<'a>(
+        skb: *mut sk_buff,
+        naks: bool,
+    ) -> Option<(&'a rxe_pkt_info, bool)> {
+        // SAFETY: Any bytes of the control block are valid for the description. The header pointer
+        // is only followed as far as it is within the buffer's linear data.
+        unsafe {
+            let info: &rxe_pkt_info = &*skb.byte_add(RDMA_HELPER_SKB_CB as usize).cast();
+            let request = info.mask & RXE_REQ_MASK != 0;
+            let answer = naks && u32::from(info.opcode) == IB_OPCODE_RC_ACKNOWLEDGE;
+            let wanted = (request || answer)
+                && bindings::rdma_helper_skb_bytes_from(skb, info.hdr) > BTH
+                && (request || info.hdr.add(BTH).read() >> 5 != 0);
+            wanted.then_some((info, request))
+        }
+    }
+
     /// # Safety
     ///
     /// `skb` is null, or a packet that rxe has accepted for `qp` and that nothing frees meanwhile.
@@ -42,7 +66,7 @@ impl Packet {
         // SAFETY: The description lies in the buffer's control block. The header pointer is only
         // followed as far as it is within the buffer's linear data.
         unsafe {
-            let info = &*bindings::rdma_helper_rxe_packet(skb);
+            let info: &rxe_pkt_info = &*skb.byte_add(RDMA_HELPER_SKB_CB as usize).cast();
             let available = bindings::rdma_helper_skb_bytes_from(skb, info.hdr);
             if info.qp != qp.raw() || available < BTH {
                 return None;

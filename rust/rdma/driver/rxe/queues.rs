@@ -1,13 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Reading rxe's work and completion queues.
+//! Reading rxe's work queues.
 
-use super::{keys, RxeQp};
+use super::{completions, keys, RxeQp};
 use crate::{
-    bindings::{self, rxe_cq, rxe_cqe, rxe_queue, rxe_queue_buf, rxe_recv_wqe, rxe_send_wqe},
+    bindings::{self, rxe_queue, rxe_queue_buf, rxe_recv_wqe, rxe_send_wqe},
     driver::{
-        peek, try_locked, Access, Completion, Contents, Excerpt, Failure, KeyCheck, KeyRole,
-        Opcode, Progress, Site, Transport, Wait, WorkError, WorkRequest, MAX_ENTRIES,
+        peek, try_locked, Access, Contents, Excerpt, Failure, Indices, KeyCheck, KeyRole, Opcode,
+        Posted, Progress, Site, Transport, Wait, WorkError, WorkRequest,
     },
     names::{QpType, SendOpcode, Status},
     qp::QpRef,
@@ -19,12 +19,12 @@ use core::marker::PhantomData;
 /// # Invariants
 ///
 /// `buffer` is followed by `mask + 1` slots of `1 << shift` bytes, each large enough for a `T`.
-struct Queue<T> {
-    buffer: *const rxe_queue_buf,
-    mask: u32,
+pub(super) struct Queue<T> {
+    pub(super) buffer: *const rxe_queue_buf,
+    pub(super) mask: u32,
     shift: u32,
     /// The driver's own index: the consumer of a work queue, the producer of a CQ.
-    index: u32,
+    pub(super) index: u32,
     _slots: PhantomData<T>,
 }
 
@@ -32,7 +32,7 @@ impl<T> Queue<T> {
     /// # Safety
     ///
     /// `raw` is null, or a queue of `qp` that is neither freed nor resized while the result lives.
-    unsafe fn new(qp: RxeQp<'_>, raw: *const rxe_queue) -> Option<Self> {
+    pub(super) unsafe fn new(qp: RxeQp<'_>, raw: *const rxe_queue) -> Option<Self> {
         // SAFETY: By this function's requirements.
         let (queue, size) = unsafe {
             if raw.is_null() || (*raw).rxe != qp.device() {
@@ -55,19 +55,23 @@ impl<T> Queue<T> {
     }
 
     /// Returns the slot at any index. What is in it may change at any time.
-    fn slot(&self, index: u32) -> *const T {
+    pub(super) fn slot(&self, index: u32) -> *const T {
         let offset = ((index & self.mask) as usize).wrapping_shl(self.shift);
         self.buffer.wrapping_add(1).wrapping_byte_add(offset).cast()
     }
 
-    /// Returns how many requests of a work queue are outstanding.
-    fn outstanding(&self) -> u32 {
-        // SAFETY: By the type's invariants.
-        unsafe { peek!((*self.buffer).producer_index) }.wrapping_sub(self.index) & self.mask
+    /// Returns the indices of a work queue.
+    fn indices(&self) -> Indices {
+        Indices {
+            // SAFETY: By the type's invariants.
+            producer: unsafe { peek!((*self.buffer).producer_index) },
+            consumer: self.index,
+            mask: self.mask,
+        }
     }
 
     fn excerpt(&self, read: fn(&Self, u32) -> WorkRequest) -> Excerpt<WorkRequest> {
-        let count = self.outstanding();
+        let count = self.indices().producer.wrapping_sub(self.index) & self.mask;
         Excerpt::new(
             count,
             (0..count).map(|n| read(self, self.index.wrapping_add(n))),
@@ -84,7 +88,7 @@ impl Queue<rxe_recv_wqe> {
 }
 
 impl Queue<rxe_send_wqe> {
-    fn request(&self, index: u32) -> WorkRequest {
+    pub(super) fn request(&self, index: u32) -> WorkRequest {
         let wqe = self.slot(index);
         // SAFETY: By the type's invariants. Any bytes are valid for these fields.
         unsafe {
@@ -110,6 +114,15 @@ impl Queue<rxe_send_wqe> {
                 ..WorkRequest::send(peek!((*wqe).wr.wr_id), opcode, length, remote)
             }
         }
+    }
+
+    /// Returns the status of the request at `index`, if that is an error of its own.
+    fn error(&self, index: u32) -> Option<Status> {
+        // SAFETY: By the type's invariants. Any bytes are valid for the field.
+        let status = unsafe { peek!((*self.slot(index)).status) }.try_into();
+        status
+            .ok()
+            .filter(|status| !matches!(status, Status::Success | Status::WrFlushErr))
     }
 
     /// Finds the local key that made the request at `index` fail.
@@ -171,26 +184,25 @@ impl Queue<rxe_send_wqe> {
     }
 }
 
-/// Returns the failure of the request whose error completion is being posted.
+/// Returns the failure of the last request that left the send queue, if it ended in an error.
 ///
 /// # Safety
 ///
-/// The send task of `qp` is running on this thread.
-pub(super) unsafe fn completed_failure(qp: RxeQp<'_>, status: Status) -> Failure {
-    // SAFETY: A send queue is never resized, and outlives the task.
-    match unsafe { Queue::<rxe_send_wqe>::new(qp, (*qp.raw()).sq.queue) } {
-        // The slot before the consumer is the one that the producer always leaves free.
-        Some(queue) => queue.failure(qp, queue.index.wrapping_sub(1), status, false),
-        None => Failure::at(Site::Requester),
-    }
+/// The caller keeps the queues of `qp`.
+pub(super) unsafe fn completed_failure(qp: RxeQp<'_>) -> Option<Failure> {
+    // SAFETY: By this function's requirements. A send queue is never resized.
+    let queue = unsafe { Queue::<rxe_send_wqe>::new(qp, (*qp.raw()).sq.queue) }?;
+    // The slot before the consumer is the one that the producer always leaves free.
+    let index = queue.index.wrapping_sub(1);
+    Some(queue.failure(qp, index, queue.error(index)?, false))
 }
 
-/// Returns the failure of a request that could not be sent, which rxe completes with a flush.
+/// Returns why the send task is putting `qp` into the error state.
 ///
 /// # Safety
 ///
 /// The send task of `qp` is running on this thread.
-pub(super) unsafe fn hidden_failure(qp: RxeQp<'_>) -> Failure {
+pub(super) unsafe fn send_failure(qp: RxeQp<'_>) -> Failure {
     // SAFETY: A send queue is never resized, and outlives the task, which owns `req`.
     let (queue, next) = unsafe {
         let raw = qp.raw();
@@ -200,70 +212,29 @@ pub(super) unsafe fn hidden_failure(qp: RxeQp<'_>) -> Failure {
         )
     };
     let index = next.wrapping_sub(1);
-    let failure = queue.and_then(|queue| {
-        // A request that has left the queue was completed, and reported then.
+    // A request that could not be sent is still in the queue, and rxe completes it with a flush.
+    let hidden = queue.and_then(|queue| {
         let queued = next.wrapping_sub(queue.index) & queue.mask != 0;
-        // SAFETY: By the invariants of `Queue`. Any bytes are valid for the field.
-        let status = unsafe { peek!((*queue.slot(index)).status) }
-            .try_into()
-            .ok()?;
         let failed = queue.request(index).progress == Some(Progress::Failed);
-        (queued && failed && !matches!(status, Status::Success | Status::WrFlushErr))
-            .then(|| queue.failure(qp, index, status, true))
+        let status = queue.error(index).filter(|_| queued && failed)?;
+        Some(queue.failure(qp, index, status, true))
     });
+    // SAFETY: The task keeps the queues.
+    let failure = hidden.or_else(|| unsafe { completed_failure(qp) });
     failure.unwrap_or(Failure::at(Site::Requester))
 }
 
-/// # Safety
-///
-/// `cq` is a CQ of `qp`.
-unsafe fn completions(qp: RxeQp<'_>, cq: *mut rxe_cq) -> Option<Excerpt<Completion>> {
-    // SAFETY: The queue pair keeps its CQs.
-    let (lock, queue, user) = unsafe { (&raw mut (*cq).cq_lock, (*cq).queue, (*cq).is_user) };
-    let read = |queue: Queue<rxe_cqe>| {
-        // SAFETY: By the invariants of `Queue`.
-        let consumer = unsafe { peek!((*queue.buffer).consumer_index) };
-        let unpolled = queue.index.wrapping_sub(consumer) & queue.mask;
-        let entry = |age: u32| {
-            let cqe = queue.slot(queue.index.wrapping_sub(age));
-            // SAFETY: By the invariants of `Queue`. Any bytes are valid for these fields, and the
-            // pointer among them is only compared.
-            let (id, status, opcode, length, owner, this) = unsafe {
-                if !user {
-                    let wc = peek!((*cqe).__bindgen_anon_1.ibwc);
-                    let id = wc.__bindgen_anon_1.wr_id;
-                    (
-                        id,
-                        wc.status,
-                        wc.opcode,
-                        wc.byte_len,
-                        wc.qp.addr(),
-                        qp.raw().addr(),
-                    )
-                } else {
-                    let wc = peek!((*cqe).__bindgen_anon_1.uibwc);
-                    let (owner, this) = (wc.qp_num as usize, qp.0.number() as usize);
-                    (wc.wr_id, wc.status, wc.opcode, wc.byte_len, owner, this)
-                }
-            };
-            // A slot that was never used has no owner.
-            (owner != 0).then(|| Completion {
-                id,
-                status: status.try_into().ok(),
-                opcode: opcode
-                    .try_into()
-                    .ok()
-                    .filter(|_| status == bindings::IB_WC_SUCCESS),
-                length,
-                own: owner == this,
-                polled: age > unpolled,
-            })
-        };
-        let ages = 1..=queue.mask.min(MAX_ENTRIES as u32);
-        Excerpt::new(unpolled, ages.rev().filter_map(entry))
+pub(in crate::driver) fn posted(reference: &QpRef) -> Option<Posted> {
+    let qp = RxeQp::new(reference)?;
+    // SAFETY: The reference keeps the queue pair's queues, which are never resized.
+    let (sends, receives) = unsafe {
+        (
+            Queue::<rxe_send_wqe>::new(qp, (*qp.raw()).sq.queue)?,
+            Queue::<rxe_recv_wqe>::new(qp, (*qp.raw()).rq.queue),
+        )
     };
-    // SAFETY: A resize swaps the buffer under this lock.
-    unsafe { try_locked(lock, || Queue::new(qp, queue).map(read))? }
+    let receives = receives.map(|queue| queue.indices()).unwrap_or_default();
+    Some(Posted([sends.indices(), receives]))
 }
 
 pub(in crate::driver) fn contents(reference: &QpRef) -> Option<Contents> {
@@ -299,8 +270,8 @@ pub(in crate::driver) fn contents(reference: &QpRef) -> Option<Contents> {
                 })
                 .flatten(),
             },
-            send_completions: completions(qp, (*raw).scq),
-            recv_completions: completions(qp, (*raw).rcq),
+            send_completions: completions::latest(qp, (*raw).scq),
+            recv_completions: completions::latest(qp, (*raw).rcq),
             transport: (reference.kind() == QpType::Rc).then(|| Transport {
                 next_psn: peek!((*raw).req.psn),
                 unacked_psn: peek!((*raw).comp.psn),

@@ -3,17 +3,18 @@
 //! Working out which check made rxe's responder refuse a request.
 //!
 //! The driver keeps only a status that many checks share. So this goes through the same checks, in
-//! the driver's order, while the packet is still at the head of its queue.
+//! the driver's order, before the packet is freed.
 
 use super::{
-    keys,
+    completions, keys,
     packet::{Packet, Target},
     RxeQp,
 };
 use crate::{
     bindings::{self, *},
     driver::{
-        peek, Access, Check, Failure, Incoming, KeyCheck, KeyRole, Operation, Site, WorkRequest,
+        peek, try_locked, Access, Check, Failure, Incoming, KeyCheck, KeyRole, Operation, Site,
+        WorkError, WorkRequest,
     },
     names::QpType,
 };
@@ -46,19 +47,53 @@ struct Scene<'a> {
     receive: Option<Receive<'a>>,
 }
 
-/// Returns the failure, and the receive that it consumed.
-///
-/// # Safety
-///
-/// The receive task of `qp` is running on this thread. If `consumed`, it is completing a receive.
-pub(super) unsafe fn examine(qp: RxeQp<'_>, consumed: bool) -> (Failure, WorkRequest) {
-    let raw = qp.raw();
-    // SAFETY: The task owns the responder's state, and alone removes packets from its queue.
-    let (state, packet) = unsafe {
-        let head = bindings::rdma_helper_skb_peek(&raw const (*raw).req_pkts);
-        (&(*raw).resp, Packet::read(qp, head))
+/// Returns why the responder has refused `packet`, which it has just finished with, if it has.
+pub(super) fn refusal(qp: RxeQp<'_>, packet: Packet) -> Option<Failure> {
+    // SAFETY: By the invariants of `RxeQp`.
+    let (fatal, psn) = unsafe {
+        let state = &raw const (*qp.raw()).resp;
+        (peek!((*state).goto_error) != 0, peek!((*state).psn))
     };
-    let copy = &state.srq_wqe;
+    // Only with an SRQ do the unreliable transports survive an error. Its status then stays while
+    // the rest of the message is dropped.
+    let survives = qp.0.kind() != QpType::Rc
+        && qp.0.shared_queues().srq.is_some()
+        && qp.state() != IB_QPS_ERR
+        && (packet.has(RXE_START_MASK) || packet.psn == psn);
+    (fatal || survives).then(|| examine(qp, Some(packet)))?
+}
+
+/// Returns the refusal that the responder is in the middle of on another thread, if any.
+pub(super) fn refusal_under_way(qp: RxeQp<'_>) -> Option<Failure> {
+    let raw = qp.raw();
+    // SAFETY: By the invariants of `RxeQp`. A packet leaves the queue, under its lock, before it is
+    // freed. That of a refusal stays at the head until the peer has been told.
+    let packet = unsafe {
+        if peek!((*raw).resp.goto_error) == 0 {
+            return None;
+        }
+        let queue = &raw mut (*raw).req_pkts;
+        let lock = &raw mut (*queue).lock;
+        try_locked(lock, || {
+            Packet::read(qp, bindings::rdma_helper_skb_peek(queue))
+        })
+        .flatten()
+        .filter(|packet| qp.0.kind() != QpType::Rc || packet.psn == peek!((*raw).resp.psn))
+    };
+    examine(qp, packet)
+}
+
+fn examine(qp: RxeQp<'_>, packet: Option<Packet>) -> Option<Failure> {
+    let raw = qp.raw();
+    // SAFETY: By the invariants of `RxeQp`. Any bytes are valid for it, and no pointer is followed.
+    let state = unsafe { peek!((*raw).resp) };
+    let (copy, fatal) = (&state.srq_wqe, state.goto_error != 0);
+    // The copy of a receive outlasts its use, so only a completion tells that it has failed.
+    let consumed = (fatal && !state.wqe.is_null())
+        || completions::receive_failed(qp, copy.wqe.wr_id, state.status);
+    if !fatal && !consumed {
+        return None;
+    }
     let receive = consumed.then(|| Receive {
         length: copy.wqe.dma.length,
         room: copy.wqe.dma.resid,
@@ -97,9 +132,13 @@ pub(super) unsafe fn examine(qp: RxeQp<'_>, consumed: bool) -> (Failure, WorkReq
         };
         scene.failure()
     });
-    let fatal = state.goto_error != 0;
     let request = WorkRequest::receive(copy.wqe.wr_id, copy.wqe.dma.length);
-    (Failure { fatal, ..failure }, request)
+    let status = state.status.try_into().ok().filter(|_| consumed);
+    Some(Failure {
+        fatal,
+        error: status.map(|status| WorkError::new(status, request)),
+        ..failure
+    })
 }
 
 impl Scene<'_> {

@@ -1,3 +1,0 @@
-// SPDX-License-Identifier: GPL-2.0
-
-//! Posts and completions, for the event ring.
