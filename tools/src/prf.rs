@@ -50,11 +50,18 @@ struct Analyze {
     per_event: bool,
 
     /// Also measure from each event whose message contains TEXT
-    #[arg(long, value_name = "TEXT", requires = "to", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(long, value_name = "TEXT", requires = "to", allow_hyphen_values = true)]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     from: Option<String>,
 
     /// End that measure at the next event of the same buffer whose message contains TEXT
-    #[arg(long, value_name = "TEXT", requires = "from", value_parser = NonEmptyStringValueParser::new())]
+    #[arg(
+        long,
+        value_name = "TEXT",
+        requires = "from",
+        allow_hyphen_values = true
+    )]
+    #[arg(value_parser = NonEmptyStringValueParser::new())]
     to: Option<String>,
 }
 

@@ -237,6 +237,8 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
                 }
             }
         }
+        // The sort is stable, so a number's lives and queues stay in order. Sockets come last.
+        latency.sort_by(|a, b| a.order().cmp(&b.order()));
         let [qp_send_latency, qp_recv_latency, socket_latency] =
             totals.map(|mut times| Stats::of(&mut times));
         let [send_interval, post_interval] = self.intervals.map(|mut of| Stats::of(&mut of.times));
@@ -262,6 +264,10 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
 }
 
 impl Latency {
+    fn order(&self) -> (bool, Option<&str>, Option<u32>) {
+        (self.device.is_none(), self.device.as_deref(), self.qpn)
+    }
+
     fn new(track: &Track<bool>, queue: Queue, mut tally: Tally) -> Self {
         let qp = track.key.split_once(" qp ");
         Self {

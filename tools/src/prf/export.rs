@@ -49,7 +49,9 @@ fn place<'a>(event: &Event<'a>) -> (Kind, &'a [u8]) {
     match (first, split_word(rest).0) {
         (b"cm", _) | (_, b"cm") => (Kind::Other, b"cm"),
         _ if event.has_ports() => (Kind::Socket, event.ports),
-        (device, b"port" | b"queue" | b"mr" | b"mad" | b"event") => (Kind::Other, device),
+        (device, b"port" | b"queue" | b"mr" | b"mad" | b"event" | b"completion") => {
+            (Kind::Other, device)
+        }
         _ => (Kind::Other, b"other"),
     }
 }

@@ -55,11 +55,14 @@ fn explain(error: io::Error, name: &str, is_ring: bool) -> Error {
     }
 }
 
-/// Whether there is only printable ASCII and line ends. With no early exit, this is vectorised.
+/// Whether there is only printable ASCII and line ends.
+///
+/// The compiler vectorises this form. With comparisons it may not, and the analyser takes twice as
+/// long.
 fn is_plain(text: &[u8]) -> bool {
-    let odd =
-        |byte: u8| (byte.wrapping_sub(b' ') > b'~' - b' ') & (byte != b'\n') & (byte != b'\r');
-    text.iter().fold(0, |any, &byte| any | u8::from(odd(byte))) == 0
+    let beyond = |byte: u8| byte.wrapping_sub(b' ').saturating_sub(b'~' - b' ');
+    let odd = |byte: u8| beyond(byte).min(byte ^ b'\n').min(byte ^ b'\r');
+    text.iter().fold(0, |any, &byte| any | odd(byte)) == 0
 }
 
 impl Input {

@@ -9,18 +9,6 @@
 const FULL_WIDTH: usize = 16;
 const NO_PORTS: &[u8] = b"-1:-1";
 
-/// The value of each hexadecimal digit, and 0xff for other bytes.
-const HEX: [u8; 256] = {
-    let (mut table, mut byte) = ([0xff; 256], 0);
-    while byte < table.len() {
-        if let Some(digit) = (byte as u8 as char).to_digit(16) {
-            table[byte] = digit as u8;
-        }
-        byte += 1;
-    }
-    table
-};
-
 #[derive(Debug, PartialEq)]
 pub struct Event<'a> {
     pub index: u64,
@@ -98,8 +86,13 @@ impl<'a> Cursor<'a> {
             .expect(b"[")?
             .spaces()
             .number(13)?;
-        let before = self.expect(b".")?.0.len();
-        let micros = self.number(6).filter(|_| before - self.0.len() == 6)?;
+        let (fraction, rest) = self.expect(b".")?.0.split_first_chunk::<6>()?;
+        let micros = fraction.iter().try_fold(0, |value, digit| {
+            digit
+                .is_ascii_digit()
+                .then(|| value * 10 + u64::from(digit - b'0'))
+        })?;
+        self.0 = rest;
         self.expect(b"]")?.spaces();
         Some((index, seconds * 1_000_000 + micros))
     }
@@ -120,31 +113,60 @@ impl<'a> Cursor<'a> {
         }
         self.expect(b"0x");
         let digits = self.take_while(|byte| byte != b' ');
-        let value = hex(digits).filter(|_| (1..=FULL_WIDTH).contains(&digits.len()))?;
-        Some((value, digits.len()))
+        let mut padded = [b'0'; FULL_WIDTH];
+        padded[FULL_WIDTH.checked_sub(digits.len())?..].copy_from_slice(digits);
+        Some((hex(&padded)?, digits.len()))
     }
 }
 
+/// Returns a word with `byte` in each place.
+const fn each(byte: u8) -> u64 {
+    u64::from_ne_bytes([byte; 8])
+}
+
+/// Reads eight hexadecimal digits at once. A loop over them took a tenth of the analyser's time.
 #[inline(always)]
-fn hex(digits: &[u8]) -> Option<u64> {
-    let (value, seen) = digits.iter().fold((0, 0), |(value, seen), &byte| {
-        let digit = HEX[usize::from(byte)];
-        (value << 4 | u64::from(digit), seen | digit)
-    });
-    (seen < 16).then_some(value)
+fn hex_word(word: u64) -> Option<u64> {
+    // Adding 0x80 - N to an ASCII byte sets its top bit if it is at least N.
+    let within = |word: u64, low: u8, high: u8| {
+        word.wrapping_add(each(0x80 - low)) & !word.wrapping_add(each(0x7f - high))
+    };
+    let valid = (within(word, b'0', b'9') | within(word | each(0x20), b'a', b'f')) & !word;
+    // Only letters have bit 6. Then close the gaps between the nibbles.
+    let value = (word & each(0x0f)) + 9 * ((word >> 6) & each(1));
+    let value = (value | (value >> 4)) & 0x00ff_00ff_00ff_00ff;
+    let value = (value | (value >> 8)) & 0x0000_ffff_0000_ffff;
+    (valid & each(0x80) == each(0x80)).then_some((value | (value >> 16)) & 0xffff_ffff)
+}
+
+#[inline(always)]
+fn hex(digits: &[u8; FULL_WIDTH]) -> Option<u64> {
+    let words = u128::from_be_bytes(*digits);
+    Some((hex_word((words >> 64) as u64)? << 32) | hex_word(words as u64)?)
 }
 
 /// Drops trailing spaces, eight at a time through a message's padding.
 #[inline(always)]
 fn trim_end(mut text: &[u8]) -> &[u8] {
     while let Some((_, last)) = text.split_last_chunk() {
-        let others = u64::from_le_bytes(*last) ^ u64::from_le_bytes([b' '; 8]);
+        let others = u64::from_le_bytes(*last) ^ each(b' ');
         if others != 0 {
             return &text[..text.len() - others.leading_zeros() as usize / 8];
         }
         text = &text[..text.len() - 8];
     }
     text.trim_ascii_end()
+}
+
+/// Whether `site` ends with a colon and a number.
+#[inline(always)]
+fn ends_with_line(site: &[u8]) -> bool {
+    let digits = site
+        .iter()
+        .rev()
+        .take_while(|byte| byte.is_ascii_digit())
+        .count();
+    digits != 0 && site[..site.len() - digits].ends_with(b":")
 }
 
 /// Whether `text` starts with an index and a time.
@@ -160,8 +182,13 @@ impl<'a> Event<'a> {
         let head = cursor.head()?;
         let body = cursor.0;
         // Only a function's name can have a bracket after the one that is wanted.
-        memchr::memrchr_iter(b'[', body)
-            .find_map(|at| Self::with_tail(head, &body[..at], Cursor(&body[at + 1..])))
+        let mut at = body.len();
+        loop {
+            at = memchr::memrchr(b'[', &body[..at])?;
+            if let Some(event) = Self::with_tail(head, &body[..at], Cursor(&body[at + 1..])) {
+                return Some(event);
+            }
+        }
     }
 
     #[inline(always)]
@@ -170,7 +197,10 @@ impl<'a> Event<'a> {
         before: &'a [u8],
         mut tail: Cursor<'a>,
     ) -> Option<Self> {
-        let message = trim_end(trim_end(before).strip_suffix(b"-")?);
+        let message = trim_end(match before {
+            [message @ .., b'-', b' '] => message,
+            _ => before.trim_ascii_end().strip_suffix(b"-")?,
+        });
         let pid = tail.number(10)?;
         let mut cpu = None;
         if tail.expect(b"{").is_some() {
@@ -188,16 +218,16 @@ impl<'a> Event<'a> {
             .expect(b"skb:")?
             .spaces()
             .buffer()?;
-        let site = tail.spaces().0;
-
+        let mut site = tail.spaces().0;
         // Without these checks, a buffer that was cut or broken in two would pass for another.
-        let digits = site
-            .iter()
-            .rev()
-            .take_while(|byte| byte.is_ascii_digit())
-            .count();
-        let has_line = digits != 0 && site[..site.len() - digits].ends_with(b":");
-        (has_line && (width == FULL_WIDTH || !site.contains(&b' '))).then_some(Self {
+        if !ends_with_line(site) || (width != FULL_WIDTH && site.contains(&b' ')) {
+            // Someone may have written a remark after it.
+            site = tail.take_while(|byte| byte != b' ');
+            if !ends_with_line(site) || tail.0.contains(&b'[') {
+                return None;
+            }
+        }
+        Some(Self {
             index,
             time,
             message,
@@ -254,6 +284,19 @@ mod tests {
                 Event::parse(line.as_bytes()).map(|e| e.buffer),
                 expected,
                 "{text}"
+            );
+        }
+    }
+
+    #[test]
+    fn every_byte_in_every_place_reads_as_the_standard_library_reads_it() {
+        for (place, byte) in (0..FULL_WIDTH).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut digits = *b"0123456789abcDEF";
+            digits[place] = byte;
+            let text = std::str::from_utf8(&digits).ok().filter(|_| byte != b'+');
+            assert_eq!(
+                hex(&digits),
+                text.and_then(|text| u64::from_str_radix(text, 16).ok())
             );
         }
     }

@@ -11,6 +11,8 @@ use super::{
 const MAX_PIECES: u64 = 32;
 /// The widths, with the final `=`, at which quoted-printable text is broken.
 const SOFT_BREAK: std::ops::RangeInclusive<usize> = 72..=76;
+/// Mailers break lines before this column, and terminals seldom do.
+const TERMINAL_WIDTH: usize = 80;
 
 /// Puts `line` into `clean` without escape sequences or invisible characters, and with plain spaces.
 pub fn clean(line: &[u8], clean: &mut Vec<u8>) {
@@ -80,6 +82,8 @@ pub struct Wrapped {
     pub first: u64,
     pub pieces: u64,
     indent: usize,
+    /// The length of its first line.
+    width: usize,
     /// At a space, by a mailer.
     spaced: Vec<u8>,
     /// At any column, by a terminal.
@@ -97,6 +101,7 @@ impl Wrapped {
             first,
             pieces: 1,
             indent,
+            width: line.len(),
             spaced: piece.trim_ascii_end().into(),
             glued: piece.into(),
             decoded: encoded.then(|| {
@@ -122,7 +127,12 @@ impl Wrapped {
             decode(line, decoded);
             clean(&std::mem::take(decoded), decoded);
         }
-        let joins = self.decoded.iter().chain([&self.spaced, &self.glued]);
+        // After a break within the message both read well, so the likelier goes first.
+        let mut joins = [&self.spaced, &self.glued];
+        if self.width >= TERMINAL_WIDTH {
+            joins.reverse();
+        }
+        let joins = self.decoded.iter().chain(joins);
         joins.map(Vec::as_slice).find_map(Event::parse)
     }
 }

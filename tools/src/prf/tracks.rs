@@ -108,7 +108,7 @@ impl<T> Track<T> {
     }
 
     /// Returns the oldest signalled post with this buffer.
-    #[inline]
+    #[inline(always)]
     fn complete(&mut self, buffer: u64) -> Option<Post<T>> {
         let Entry::Occupied(mut entry) = self.signalled.entry(buffer) else {
             return None;
