@@ -49,9 +49,11 @@
     clippy::unwrap_used
 )]
 
+mod journal;
 mod merge;
 mod slot;
 
+pub use journal::{Journal, LONG_WORDS};
 pub use merge::Merge;
 pub use slot::Slot;
 
@@ -67,17 +69,17 @@ use atomic::{
 use core::ops::Deref;
 use slot::Missing;
 
-/// The number of words in a record.
+/// The usual number of words in a record.
 // With the time, one word is enough to show tearing, and keeps loom's search small.
 pub const WORDS: usize = if cfg!(loom) { 1 } else { 6 };
 
 /// One entry of a [`Ring`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Record {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Record<const N: usize = WORDS> {
     /// What the writer's clock returned.
     pub time: u64,
     /// The payload.
-    pub words: [u64; WORDS],
+    pub words: [u64; N],
 }
 
 /// What has happened to a [`Ring`] since it was last cleared.
@@ -108,7 +110,7 @@ pub struct Ring<S> {
     dropped: AtomicU64,
 }
 
-impl<S: Deref<Target = [Slot]>> Ring<S> {
+impl<const N: usize, S: Deref<Target = [Slot<N>]>> Ring<S> {
     /// Makes an empty ring, or [`None`] unless the length is a power of two and at least two.
     pub fn new(slots: S) -> Option<Self> {
         if slots.len() < 2 || !slots.len().is_power_of_two() {
@@ -143,7 +145,13 @@ impl<S: Deref<Target = [Slot]>> Ring<S> {
     /// `clock` is called again each time another writer gets in first. Records are in time
     /// order if it never runs backwards as seen by the writers of this ring.
     #[inline]
-    pub fn push(&self, clock: impl Fn() -> u64, words: &[u64; WORDS]) -> Option<u64> {
+    pub fn push(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<u64> {
+        self.append(clock, words).map(|(_, time)| time)
+    }
+
+    /// Is [`Ring::push`], but returns the record's index too.
+    #[inline(always)]
+    fn append(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<(u64, u64)> {
         let mut index = self.head.load(Acquire);
         loop {
             let slot = self.slot(index)?;
@@ -162,7 +170,7 @@ impl<S: Deref<Target = [Slot]>> Ring<S> {
                 // INVARIANT: `index` is claimed. Release shows that to whoever uses the hint.
                 self.head.store(index.wrapping_add(1), Release);
                 claim.publish(time, words);
-                return Some(time);
+                return Some((index, time));
             }
         }
     }
@@ -172,7 +180,7 @@ impl<S: Deref<Target = [Slot]>> Ring<S> {
     /// It takes time in proportion to the capacity however fast the writers are, and never
     /// waits for one. `logged` is exactly `lost` plus the records handed out: one overwritten
     /// during the read is lost, and one still being written is in neither count.
-    pub fn read(&self, mut out: impl FnMut(Record)) -> Counts {
+    pub fn read(&self, mut out: impl FnMut(Record<N>)) -> Counts {
         let (held, mut lost) = self.window();
         let mut intact = 0u64;
         for index in held {
@@ -208,7 +216,7 @@ impl<S: Deref<Target = [Slot]>> Ring<S> {
     }
 
     #[inline]
-    fn slot(&self, index: u64) -> Option<&Slot> {
+    fn slot(&self, index: u64) -> Option<&Slot<N>> {
         let slots = &*self.slots;
         slots.get(index as usize & slots.len().wrapping_sub(1))
     }

@@ -15,7 +15,7 @@ use core::ops::{DerefMut, Range};
 /// ```
 /// use ring::{Merge, Record};
 ///
-/// let records = [1, 4, 2, 3].map(|time| Record { time, ..Record::default() });
+/// let records = [1, 4, 2, 3].map(|time| Record { time, words: [0; ring::WORDS] });
 /// let mut merge = Merge::new(vec![0..2, 2..4], &records);
 /// let times = std::iter::from_fn(|| merge.next(&records)).map(|record| record.time);
 /// assert!(times.eq(1..=4));

@@ -46,16 +46,25 @@ pub(crate) enum Missing {
     Overwritten,
 }
 
-/// The storage for one [`Record`]: a cache line.
-#[derive(Default)]
+/// The storage for one [`Record`]; by default, a cache line.
 #[repr(align(64))]
-pub struct Slot {
+pub struct Slot<const N: usize = WORDS> {
     stamp: AtomicU64,
     time: AtomicU64,
-    words: [AtomicU64; WORDS],
+    words: [AtomicU64; N],
 }
 
-impl Slot {
+impl<const N: usize> Default for Slot<N> {
+    fn default() -> Self {
+        Self {
+            stamp: AtomicU64::new(0),
+            time: AtomicU64::new(0),
+            words: core::array::from_fn(|_| AtomicU64::new(0)),
+        }
+    }
+}
+
+impl<const N: usize> Slot<N> {
     /// Marks the slot as holding `index`, before it is shared.
     #[inline]
     pub(crate) fn reset(&self, index: u64) {
@@ -70,7 +79,7 @@ impl Slot {
 
     /// Takes the slot for `index`, unless its stamp has changed from `seen`.
     #[inline]
-    pub(crate) fn claim(&self, seen: Stamp, index: u64) -> Option<Claim<'_>> {
+    pub(crate) fn claim(&self, seen: Stamp, index: u64) -> Option<Claim<'_, N>> {
         // Release: whoever sees this claim sees every earlier one. Loading `seen` has already
         // acquired the previous record's stores.
         self.stamp
@@ -81,7 +90,7 @@ impl Slot {
 
     /// Copies the record at `index`, which the caller has seen to be claimed.
     #[inline]
-    pub(crate) fn copy(&self, index: u64) -> Result<Record, Missing> {
+    pub(crate) fn copy(&self, index: u64) -> Result<Record<N>, Missing> {
         let stamp = self.stamp();
         if stamp.index() != index {
             return Err(Missing::Overwritten);
@@ -106,14 +115,14 @@ impl Slot {
 
 /// The sole right to write a slot, which stays busy until this is published.
 #[must_use]
-pub(crate) struct Claim<'a> {
-    slot: &'a Slot,
+pub(crate) struct Claim<'a, const N: usize> {
+    slot: &'a Slot<N>,
     index: u64,
 }
 
-impl Claim<'_> {
+impl<const N: usize> Claim<'_, N> {
     #[inline]
-    pub(crate) fn publish(self, time: u64, words: &[u64; WORDS]) {
+    pub(crate) fn publish(self, time: u64, words: &[u64; N]) {
         let Self { slot, index } = self;
 
         // Orders the busy stamp before the contents; see `Slot::copy`.

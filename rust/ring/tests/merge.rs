@@ -44,7 +44,7 @@ fn it_is_a_stable_sort() {
 fn odd_runs_and_times_are_harmless() {
     let records = [u64::MAX, 0, u64::MAX].map(|time| Record {
         time,
-        ..Record::default()
+        words: [0; WORDS],
     });
     let backwards = Range { start: 2, end: 0 };
     let runs = vec![7..9, backwards, 0..1, 1..usize::MAX];

@@ -1,0 +1,88 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A ring whose records may be long now and then, without making every slot large.
+
+use crate::{atomic::Ordering::Relaxed, Counts, Record, Ring, Slot, WORDS};
+use core::ops::Deref;
+
+/// The number of words in a long record. Its slot is six cache lines.
+pub const LONG_WORDS: usize = if cfg!(loom) { 2 } else { 46 };
+
+/// Set in the first word of a record that only stands for a long one, whose index is above it.
+const LINK: u64 = 1;
+
+/// A [`Ring`] of short records, and a second one that holds the bodies of the long ones.
+///
+/// Every record takes one place in the first ring, which alone decides the order and the counts.
+/// A long record is lost as soon as either ring has overwritten its part.
+pub struct Journal<S, L> {
+    short: Ring<S>,
+    long: Ring<L>,
+}
+
+impl<S, L> Journal<S, L>
+where
+    S: Deref<Target = [Slot]>,
+    L: Deref<Target = [Slot<LONG_WORDS>]>,
+{
+    /// Makes an empty journal, or [`None`] unless [`Ring::new`] takes both sets of slots.
+    pub fn new(short: S, long: L) -> Option<Self> {
+        let (short, long) = (Ring::new(short)?, Ring::new(long)?);
+        Some(Self { short, long })
+    }
+
+    /// Appends a short record as [`Ring::push`] does, without the top bit of its first word.
+    #[inline(always)]
+    pub fn push(&self, clock: impl Fn() -> u64, mut words: [u64; WORDS]) -> Option<u64> {
+        words[0] <<= 1;
+        self.short.push(clock, &words)
+    }
+
+    /// Appends a long record as [`Ring::push`] does.
+    pub fn push_long(&self, clock: impl Fn() -> u64, words: &[u64; LONG_WORDS]) -> Option<u64> {
+        // The body comes first, so whoever sees the link sees the body or what replaced it.
+        let Some((index, _)) = self.long.append(|| 0, words) else {
+            self.short.dropped.fetch_add(1, Relaxed);
+            return None;
+        };
+        let mut link = [0; WORDS];
+        link[0] = (index << 1) | LINK;
+        self.short.push(clock, &link)
+    }
+
+    /// Hands `out` the time and the words of each intact record, as [`Ring::read`] does.
+    pub fn read(&self, mut out: impl FnMut(u64, &[u64])) -> Counts {
+        let mut bodiless = 0u64;
+        let counts = self.short.read(|Record { time, mut words }| {
+            let (first, linked) = (words[0] >> 1, words[0] & LINK != 0);
+            if !linked {
+                words[0] = first;
+                out(time, &words);
+            } else if let Some(Ok(body)) = self.long.slot(first).map(|slot| slot.copy(first)) {
+                out(time, &body.words);
+            } else {
+                bodiless = bodiless.wrapping_add(1);
+            }
+        });
+        Counts {
+            lost: counts.lost.wrapping_add(bodiless),
+            ..counts
+        }
+    }
+
+    /// Returns the counts. This visits the records only if some may have lost their bodies.
+    pub fn counts(&self) -> Counts {
+        // The margin is for bodies from just before a clear, whose links came after it.
+        if self.long.counts().logged < self.long.capacity() as u64 / 2 {
+            self.short.counts()
+        } else {
+            self.read(|_, _| ())
+        }
+    }
+
+    /// Forgets the records and zeroes the counts. A concurrent push falls on either side.
+    pub fn clear(&self) {
+        self.long.clear();
+        self.short.clear();
+    }
+}
