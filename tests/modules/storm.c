@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * Harmless QP events from every context of every CPU at once.
+ * Calls from every context of every CPU at once; by default, harmless QP events.
  *
  * Each event names itself in its QP number, so that a test can tell whether a
  * recorder lost, repeated, reordered or tore it.
@@ -10,14 +10,12 @@
 #include <linux/slab.h>
 #include <linux/workqueue.h>
 
+#include "storm.h"
 #include "testdev.h"
 
 #ifdef CONFIG_X86_LOCAL_APIC
 #include <asm/apic.h>
 #include <asm/nmi.h>
-
-#define TD_CONTEXT_SHIFT	20
-#define TD_CPU_SHIFT		22
 
 /* Events for each interrupt, and the pause that lets other contexts run. */
 #define TD_BATCH		32
@@ -27,9 +25,8 @@ enum { TD_TASK, TD_SOFTIRQ, TD_HARDIRQ, TD_NMI, TD_CONTEXTS };
 
 /* One context of one CPU. */
 struct td_source {
-	struct ib_qp qp;
 	struct hrtimer timer;
-	u32 first_qpn;
+	u32 first_id;
 	u32 raised;
 	u32 count;
 };
@@ -47,6 +44,8 @@ static DEFINE_MUTEX(td_storm_lock);
 /* Indexed by CPU. Valid while the NMI handler is registered. */
 static struct td_storm_cpu *td_cpus;
 static atomic_t td_cpus_awaited;
+static td_storm_fn *td_raise;
+static void *td_raise_data;
 
 static bool td_source_done(struct td_source *source)
 {
@@ -55,16 +54,11 @@ static bool td_source_done(struct td_source *source)
 
 static void td_raise_batch(struct td_source *source)
 {
-	struct ib_qp *qp = &source->qp;
-	struct ib_event event = { .device = qp->device, .element.qp = qp };
 	u32 end = min(source->raised + TD_BATCH, source->count);
 	u32 sequence;
 
-	for (sequence = source->raised; sequence < end; sequence++) {
-		qp->qp_num = source->first_qpn | sequence;
-		event.event = sequence & 1 ? IB_EVENT_PATH_MIG : IB_EVENT_COMM_EST;
-		qp->event_handler(&event, NULL);
-	}
+	for (sequence = source->raised; sequence < end; sequence++)
+		td_raise(td_raise_data, source->first_id | sequence);
 	WRITE_ONCE(source->raised, end);
 }
 
@@ -143,7 +137,7 @@ static void td_storm_work(struct work_struct *work)
 	hrtimer_cancel(&hard->timer);
 }
 
-static void td_storm_prepare(struct td_device *td, unsigned int cpu, u32 count)
+static void td_storm_prepare(unsigned int cpu, u32 count)
 {
 	struct td_storm_cpu *self = &td_cpus[cpu];
 	u32 context;
@@ -153,15 +147,12 @@ static void td_storm_prepare(struct td_device *td, unsigned int cpu, u32 count)
 	for (context = 0; context < TD_CONTEXTS; context++) {
 		struct td_source *source = &self->sources[context];
 
-		source->qp.device = &td->ibdev;
-		source->qp.real_qp = &source->qp;
-		source->qp.event_handler = td->core_qp_handler;
-		source->first_qpn = cpu << TD_CPU_SHIFT | context << TD_CONTEXT_SHIFT;
+		source->first_id = cpu << TD_CPU_SHIFT | context << TD_CONTEXT_SHIFT;
 		source->count = count;
 	}
 }
 
-static long td_storm_run(struct td_device *td, u32 count)
+static long td_storm_run(u32 count)
 {
 	unsigned int cpu, context;
 	long raised = 0;
@@ -169,7 +160,7 @@ static long td_storm_run(struct td_device *td, u32 count)
 
 	guard(cpus_read_lock)();
 	for_each_online_cpu(cpu)
-		td_storm_prepare(td, cpu, count);
+		td_storm_prepare(cpu, count);
 	err = register_nmi_handler(NMI_LOCAL, td_storm_nmi, 0, KBUILD_MODNAME);
 	if (err)
 		return err;
@@ -187,27 +178,57 @@ static long td_storm_run(struct td_device *td, u32 count)
 	return raised;
 }
 
-/* Raises @count events from each source, and returns the total. */
-long td_storm(struct td_device *td, u32 count)
+long td_storm_calls(td_storm_fn *raise, void *data, u32 count)
 {
 	long raised;
 
 	if (count > BIT(TD_CONTEXT_SHIFT) || nr_cpu_ids > BIT(32 - TD_CPU_SHIFT))
 		return -ERANGE;
-	if (!td->core_qp_handler)
-		return -ENODEV;
 
 	guard(mutex)(&td_storm_lock);
 	td_cpus = kvzalloc_objs(*td_cpus, nr_cpu_ids);
 	if (!td_cpus)
 		return -ENOMEM;
-	raised = td_storm_run(td, count);
+	td_raise = raise;
+	td_raise_data = data;
+	raised = td_storm_run(count);
 	kvfree(td_cpus);
 	return raised;
 }
 #else
-long td_storm(struct td_device *td, u32 count)
+long td_storm_calls(td_storm_fn *raise, void *data, u32 count)
 {
 	return -EOPNOTSUPP;
 }
 #endif
+EXPORT_SYMBOL_GPL(td_storm_calls);
+
+static void td_raise_event(void *data, u32 id)
+{
+	struct ib_qp *qp = (struct ib_qp *)data + (id >> TD_CONTEXT_SHIFT);
+	struct ib_event event = { .device = qp->device, .element.qp = qp };
+
+	qp->qp_num = id;
+	event.event = id & 1 ? IB_EVENT_PATH_MIG : IB_EVENT_COMM_EST;
+	qp->event_handler(&event, NULL);
+}
+
+/* Raises @count events from each source, on a QP of its own, and returns the total. */
+long td_storm(struct td_device *td, u32 count)
+{
+	unsigned int sources = nr_cpu_ids << (TD_CPU_SHIFT - TD_CONTEXT_SHIFT);
+	struct ib_qp *qps __free(kvfree) = kvzalloc_objs(*qps, sources);
+	struct ib_qp *qp;
+
+	if (!qps)
+		return -ENOMEM;
+	if (!td->core_qp_handler)
+		return -ENODEV;
+
+	for (qp = qps; qp < qps + sources; qp++) {
+		qp->device = &td->ibdev;
+		qp->real_qp = qp;
+		qp->event_handler = td->core_qp_handler;
+	}
+	return td_storm_calls(td_raise_event, qps, count);
+}
