@@ -8,6 +8,7 @@ CONFIG_INFINIBAND_PINGD ?= m
 CONFIG_INFINIBAND_SDPPRF ?= m
 CONFIG_INFINIBAND_QPSNAP ?= m
 CONFIG_INFINIBAND_MADSTAT ?= m
+CONFIG_INFINIBAND_DIAG_SAMPLES ?= $(if $(wildcard $(src)/samples),m)
 CONFIG_INFINIBAND_DIAG_RXE ?= $(if $(wildcard $(ib-src)/sw/rxe/rxe.h),y)
 CONFIG_INFINIBAND_DIAG_SIW ?= $(if $(wildcard $(ib-src)/sw/siw/siw.h),y)
 endif
@@ -16,7 +17,7 @@ private-y := $(if $(wildcard $(ib-src)/core/cma_priv.h),RDMA_PRIVATE_CMA)
 private-$(CONFIG_INFINIBAND_DIAG_RXE) += RDMA_PRIVATE_RXE
 private-$(CONFIG_INFINIBAND_DIAG_SIW) += RDMA_PRIVATE_SIW
 
-ccflags-y := -I$(ib-src) $(addprefix -D,$(private-y))
+ccflags-y := -I$(src)/include -I$(ib-src) $(addprefix -D,$(private-y))
 rustflags-y := -L $(obj)/rust $(addprefix --cfg ,$(private-y))
 
 # Each module links its own copy of the abstractions, so that it loads alone.
@@ -27,13 +28,18 @@ obj-$(CONFIG_INFINIBAND_PINGD) += ib_pingd.o
 ib_pingd-y := rust/pingd/pingd.o $(rdma-objects)
 
 obj-$(CONFIG_INFINIBAND_SDPPRF) += sdpprf.o
-sdpprf-y := rust/sdpprf/sdpprf.o rust/ring/lib.o $(rdma-objects)
+sdpprf-y := rust/sdpprf/sdpprf.o rust/ring/lib.o rust/prf_sink/lib.o \
+	rust/prf_sink/exports.o $(rdma-objects)
 
 obj-$(CONFIG_INFINIBAND_QPSNAP) += ib_qpsnap.o
-ib_qpsnap-y := rust/qpsnap/qpsnap.o $(rdma-objects)
+ib_qpsnap-y := rust/qpsnap/qpsnap.o $(if $(wildcard $(src)/rust/qpsnap/export.c),rust/qpsnap/export.o) $(rdma-objects)
 
 obj-$(CONFIG_INFINIBAND_MADSTAT) += ib_madstat.o
 ib_madstat-y := rust/madstat/madstat.o $(rdma-objects)
+
+obj-$(CONFIG_INFINIBAND_DIAG_SAMPLES) += sdp_hello.o $(if $(wildcard $(src)/samples/stream.rs),sdp_stream.o)
+sdp_hello-y := samples/hello.o
+sdp_stream-y := samples/stream.o $(rdma-objects)
 
 # With CLIPPY=1, refuse whatever can panic.
 no-panic := $(addprefix -Dclippy::,arithmetic_side_effects expect_used \
@@ -44,15 +50,19 @@ module := --extern rdma -Funsafe_code $(no-panic)
 RUSTFLAGS_rust/bindings/lib.o := $(call library,rdma_bindings)
 RUSTFLAGS_rust/rdma/lib.o := $(call library,rdma) --extern rdma_bindings $(no-panic)
 RUSTFLAGS_rust/ring/lib.o := $(call library,ring) $(no-panic)
+RUSTFLAGS_rust/prf/lib.o := $(call library,prf) $(no-panic)
+RUSTFLAGS_rust/prf_sink/lib.o := $(call library,prf_sink) --extern prf --extern rdma $(no-panic)
 RUSTFLAGS_rust/pingd/pingd.o := $(module)
-RUSTFLAGS_rust/sdpprf/sdpprf.o := $(module) --extern ring
+RUSTFLAGS_rust/sdpprf/sdpprf.o := $(module) --extern ring --extern prf --extern prf_sink
 RUSTFLAGS_rust/qpsnap/qpsnap.o := $(module)
 RUSTFLAGS_rust/madstat/madstat.o := $(module)
+RUSTFLAGS_samples/stream.o := $(module) --extern prf
 
 $(obj)/rust/bindings/lib.o: $(obj)/rust/bindings/generated.rs
 $(obj)/rust/rdma/lib.o: $(obj)/rust/bindings/lib.o
 $(obj)/rust/pingd/pingd.o: $(obj)/rust/rdma/lib.o
-$(obj)/rust/sdpprf/sdpprf.o: $(obj)/rust/rdma/lib.o $(obj)/rust/ring/lib.o
+$(obj)/rust/prf_sink/lib.o $(obj)/samples/stream.o: $(obj)/rust/rdma/lib.o $(obj)/rust/prf/lib.o
+$(obj)/rust/sdpprf/sdpprf.o: $(obj)/rust/prf_sink/lib.o $(obj)/rust/ring/lib.o
 $(obj)/rust/qpsnap/qpsnap.o: $(obj)/rust/rdma/lib.o
 $(obj)/rust/madstat/madstat.o: $(obj)/rust/rdma/lib.o
 
@@ -74,5 +84,7 @@ $(obj)/rust/bindings/generated.rs: $(src)/rust/bindings/bindings.h \
 	$(call if_changed_dep,rdma_bindgen)
 
 export RDMA_BINDINGS := $(abspath $(obj))/rust/bindings/generated.rs
-targets += rust/bindings/generated.rs
+# All of prf is inline, so it is built for its metadata and never linked.
+targets += rust/bindings/generated.rs rust/prf/lib.o
+$(obj)/rust/prf/lib.o: private modfile := $(obj)/prf
 clean-files += rust/*.rmeta

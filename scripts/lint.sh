@@ -11,7 +11,10 @@
 
 RUFF_VERSION=0.17.8
 RUFF=$CACHE/ruff/bin/ruff
-CRATES=(rust/{bindings/lib,rdma/lib,pingd/pingd,sdpprf/sdpprf,qpsnap/qpsnap,madstat/madstat}.rs)
+CRATES=(
+	rust/{bindings,rdma,prf,prf_sink}/lib.rs rust/{pingd/pingd,sdpprf/sdpprf,qpsnap/qpsnap,madstat/madstat}.rs
+	tests/ring/*.rs
+)
 PACKAGES=(rust/ring/Cargo.toml tools/Cargo.toml)
 
 # sources PATTERN...: the checkout's files with such names.

@@ -1,9 +1,12 @@
 # SPDX-License-Identifier: GPL-2.0
 # What the selftests need besides the product: the fault program, the test device,
-# and siw from the kernel's source; and for snap_builds.py alone, two odd builds.
+# modules that log into the ring, and siw from the kernel's source; and for
+# snap_builds.py alone, two odd builds.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 OUTPUT ?= $(abspath ../build)
+# Where the product's modules were built.
+PRODUCT ?= $(abspath $(OUTPUT)/../modules)
 CFLAGS ?= -O1 -Wall -Wextra -Werror
 
 DRIVERS := $(firstword $(wildcard $(addsuffix /drivers/infiniband/sw,$(KDIR)/source $(KDIR))))
@@ -19,7 +22,7 @@ endef
 
 .PHONY: all basics run_tests FORCE
 all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic)
-basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko)
+basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko)
 
 run_tests: all
 	./run.sh
@@ -30,6 +33,13 @@ $(OUTPUT)/rdma-fault: $(wildcard fault/*.[ch])
 
 $(OUTPUT)/ib_testdev.ko: $(wildcard modules/*) $(KDIR)/Module.symvers
 	$(call kbuild,$(CURDIR)/modules,ib_testdev)
+
+# prf_bench.ko comes with it.
+$(OUTPUT)/prf_test.ko: $(wildcard ring/* ../include/rdma/*) $(PRODUCT)/rust/libprf.rmeta \
+		$(OUTPUT)/ib_testdev.ko
+	$(call kbuild,$(CURDIR)/ring,prf_test,PRODUCT=$(PRODUCT) \
+		KBUILD_EXTRA_SYMBOLS="$(wildcard $(PRODUCT)/Module.symvers) $(OUTPUT)/ib_testdev.ko.d/Module.symvers")
+	cp $@.d/prf_bench.ko $(@D)
 
 $(OUTPUT)/siw.ko: $(KDIR)/Module.symvers
 	$(call kbuild,$(DRIVERS)/siw,siw,CONFIG_RDMA_SIW=m)
@@ -45,4 +55,4 @@ $(OUTPUT)/rdma_rxe.other: $(KDIR)/Module.symvers
 
 # ib_qpsnap as it is built where there are no private headers.
 $(OUTPUT)/ib_qpsnap.generic: FORCE
-	$(call kbuild,$(abspath ..),ib_qpsnap,ib-src=/nonexistent KRUSTFLAGS=-Dwarnings)
+	$(call kbuild,$(abspath ..),ib_qpsnap,ib-src=/nonexistent CONFIG_INFINIBAND_DIAG_SAMPLES= KRUSTFLAGS=-Dwarnings)

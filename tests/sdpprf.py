@@ -11,82 +11,36 @@ import threading
 
 from lib import ktap, lab, uverbs
 from lib.ktap import case, cases, defer, equal, holds, wait_for
-
-RING = "/proc/net/sdpprf"
-STATS = "/proc/net/sdpprf_stats"
-EMPTY = "No performance logs\n"
-MAX_READERS = 32
-CPUS = sorted(os.sched_getaffinity(0))
-
-SDP_FORMAT = "%-6d: [%5d.%06d] %-50s - [%d %d:%d] skb: %s %s:%d"
-LINE = re.compile(
-    r"(\d+) *: \[ *(\d+)\.(\d{6})\] (.*\S) * - \[(\d+) (-?\d+):(-?\d+)\] "
-    r"skb: ([0-9a-f]{16}) (\w+):(\d+)"
+from lib.ring import (
+    CONTROL,
+    CPUS,
+    EMPTY,
+    RING,
+    SDPSTATS,
+    SEQUENCE_BITS,
+    STATS,
+    STORM_SOURCES,
+    clear,
+    fails,
+    in_order,
+    lines,
+    messages,
+    parse,
+    stats,
+    story,
 )
-Line = collections.namedtuple("Line", "index time message pid ports handle")
+
+MAX_READERS = 32
 
 # From enum ib_event_type.
 QP_FATAL, COMM_EST, PORT_ERR = 1, 4, 10
-# A storm's QP number is the CPU, one of four contexts, and a sequence number.
-CONTEXTS, SEQUENCE_BITS = 4, 20
 STORM_EVENT = re.compile(r"testdev0 qp (\d+) event (\w+)")
-
-
-def parse(text):
-    """Return the lines of a listing, having checked their format, numbering and order."""
-    lines = []
-    for line in [] if text == EMPTY else text.splitlines():
-        match = LINE.fullmatch(line)
-        assert match, line
-        index, seconds, micros, message, pid, local, remote, handle, function, site = match.groups()
-        index, time, ports = int(index), (int(seconds), int(micros)), (int(local), int(remote))
-        values = (index, *time, message, int(pid), *ports, handle, function, int(site))
-        equal(line, SDP_FORMAT % values)
-        assert not lines or (index == lines[-1].index + 1 and time >= lines[-1].time), line
-        lines.append(Line(index, time, message, int(pid), ports, handle))
-    return lines
-
-
-def lines():
-    return parse(lab.read(RING))
-
-
-def messages():
-    return [line.message for line in lines()]
-
-
-def story(device, qpn):
-    """Return the messages about one QP."""
-    prefix = f"{device} qp {qpn} "
-    return [text.removeprefix(prefix) for text in messages() if text.startswith(prefix)]
-
-
-def in_order(seen, *starts):
-    rest = iter(seen)
-    assert all(any(text.startswith(start) for text in rest) for start in starts), (starts, seen)
-
-
-def stats():
-    return lab.fields(lab.read(STATS))
-
-
-def clear():
-    lab.write(RING, "\n")
 
 
 def open_ring(mode="rb"):
     file = io.FileIO(RING, mode)
     defer(file.close)
     return file
-
-
-def fails(code, function, *args):
-    try:
-        function(*args)
-    except OSError as error:
-        equal(error.errno, code)
-    else:
-        raise AssertionError(f"{function} succeeded")
 
 
 def kernel_qp():
@@ -123,7 +77,8 @@ def background_storm(count):
 
 @case
 def only_for_root():
-    equal([os.stat(path).st_mode & 0o7777 for path in (RING, STATS)], [0o600, 0o400])
+    modes = [os.stat(path).st_mode & 0o7777 for path in (RING, STATS, SDPSTATS, CONTROL)]
+    equal(modes, [0o600, 0o400, 0o600, 0o600])
     for command in (f"cat {RING}", f"tee {RING}", f"cat {STATS}"):
         result = lab.attempt(command, user=65534, group=65534, input="")
         assert result.returncode == 1 and "Permission denied" in result.stderr, result
@@ -141,8 +96,9 @@ def life_of_a_user_qp():
         fails(errno.EINVAL, qp.modify, uverbs.State.RTS)
         qp.connect().modify(uverbs.State.ERR)
     states = [f"state -> {state}" for state in ("INIT", "RTR", "RTS", "ERR")]
-    expected = ["created, RC user", "modify to RTS failed: -22", *states, "destroyed"]
-    equal(story("testdev0", qp.qpn), expected)
+    created, refused, *rest = story("testdev0", qp.qpn)
+    equal([created, *rest], ["created, RC user", *states, "destroyed"])
+    assert refused.startswith("modify to RTS failed: -22, "), refused
     listing = lines()
     equal((listing[0].index, listing[0].time), (0, (0, 0)))
     owners = {(line.pid, line.ports, line.handle) for line in listing}
@@ -222,8 +178,7 @@ def cm_connection():
 
 def check_reject():
     assert lab.attempt("rping -c -a 192.0.2.2 -p 7301 -C 1", timeout=30).returncode != 0
-    # Reason 8 is an invalid service ID: nobody listens.
-    equal(cm_events("rxe0")["REJECTED status 8"][1], 7301)
+    equal(cm_events("rxe0")["REJECTED status 8, nobody listens on that port"][1], 7301)
 
 
 @case
@@ -305,7 +260,7 @@ def storm_from_every_context():
     listing = lines()
     sources = storm_sources(listing)
     ktap.note({source: len(events) for source, events in sorted(sources.items())})
-    equal(sorted(sources), [cpu * CONTEXTS + n for cpu in CPUS for n in range(CONTEXTS)])
+    equal(sorted(sources), STORM_SOURCES)
     holds(stats(), logged=len(listing), lost=0)
     check_missed(raised, missed)
 

@@ -11,6 +11,7 @@
 #pragma GCC diagnostic ignored "-Wmissing-declarations"
 
 #include "kernel.c"
+#include "netdev.c"
 #include "probe.c"
 #include "traffic.c"
 #include "ud.c"

@@ -12,9 +12,12 @@
 #include <linux/workqueue.h>
 #include <net/net_namespace.h>
 
-unsigned int rdma_helper_get_cpu(void)
+/* One call for both, since the ring pays for each: the CPU, and the thread above it. */
+u64 rdma_helper_get_cpu_and_thread(void)
 {
-	return get_cpu();
+	u64 cpu = get_cpu();
+
+	return in_task() ? cpu | (u64)current->pid << 32 : cpu;
 }
 
 void rdma_helper_put_cpu(void)

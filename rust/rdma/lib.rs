@@ -8,8 +8,10 @@
 mod c_enum;
 mod context;
 mod probe;
+mod shared_probe;
 
 pub mod attr;
+pub mod changes;
 pub mod client;
 pub mod cm;
 pub mod device;
@@ -26,8 +28,10 @@ pub mod qp;
 pub mod secret;
 pub mod text;
 pub mod traffic;
+pub mod transition;
 pub mod ud;
 pub mod watch;
+pub mod work;
 pub mod workqueue;
 
 pub use context::{monotonic_ns, realtime_ns, MaySleep};

@@ -3,7 +3,7 @@
 //! One value for each CPU.
 
 use crate::bindings;
-use kernel::{cpu::nr_cpu_ids, prelude::*};
+use kernel::{cpu::nr_cpu_ids, prelude::*, types::NotThreadSafe};
 
 /// Keeps neighbours out of each other's cache lines, adjacent-line prefetch included.
 #[repr(align(128))]
@@ -18,6 +18,41 @@ pub struct PerCpu<T>(KVVec<Padded<T>>);
 /// A possible CPU.
 #[derive(Clone, Copy)]
 pub struct Cpu(u32);
+
+/// Keeps the caller on its CPU, with preemption off. So it is an RCU reader too.
+pub struct Here {
+    cpu: u32,
+    thread: u32,
+    _pinned: NotThreadSafe,
+}
+
+impl Here {
+    /// Turns preemption off until the result is dropped. Works in any context.
+    #[inline]
+    pub fn enter() -> Self {
+        // SAFETY: Paired with the call in `drop`, which runs on the same thread.
+        let both = unsafe { bindings::rdma_helper_get_cpu_and_thread() };
+        Self {
+            cpu: both as u32,
+            thread: (both >> 32) as u32,
+            _pinned: NotThreadSafe,
+        }
+    }
+
+    /// Returns the ID of the running thread, or 0 in an interrupt, which runs on nobody's behalf.
+    #[inline]
+    pub fn thread(&self) -> u32 {
+        self.thread
+    }
+}
+
+impl Drop for Here {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: Paired with the call in `enter`.
+        unsafe { bindings::rdma_helper_put_cpu() };
+    }
+}
 
 impl Cpu {
     /// Returns the CPUs that can ever be online.
@@ -62,12 +97,13 @@ impl<T> PerCpu<T> {
     /// Calls `f` with this CPU's value and with preemption off. Works in any context.
     #[inline]
     pub fn with_local<R>(&self, f: impl FnOnce(&T) -> R) -> Option<R> {
-        // SAFETY: Paired with the call below.
-        let cpu = unsafe { bindings::rdma_helper_get_cpu() };
-        let result = self.0.get(cpu as usize).and_then(|v| v.0.as_ref()).map(f);
-        // SAFETY: Paired with the call above.
-        unsafe { bindings::rdma_helper_put_cpu() };
-        result
+        self.local(&Here::enter()).map(f)
+    }
+
+    /// Returns this CPU's value.
+    #[inline]
+    pub fn local(&self, here: &Here) -> Option<&T> {
+        self.0.get(here.cpu as usize)?.0.as_ref()
     }
 
     /// Returns every CPU's value.

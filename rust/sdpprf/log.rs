@@ -1,149 +1,247 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The rings, one for each CPU.
+//! The rings, one for each CPU, and the way into them.
 
-use crate::entry::Entry;
-use core::{
-    ops::Range,
-    sync::atomic::{AtomicU64, Ordering::Relaxed},
+use crate::{
+    counters::{Counter, Counters},
+    event::{Event, Extra, Kind},
+    groups::{Group, Groups},
+    record::{self, Builder},
+    sites::Sites,
 };
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use kernel::prelude::*;
+use prf::{Ports, INLINE_ARGUMENTS};
+use prf_sink::{Item, Sink, Site};
 use rdma::{
     monotonic_ns,
-    percpu::{Cpu, PerCpu},
-    MaySleep,
+    percpu::{Cpu, Here, PerCpu},
 };
-use ring::{Counts, Merge, Record, Ring, Slot};
+use ring::{Counts, Journal, Slot, LONG_WORDS};
 
-/// What SDP's ring held, and the most that a CPU gets by default.
+/// What SDP's ring held, and what a CPU gets by default.
 const USUAL_ENTRIES: usize = 1 << 16;
-/// The least that a CPU gets by default.
-const FEWEST_ENTRIES: usize = 1 << 11;
-/// Between those, the CPUs share this many: 16 MiB.
-const SHARED_ENTRIES: usize = 1 << 18;
-/// The most that all CPUs can be given: 1 GiB.
-const MAX_ENTRIES: usize = 1 << 24;
+/// What all CPUs share by default, with a MiB set aside for the rest of the module.
+const USUAL_BYTES: usize = (63 << 20) - Sites::BYTES;
+/// The most that all CPUs can be given.
+const MAX_BYTES: usize = 1 << 30;
+
+type LongSlot = Slot<LONG_WORDS>;
+pub(crate) type Ring = Journal<VVec<Slot>, VVec<LongSlot>>;
+
+/// How many records each CPU keeps.
+#[derive(Clone, Copy)]
+pub(crate) struct Size {
+    pub(crate) entries: usize,
+    /// How many of them can be long.
+    pub(crate) long_entries: usize,
+}
+
+impl Size {
+    /// Takes the parameters, in which 0 asks for the default.
+    pub(crate) fn new(entries: u32, long_entries: u32) -> Result<Self> {
+        let cpus = Cpu::possible().count();
+        let asked = |count: u32| (count != 0).then(|| (count as usize).next_power_of_two().max(2));
+        let fits = |size: &Self, bytes| size.bytes().saturating_mul(cpus) <= bytes;
+
+        // Long records give way first, down to one in 32.
+        let halves = |from: usize| (0..usize::BITS).map(move |shift| (from >> shift).max(2));
+        let most = asked(entries).unwrap_or(USUAL_ENTRIES);
+        let mut sizes = halves(most).flat_map(|entries| {
+            halves(entries / 4).take(4).map(move |usual| Self {
+                entries,
+                long_entries: asked(long_entries).unwrap_or(usual),
+            })
+        });
+        let size = match (entries, long_entries) {
+            (0, 0) => sizes.find(|size| fits(size, USUAL_BYTES)),
+            _ => sizes.take(4).find(|size| fits(size, MAX_BYTES)),
+        };
+        size.ok_or(E2BIG)
+            .inspect_err(|_| pr_err!("rings of that size on {} CPUs are more than 1 GiB\n", cpus))
+    }
+
+    fn bytes(&self) -> usize {
+        let short = self.entries.saturating_mul(size_of::<Slot>());
+        let long = self.long_entries.saturating_mul(size_of::<LongSlot>());
+        short.saturating_add(long).saturating_add(Counters::BYTES)
+    }
+}
+
+/// All that a writer changes.
+struct Local {
+    ring: Ring,
+    counters: Counters,
+    /// Events that came while the log was frozen, since the last clear.
+    skipped: AtomicU64,
+}
 
 pub(crate) struct Log {
-    rings: PerCpu<Ring<VVec<Slot>>>,
-    entries: usize,
+    cpus: PerCpu<Local>,
+    pub(crate) size: Size,
+    pub(crate) sites: Sites,
+    groups: AtomicU32,
+    frozen: AtomicBool,
     /// The time of the first event since the last clear, or 0.
     origin: AtomicU64,
-}
-
-/// A copy of the rings, handed out in time order.
-pub(crate) struct Capture {
-    records: KVVec<Record>,
-    merge: Merge<KVVec<Range<usize>>>,
-    /// The time of the first event, even if that is no longer among the records.
-    pub(crate) origin: u64,
-    /// How many events came before these, and are gone.
-    pub(crate) lost: u64,
-}
-
-impl Iterator for Capture {
-    type Item = Record;
-
-    fn next(&mut self) -> Option<Record> {
-        self.merge.next(&self.records)
-    }
+    /// What the rings had lost when they were cleared.
+    lost_before: AtomicU64,
 }
 
 impl Log {
-    pub(crate) fn new(asked: u32) -> Result<Self> {
-        let cpus = Cpu::possible().count();
-        let share = SHARED_ENTRIES.checked_div(cpus.next_power_of_two());
-        let entries = match asked {
-            0 => share.unwrap_or(0).clamp(FEWEST_ENTRIES, USUAL_ENTRIES),
-            _ => (asked as usize).next_power_of_two().max(2),
-        };
-        if entries.saturating_mul(cpus) > MAX_ENTRIES {
-            pr_err!(
-                "{} entries on each of {} CPUs is more than 1 GiB\n",
-                entries,
-                cpus
+    /// Makes a log with every group off.
+    pub(crate) fn new(size: Size) -> Result<Self> {
+        let local = |cpu: Cpu| {
+            let (short, long) = (
+                cpu.allocate(size.entries)?,
+                cpu.allocate(size.long_entries)?,
             );
-            return Err(E2BIG);
-        }
+            Ok(Local {
+                ring: Journal::new(short, long).ok_or(EINVAL)?,
+                counters: Counters::new(cpu)?,
+                skipped: AtomicU64::new(0),
+            })
+        };
         Ok(Self {
-            rings: PerCpu::new(|cpu| Ring::new(cpu.allocate(entries)?).ok_or(EINVAL))?,
-            entries,
+            cpus: PerCpu::new(local)?,
+            size,
+            sites: Sites::new()?,
+            groups: AtomicU32::new(0),
+            frozen: AtomicBool::new(false),
             origin: AtomicU64::new(0),
+            lost_before: AtomicU64::new(0),
         })
     }
 
-    /// Logs an event. Works in any context, and neither waits, allocates nor formats.
-    #[inline]
-    pub(crate) fn push(&self, entry: Entry) {
-        let words = entry.into_words();
-        let time = self
-            .rings
-            .with_local(|ring| ring.push(monotonic_ns, &words));
-        if let (Some(Some(time)), 0) = (time, self.origin.load(Relaxed)) {
+    /// Counts an event, and unless the log is frozen has `push` append it to this CPU's ring.
+    #[inline(always)]
+    fn admit(&self, here: &Here, subject: u64, push: impl FnOnce(&Ring) -> Option<u64>) {
+        let Some(local) = self.cpus.local(here) else {
+            return;
+        };
+        local.counters.add(Counter::Id(subject as u16));
+        if self.frozen.load(Relaxed) {
+            local.skipped.fetch_add(1, Relaxed);
+            local.counters.add(Counter::Skipped);
+        } else if let (Some(time), 0) = (push(&local.ring), self.origin.load(Relaxed)) {
             // Of two first events, either will do.
             let _ = self.origin.compare_exchange(0, time, Relaxed, Relaxed);
         }
     }
 
-    pub(crate) fn clear(&self) {
-        self.rings.iter().for_each(Ring::clear);
-        self.origin.store(0, Relaxed);
+    /// Logs an event if its group is on. Works in any context, and neither waits nor allocates.
+    pub(crate) fn push(&self, event: Event) {
+        if self.groups().has(event.kind.group()) {
+            let (subject, ports) = (event.token.subject(event.kind as u16), event.ports);
+            self.words(&Here::enter(), subject, ports, event.into_words());
+        }
     }
 
-    pub(crate) fn entries(&self) -> usize {
-        self.entries
+    /// Is [`Log::push`] for the kinds that have an [`Extra`].
+    pub(crate) fn push_with(&self, event: Event, extra: Extra) {
+        if self.groups().has(event.kind.group()) {
+            let (subject, ports) = (event.token.subject(event.kind as u16), event.ports);
+            let words = Iterator::chain(event.into_words().into_iter(), extra.into_words());
+            self.items(&Here::enter(), subject, ports, words.map(Item::Number));
+        }
+    }
+
+    pub(crate) fn count(&self, counter: Counter) {
+        self.cpus.with_local(|local| local.counters.add(counter));
+    }
+
+    /// Says that a QP has failed, which may freeze the log.
+    pub(crate) fn failed(&self) {
+        if self.groups().has(Group::Freeze) {
+            self.frozen.store(true, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub(crate) fn groups(&self) -> Groups {
+        Groups(self.groups.load(Relaxed))
+    }
+
+    pub(crate) fn set_groups(&self, groups: Groups) {
+        self.groups.store(groups.0, Relaxed);
+        if !groups.has(Group::Freeze) {
+            self.frozen.store(false, Relaxed);
+        }
+    }
+
+    pub(crate) fn is_frozen(&self) -> bool {
+        self.frozen.load(Relaxed)
+    }
+
+    pub(crate) fn clear(&self) {
+        for local in self.cpus.iter() {
+            self.lost_before
+                .fetch_add(local.ring.counts().lost, Relaxed);
+            local.ring.clear();
+            local.skipped.store(0, Relaxed);
+        }
+        self.origin.store(0, Relaxed);
+        self.frozen.store(false, Relaxed);
     }
 
     pub(crate) fn origin(&self) -> u64 {
         self.origin.load(Relaxed)
     }
 
+    pub(crate) fn rings(&self) -> impl Iterator<Item = &Ring> {
+        self.cpus.iter().map(|local| &local.ring)
+    }
+
+    pub(crate) fn counters(&self) -> impl Iterator<Item = &Counters> {
+        self.cpus.iter().map(|local| &local.counters)
+    }
+
+    /// Returns the counts since the last clear.
     pub(crate) fn counts(&self) -> Counts {
         let add = |sum: Counts, ring: Counts| Counts {
             logged: sum.logged.saturating_add(ring.logged),
             lost: sum.lost.saturating_add(ring.lost),
         };
-        self.rings
-            .iter()
-            .map(Ring::counts)
-            .fold(Counts::default(), add)
+        self.rings().map(Ring::counts).fold(Counts::default(), add)
     }
 
-    /// Copies what has been logged up to now, so that no pace of reading can disturb it.
-    pub(crate) fn capture(&self, sleep: &MaySleep) -> Result<Capture> {
-        let (now, origin) = (monotonic_ns(), self.origin());
-        let counts = self.counts();
-        // A ring never holds more events from before `now` than it does at `now`, but for a write
-        // or a clear that is under way.
-        let held = counts.logged.saturating_sub(counts.lost) as usize;
-        let room = held.saturating_add(Cpu::possible().count().saturating_mul(4));
-        let mut records = KVVec::with_capacity(room, GFP_KERNEL)?;
-        let mut runs = KVVec::new();
-        let mut lost = 0u64;
+    /// Returns how many events the rings have lost since the module was loaded.
+    pub(crate) fn lost_ever(&self) -> u64 {
+        self.counts()
+            .lost
+            .saturating_add(self.lost_before.load(Relaxed))
+    }
 
-        for ring in self.rings.iter() {
-            let start = records.len();
-            let counts = ring.read(|record| {
-                if record.time <= now && records.push_within_capacity(record).is_err() {
-                    lost = lost.saturating_add(1);
-                }
-            });
-            lost = lost.saturating_add(counts.lost);
-            runs.push(start..records.len(), GFP_KERNEL)?;
-            sleep.yield_cpu();
-        }
-        let firsts = runs
-            .iter()
-            .filter_map(|run| records.get(run.clone())?.first());
-        let times = firsts.map(|record| record.time);
-        Ok(Capture {
-            // An event that raced with a clear can be older than the origin, or have set none.
-            origin: Iterator::chain(times, (origin != 0).then_some(origin))
-                .min()
-                .unwrap_or(0),
-            merge: Merge::new(runs, &records),
-            records,
-            lost,
-        })
+    pub(crate) fn skipped(&self) -> u64 {
+        let counts = self.cpus.iter().map(|local| local.skipped.load(Relaxed));
+        counts.fold(0, u64::saturating_add)
+    }
+}
+
+impl Sink for Log {
+    fn register(&self, site: &Site<'_>) -> u16 {
+        self.sites.register(site).unwrap_or(Kind::Unknown as u16)
+    }
+
+    #[inline(always)]
+    fn words(&self, here: &Here, subject: u64, ports: Ports, words: [u64; INLINE_ARGUMENTS]) {
+        let record = record::short(here, subject, ports, words);
+        self.admit(here, subject, |ring| ring.push(monotonic_ns, record));
+    }
+
+    fn items<'a>(
+        &self,
+        here: &Here,
+        subject: u64,
+        ports: Ports,
+        mut items: impl Iterator<Item = Item<'a>>,
+    ) {
+        let mut record = Builder::new(here, subject, ports);
+        // What does not fit lies beyond the end of the message.
+        let _ = items.try_for_each(|item| record.push(item));
+        self.admit(here, subject, |ring| match record.short() {
+            Some(words) => ring.push(monotonic_ns, words),
+            None => ring.push_long(monotonic_ns, &record.words),
+        });
     }
 }

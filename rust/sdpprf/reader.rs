@@ -3,42 +3,20 @@
 //! `/proc/net/sdpprf`.
 
 use crate::{
-    entry::Entry,
-    log::{Capture, Log},
+    capture::Capture,
+    event::{Body, Extra, Kind},
+    log::Log,
+    message::{handle, Message},
+    record::View,
+    wording,
 };
-use core::fmt::Write;
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
-    },
-};
+use core::fmt::{self, Write};
+use kernel::{prelude::*, sync::Arc};
 use rdma::{procfs, secret::Hasher, text::Text, MaySleep};
 
-/// Each reader holds a copy of the rings, so their number is bounded.
-const MAX_READERS: u32 = 32;
-/// No line is longer.
-const MAX_LINE: usize = 512;
+/// No line is longer, even if every byte of its message and its function is escaped.
+const MAX_LINE: usize = 1536;
 const MESSAGE_WIDTH: usize = 50;
-
-static READERS: Atomic<u32> = Atomic::new(0);
-
-/// One count of [`READERS`].
-struct Ticket;
-
-impl Ticket {
-    fn take() -> Result<Self> {
-        let (ahead, ticket) = (READERS.fetch_add(1, Relaxed), Self);
-        (ahead < MAX_READERS).then_some(ticket).ok_or(EBUSY)
-    }
-}
-
-impl Drop for Ticket {
-    fn drop(&mut self) {
-        READERS.fetch_sub(1, Relaxed);
-    }
-}
 
 pub(crate) struct Listing {
     log: Arc<Log>,
@@ -52,7 +30,6 @@ pub(crate) struct Reading {
     index: u64,
     /// The time on the last line.
     elapsed: u64,
-    _ticket: Ticket,
 }
 
 /// Where an open file stands.
@@ -69,32 +46,50 @@ impl Listing {
     }
 
     /// Writes the next line, in the format `%-6d: [%5lu.%06lu] %-50s - [%d %d:%d] skb: %p %s:%d`.
-    fn line(&self, reading: &mut Reading, text: &mut Text) -> Result<bool> {
-        let Some(record) = reading.capture.next() else {
-            return Ok(false);
-        };
-        // The clock can step back by nanoseconds in an NMI.
-        let elapsed = record.time.saturating_sub(reading.capture.origin);
-        reading.elapsed = reading.elapsed.max(elapsed);
-        let micros = reading.elapsed / 1000;
-        let (index, seconds, micros) = (reading.index, micros / 1_000_000, micros % 1_000_000);
-        reading.index = index.saturating_add(1);
-        write!(text, "{index:<6}: [{seconds:5}.{micros:06}] ")?;
+    fn line(&self, reading: &mut Reading, text: &mut Text) -> Option<fmt::Result> {
+        let Reading {
+            capture,
+            index,
+            elapsed,
+        } = reading;
+        let origin = capture.origin;
+        capture.with_next(|time, words| {
+            // The clock can step back by nanoseconds in an NMI.
+            *elapsed = time.saturating_sub(origin).max(*elapsed);
+            let (seconds, micros) = (*elapsed / 1_000_000_000, *elapsed / 1000 % 1_000_000);
+            write!(text, "{index:<6}: [{seconds:5}.{micros:06}] ")?;
+            *index = index.saturating_add(1);
+            self.record(View::new(words).ok_or(fmt::Error)?, text)
+        })
+    }
 
-        let entry = Entry::from_words(record.words);
-        let start = text.as_bytes().len();
-        write!(text, "{entry}")?;
-        let padding = MESSAGE_WIDTH
-            .saturating_add(start)
-            .saturating_sub(text.as_bytes().len());
-        let ((local, remote), (function, line)) = (entry.ports(), entry.site());
-        let (pid, handle) = (entry.pid, self.hasher.handle(entry.object));
-        writeln!(
-            text,
-            "{:padding$} - [{pid} {local}:{remote}] skb: {handle:016x} {function}:{line}",
-            ""
-        )?;
-        Ok(true)
+    fn record(&self, mut record: View<'_>, text: &mut Text) -> fmt::Result {
+        let end = text.as_bytes().len().saturating_add(MESSAGE_WIDTH);
+        let ports = record
+            .ports
+            .get()
+            .map(|(local, remote)| (local.into(), remote.into()));
+        let (thread, (local, remote)) = (record.thread, ports.unwrap_or((-1, -1)));
+        let handle = handle(&self.hasher, record.token);
+        let finish = |text: &mut Text, function: &dyn fmt::Display, line: u32| {
+            let padding = end.saturating_sub(text.as_bytes().len());
+            write!(text, "{:padding$} - [{thread} {local}:{remote}] ", "")?;
+            writeln!(text, "skb: {handle:016x} {function}:{line}")
+        };
+
+        if let Some(site) = self.log.sites.get(record.id) {
+            write!(text, "{}", Message::new(&site, &mut record, &self.hasher))?;
+            return finish(text, &site.function, site.line);
+        }
+        // The arguments of a site that is not known may be anything, so they stay unread.
+        let kind = Kind::ALL
+            .get(usize::from(record.id))
+            .map_or(Kind::Unknown, |kind| *kind);
+        let body = record.words().filter(|_| kind != Kind::Unknown);
+        let body = Body::from_words(body.unwrap_or_default());
+        let extra = Extra::from_words(record.words().unwrap_or_default());
+        wording::write(text, kind, &body, &extra)?;
+        finish(text, &kind.name(), body.line.into())
     }
 }
 
@@ -110,17 +105,17 @@ impl procfs::File for Listing {
     fn read(&self, cursor: &mut Cursor, text: &mut Text, sleep: &MaySleep) -> Result {
         let first = matches!(cursor, Cursor::Start);
         if first {
-            let (_ticket, capture) = (Ticket::take()?, self.log.capture(sleep)?);
+            let capture = Capture::new(&self.log, sleep)?;
             *cursor = Cursor::Reading(Reading {
                 index: capture.lost,
                 elapsed: 0,
                 capture,
-                _ticket,
             });
         }
         while let (Cursor::Reading(reading), true) = (&mut *cursor, text.room() >= MAX_LINE) {
-            if !self.line(reading, text)? {
-                *cursor = Cursor::End;
+            match self.line(reading, text) {
+                Some(written) => written?,
+                None => *cursor = Cursor::End,
             }
         }
         if first && text.as_bytes().is_empty() {

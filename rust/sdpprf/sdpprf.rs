@@ -2,21 +2,28 @@
 
 //! Logs RDMA activity into per-CPU rings, and shows them in `/proc/net/sdpprf` as SDP did.
 
-mod entry;
+mod capture;
+mod control;
+mod counters;
+mod event;
+mod groups;
 mod log;
+mod message;
 mod reader;
+mod reasons;
+mod record;
+mod sites;
 mod sources;
+mod stats;
+mod wording;
+mod work;
 
-use core::fmt::Write;
+use control::Control;
 use kernel::{prelude::*, sync::Arc};
-use log::Log;
-use rdma::{
-    procfs::{self, Place},
-    text::Text,
-    watch::Watch,
-    MaySleep,
-};
+use log::{Log, Size};
+use rdma::procfs::{Entry, Place::Net};
 use reader::Listing;
+use stats::{State, Statistics};
 
 module! {
     type: RingModule,
@@ -30,63 +37,43 @@ rdma::param!(
     0,
     0..=1 << 20,
     0o444,
-    "Events kept for each CPU, rounded up to a power of two (0: by the number of CPUs)"
+    "Events kept for each CPU, rounded up to a power of two (0: 65536, within 64 MiB in all)"
+);
+rdma::param!(
+    LONG_ENTRIES = "long_entries",
+    0,
+    0..=1 << 20,
+    0o444,
+    "How many of those can have long arguments (0: up to a quarter)"
 );
 rdma::param!(
     BACKENDS = "backends",
     1,
     0..=1,
     0o444,
-    "Log the errors inside rxe and siw too (default: 1)"
+    "Look inside rxe and siw too (default: 1)"
 );
 
 struct RingModule {
-    _listing: procfs::Entry<Listing>,
-    _stats: procfs::Entry<Stats>,
+    _listing: Entry<Listing>,
+    _state: Entry<State>,
+    _statistics: Entry<Statistics>,
+    _control: Entry<Control>,
 }
 
 impl kernel::Module for RingModule {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        let log = Arc::new(Log::new(ENTRIES.get())?, GFP_KERNEL)?;
-        let watch = Watch::new(log.clone(), BACKENDS.get() != 0)?;
-        let listing = Arc::new(Listing::new(log.clone()), GFP_KERNEL)?;
-        let stats = Arc::new(Stats { log, watch }, GFP_KERNEL)?;
+        let size = Size::new(ENTRIES.get(), LONG_ENTRIES.get())?;
+        let log = Arc::new(Log::new(size)?, GFP_KERNEL)?;
+        let control = Control::new(log.clone(), BACKENDS.get() != 0)?;
+        let listing = Arc::new(Listing::new(log), GFP_KERNEL)?;
+        let state = Arc::new(State(control.clone()), GFP_KERNEL)?;
+        let statistics = Arc::new(Statistics::new(control.clone()), GFP_KERNEL)?;
         Ok(Self {
-            _listing: procfs::Entry::new(Place::Net(c"sdpprf"), 0o600, listing)?,
-            _stats: procfs::Entry::new(Place::Net(c"sdpprf_stats"), 0o400, stats)?,
+            _listing: Entry::new(Net(c"sdpprf"), 0o600, listing)?,
+            _state: Entry::new(Net(c"sdpprf_stats"), 0o400, state)?,
+            _statistics: Entry::new(Net(c"sdpstats"), 0o600, statistics)?,
+            _control: Entry::new(Net(c"sdpprf_control"), 0o600, control)?,
         })
-    }
-}
-
-/// `/proc/net/sdpprf_stats`.
-struct Stats {
-    log: Arc<Log>,
-    watch: Watch<Log>,
-}
-
-impl procfs::File for Stats {
-    const PIECE: usize = 256;
-
-    /// Whether the line has been read.
-    type Cursor = bool;
-
-    fn open(&self) -> Result<bool> {
-        Ok(false)
-    }
-
-    fn read(&self, done: &mut bool, text: &mut Text, sleep: &MaySleep) -> Result {
-        if !core::mem::replace(done, true) {
-            let counts = self.log.counts();
-            writeln!(
-                text,
-                "logged={} lost={} missed={} entries={} origin_ns={}",
-                counts.logged,
-                counts.lost,
-                self.watch.missed(sleep),
-                self.log.entries(),
-                self.log.origin(),
-            )?;
-        }
-        Ok(())
     }
 }

@@ -1,84 +1,177 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The RDMA activity that is logged.
+//! The RDMA activity that is logged, but for work requests.
 
 use crate::{
-    entry::{Entry, Kind},
+    event::{Event, Extra, Kind, NONE, NO_NUMBER},
     log::Log,
 };
+use core::net::Ipv6Addr;
 use kernel::prelude::*;
+use prf::{Ports, Token};
 use rdma::{
-    attr::Change,
+    attr::{Attributes, Change},
+    changes::{self, Region},
     cm::Notice,
     device::Device,
     driver::Failure,
-    names::Event,
+    names::Event as Async,
     qp::{Qp, SharedQueue},
     secret::Identity,
-    watch::Observer,
+    text::Name,
+    traffic::{self, Mad},
+    watch,
 };
 
-#[vtable]
-impl Observer for Log {
-    fn created(&self, qp: &Qp) {
-        self.push(Entry::of_qp(Kind::Created, qp).with(qp.kind() as u32, qp.is_user().into()));
-    }
+impl Log {
+    /// Logs an async event, which may be a failure.
+    fn raised(&self, event: Event, which: Async) {
+        use Async::*;
 
-    fn modified(&self, qp: &Qp, change: &Change<'_>, result: Result) {
-        if let Some(state) = change.state() {
-            let errno = result.err().map_or(0, Error::to_errno);
-            self.push(Entry::of_qp(Kind::Modified, qp).with(state as u32, errno));
+        self.push(event.with(which as u32, 0, 0));
+        if matches!(
+            which,
+            QpFatal | QpReqErr | QpAccessErr | CqErr | SrqErr | DeviceFatal
+        ) {
+            self.failed();
         }
     }
 
+    fn mad(&self, kind: Kind, mad: &Mad<'_>) {
+        let header = mad.header;
+        let value = (u32::from(header.status) << 16) | u32::from(header.attribute);
+        let event = Event::of_port(kind, mad.device, mad.port);
+        // A request and its response share a token.
+        let event = event.about(Token::new(header.tid ^ (header.tid >> 47)));
+        self.push(event.with(header.class.into(), header.method.into(), value));
+    }
+}
+
+#[vtable]
+impl watch::Observer for Log {
+    fn created(&self, qp: &Qp) {
+        self.push(Event::of_qp(Kind::Created, qp).with(qp.kind() as u32, qp.is_user().into(), 0));
+    }
+
+    fn modified(&self, qp: &Qp, change: &Change<'_>, result: Result) {
+        let state = change.state().map(|state| state as u32);
+        let Err(error) = result else {
+            if let Some(state) = state {
+                self.push(Event::of_qp(Kind::Modified, qp).with(state, 0, 0));
+            }
+            return;
+        };
+        let mut asked = Attributes::default();
+        change.apply(&mut asked);
+        let route = asked.path.and_then(|path| path.route);
+        let empty = route.filter(|route| route.source.is_none());
+        let extra = Extra {
+            bytes: route.map_or([0; 16], |route| route.destination.octets()),
+            numbers: [
+                change.mask().0,
+                empty.map_or(NO_NUMBER, |route| route.source_index.into()),
+            ],
+        };
+        let (state, errno) = (state.unwrap_or(NONE), error.to_errno() as u32);
+        let event = Event::of_qp(Kind::NotModified, qp);
+        self.push_with(event.with(state, qp.kind() as u32, errno), extra);
+    }
+
     fn destroyed(&self, device: &Device, qp: Identity, number: u32) {
-        self.push(Entry::new(Kind::Destroyed, Some(device), qp, number));
+        self.push(Event::new(Kind::Destroyed, Some(device), qp, number));
     }
 
-    fn qp_event(&self, qp: &Qp, event: Event) {
-        self.push(Entry::of_qp(Kind::QpEvent, qp).with(event as u32, 0));
+    fn qp_event(&self, qp: &Qp, event: Async) {
+        self.raised(Event::of_qp(Kind::QpEvent, qp), event);
     }
 
-    fn queue_event(&self, device: &Device, queue: SharedQueue, event: Event) {
-        let entry = Entry::new(Kind::QueueEvent, Some(device), queue.identity, queue.id);
-        self.push(entry.with(event as u32, 0));
-    }
-
-    fn port_event(&self, device: &Device, port: Option<u32>, event: Event) {
-        let entry = Entry::new(
-            Kind::PortEvent,
-            Some(device),
-            Identity::NONE,
-            port.unwrap_or(0),
+    fn queue_event(&self, device: &Device, queue: SharedQueue, event: Async) {
+        self.raised(
+            Event::new(Kind::QueueEvent, Some(device), queue.identity, queue.id),
+            event,
         );
-        self.push(entry.with(event as u32, 0));
+    }
+
+    fn port_event(&self, device: &Device, port: Option<u32>, event: Async) {
+        self.raised(
+            Event::of_port(Kind::PortEvent, device, port.unwrap_or(0)),
+            event,
+        );
     }
 
     fn cm_event(&self, notice: &Notice<'_>) {
+        let qpn = notice.qpn.unwrap_or(0);
+        let mut event = Event::new(Kind::Cm, notice.device, notice.identity, qpn);
         let ends = [notice.endpoints.local, notice.endpoints.remote];
-        let entry = Entry::new(
-            Kind::Cm,
-            notice.device,
-            notice.identity,
-            notice.qpn.unwrap_or(0),
-        );
-        let entry = entry.with_ports(ends.map(|end| end.map_or(0, |end| end.port())));
-        self.push(entry.with(notice.event as u32, notice.status));
+        event.ports = match ends.map(|end| end.map_or(0, |end| end.port())) {
+            [0, 0] => Ports::NONE,
+            [local, remote] => Ports::new(local, remote),
+        };
+        self.push(event.with(notice.event as u32, 0, notice.status as u32));
     }
 
     fn failing(&self, qp: &Qp, failure: &Failure) {
         if let Some(error) = failure.error {
-            let entry = Entry::of_qp(Kind::WorkFailed, qp);
-            self.push(entry.with(error.status as u32, error.hidden.into()));
+            let event = Event::of_qp(Kind::WorkFailed, qp);
+            self.push(event.with(error.status as u32, error.hidden.into(), 0));
         } else if failure.refusal.is_some() && !failure.entering {
-            self.push(Entry::of_qp(Kind::Refused, qp));
+            self.push(Event::of_qp(Kind::Refused, qp));
         }
         if failure.entering {
-            self.push(Entry::of_qp(Kind::Dropped, qp));
+            self.push(Event::of_qp(Kind::Dropped, qp));
         }
+        self.failed();
     }
 
     fn overrun(&self, qp: &Qp, _: SharedQueue, _: bool) {
-        self.push(Entry::of_qp(Kind::Overrun, qp));
+        self.push(Event::of_qp(Kind::Overrun, qp));
+        self.failed();
+    }
+}
+
+impl changes::Observer for Log {
+    fn region(&self, device: &Device, region: &Region, registered: bool) {
+        let kind = if registered {
+            Kind::Registered
+        } else {
+            Kind::Deregistered
+        };
+        self.push(
+            Event::new(kind, Some(device), region.identity, region.id).with_wide(region.length),
+        );
+    }
+
+    fn gid(&self, device: &Device, port: u32, index: u32, address: Ipv6Addr, added: bool) {
+        let kind = if added {
+            Kind::GidAdded
+        } else {
+            Kind::GidRemoved
+        };
+        let (bytes, numbers) = (address.octets(), [0; 2]);
+        let event = Event::of_port(kind, device, port).with(0, 0, index);
+        self.push_with(event, Extra { bytes, numbers });
+    }
+
+    fn mtu_changed(&self, device: &Device, port: u32, netdev: Name<16>, before: u32, after: u32) {
+        let (bytes, numbers) = (netdev.0, [before, after]);
+        self.push_with(
+            Event::of_port(Kind::Mtu, device, port),
+            Extra { bytes, numbers },
+        );
+    }
+}
+
+#[vtable]
+impl traffic::Observer for Log {
+    fn sent(&self, mad: &Mad<'_>) {
+        self.mad(Kind::MadSent, mad);
+    }
+
+    fn received(&self, mad: &Mad<'_>) {
+        self.mad(Kind::MadReceived, mad);
+    }
+
+    fn timed_out(&self, mad: &Mad<'_>) {
+        self.mad(Kind::MadTimedOut, mad);
     }
 }

@@ -1,3 +1,161 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Posts and completions, for the event ring.
+
+use super::{matches, queues::Queue, RxeQp};
+use crate::{
+    bindings::{self, rxe_cq, rxe_cqe, rxe_dev, rxe_qp, rxe_send_wqe},
+    device::Device,
+    driver::{peek, Backend, Opcode},
+    names::Status,
+    probe::{set::Plan, Arguments},
+    qp::Qp,
+    work::{report_sends, Completion, Observer, Post, Request, MAX_BATCH},
+};
+use core::mem::offset_of;
+use kernel::{prelude::*, sync::rcu};
+
+pub(crate) fn plan<O: Observer>(plan: &mut Plan<O>) -> Result {
+    let module = Backend::Rxe.module();
+    // SAFETY: Each handler is paired with the function that its safety section names.
+    unsafe {
+        plan.add(module, c"rxe_post_send", sending, None)?;
+        plan.add(module, c"rxe_cq_post", completing, None)
+    }
+}
+
+/// A process writes its requests into the queue itself, and makes this call only to say so.
+///
+/// # Safety
+///
+/// For the entry to `rxe_post_send(qp, wr, bad_wr)`.
+unsafe fn sending<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    // SAFETY: By this function's requirements.
+    let Some(qp) = (unsafe { RxeQp::from_arguments(arguments) }) else {
+        return false;
+    };
+    let raw = qp.raw();
+    // SAFETY: The caller keeps the queue pair, whose send queue is never resized, and the list.
+    // Any bytes are valid for what is read from the queue, and every index is masked.
+    unsafe {
+        let signal_all = (*raw).sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
+        if !(*raw).is_user {
+            report_sends(observer, qp.0, arguments.pointer::<1, _>(), signal_all);
+        } else if let Some(queue) = Queue::<rxe_send_wqe>::new(qp, (*raw).sq.queue) {
+            let end = peek!((*queue.buffer).producer_index) & queue.mask;
+            let unsent = peek!((*raw).req.wqe_index) as u32;
+            let start = observer.doorbell(qp.0, end).unwrap_or(unsent);
+            for n in (0..end.wrapping_sub(start) & queue.mask).take(MAX_BATCH) {
+                let index = start.wrapping_add(n) & queue.mask;
+                let request = queue.request(index);
+                let flags = peek!((*queue.slot(index)).wr.send_flags);
+                let post = Post {
+                    request: Request {
+                        slot: Some(index),
+                        ..Request::new(qp.0.identity(), request.id.unwrap_or(0), false)
+                    },
+                    opcode: match request.opcode {
+                        Some(Opcode::Send(opcode)) => Some(opcode),
+                        _ => None,
+                    },
+                    length: request.length.unwrap_or(0),
+                    signalled: signal_all || flags & bindings::IB_SEND_SIGNALED as u32 != 0,
+                };
+                observer.posted(qp.0, &post);
+            }
+        }
+    }
+    false
+}
+
+/// Returns the queue pair whose task is posting a completion, and whether that is of a receive.
+///
+/// # Safety
+///
+/// The arguments are those of `rxe_cq_post(cq, cqe, solicited)`, and `'a` ends with the handler.
+unsafe fn poster<'a>(arguments: &Arguments) -> Option<(RxeQp<'a>, bool)> {
+    let cq = arguments.pointer::<0, rxe_cq>();
+    // SAFETY: Every CQ begins with its `ib_cq`. The shim has no preconditions.
+    let (device, work) = unsafe {
+        (
+            Device::from_raw((*cq).ibcq.device),
+            bindings::rdma_helper_current_work(),
+        )
+    };
+    if !matches(device) || work.is_null() {
+        return None;
+    }
+    let _rcu = rcu::read_lock();
+    // SAFETY: The sizes match, and the caller's completion has the form that goes with the CQ. The
+    // pool is used only if the CQ's own is where we expect it.
+    let raw: *mut rxe_qp = unsafe {
+        let cqe = &(*arguments.pointer::<1, rxe_cqe>()).__bindgen_anon_1;
+        let rxe = device.as_raw().cast::<rxe_dev>();
+        if (*cq).ibcq.uobject.is_null() {
+            cqe.ibwc.qp.cast()
+        } else if (*cq).elem.pool == rxe.wrapping_byte_add(offset_of!(rxe_dev, cq_pool)).cast() {
+            let qpn = cqe.uibwc.qp_num as usize;
+            let elem = bindings::rdma_helper_xa_load(&raw mut (*rxe).qp_pool.xa, qpn);
+            elem.wrapping_byte_sub(offset_of!(rxe_qp, elem)).cast()
+        } else {
+            return None;
+        }
+    };
+    // The number may have been given up already. It is the poster only if its task is running,
+    // and that also keeps it.
+    let tasks = [
+        offset_of!(rxe_qp, send_task.work),
+        offset_of!(rxe_qp, recv_task.work),
+    ];
+    let task = tasks
+        .iter()
+        .position(|&task| task == work.addr().wrapping_sub(raw.addr()))?;
+    // SAFETY: See above.
+    Some((RxeQp::new(unsafe { Qp::from_raw(raw.cast()) })?, task == 1))
+}
+
+/// # Safety
+///
+/// For the entry to `rxe_cq_post(cq, cqe, solicited)`.
+unsafe fn completing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
+    // SAFETY: By this function's requirements.
+    let Some((qp, receive)) = (unsafe { poster(arguments) }) else {
+        return false;
+    };
+    // SAFETY: The caller has zeroed the completion and filled in the form that goes with the queue
+    // pair. If the send task is running, it has just taken the request off its queue.
+    let (id, status, opcode, length, slot) = unsafe {
+        let (raw, cqe) = (
+            qp.raw(),
+            &(*arguments.pointer::<1, rxe_cqe>()).__bindgen_anon_1,
+        );
+        if (*raw).is_user {
+            let sends = (!receive).then(|| Queue::<rxe_send_wqe>::new(qp, (*raw).sq.queue));
+            let slot = sends.flatten().map(|q| q.index.wrapping_sub(1) & q.mask);
+            let wc = &cqe.uibwc;
+            (wc.wr_id, wc.status, wc.opcode, wc.byte_len, slot)
+        } else {
+            let wc = &cqe.ibwc;
+            (
+                wc.__bindgen_anon_1.wr_id,
+                wc.status,
+                wc.opcode,
+                wc.byte_len,
+                None,
+            )
+        }
+    };
+    let status = status.try_into().unwrap_or(Status::GeneralErr);
+    let completion = Completion {
+        request: Request {
+            slot,
+            ..Request::new(qp.0.identity(), id, receive)
+        },
+        qpn: Some(qp.0.number()),
+        status,
+        opcode: opcode.try_into().ok().filter(|_| status == Status::Success),
+        length,
+    };
+    observer.completed(qp.0.device(), &completion);
+    false
+}

@@ -1,0 +1,59 @@
+// SPDX-License-Identifier: GPL-2.0
+/*
+ * What sdpprf exports, and shims for variable arguments, which Rust cannot
+ * take. Only sdpprf links this file.
+ */
+
+#include <linux/export.h>
+#include <linux/sprintf.h>
+#include <linux/stdarg.h>
+#include <net/sock.h>
+#include <rdma/sdpprf.h>
+
+/* Defined by prf_sink::export!(). The first three are what prf!() calls. */
+u16 sdpprf_register(const void *description);
+void sdpprf_put_words(u64 subject, u64 ports, u64 a, u64 b, u64 c, u64 d);
+void sdpprf_put_values(u64 subject, u64 ports, const void *values, size_t count);
+void sdpprf_put_list(struct sdpprf_site *site, int local, u16 remote,
+		     const void *buffer, const char *format, va_list *list);
+
+EXPORT_SYMBOL_GPL(sdpprf_enabled);
+EXPORT_SYMBOL_GPL(sdpprf_register);
+EXPORT_SYMBOL_GPL(sdpprf_put_words);
+EXPORT_SYMBOL_GPL(sdpprf_put_values);
+
+void sdpprf_printf(struct sdpprf_site *site, const struct sock *sk,
+		   const void *buffer, const char *format, ...)
+{
+	va_list list;
+
+	va_start(list, format);
+	sdpprf_put_list(site, sk ? sk->sk_num : -1, sk ? ntohs(sk->sk_dport) : 0,
+			buffer, format, &list);
+	va_end(list);
+}
+EXPORT_SYMBOL_GPL(sdpprf_printf);
+
+#pragma GCC diagnostic ignored "-Wmissing-prototypes"
+#pragma GCC diagnostic ignored "-Wmissing-declarations"
+
+unsigned int sdpprf_helper_next_int(va_list *list)
+{
+	return va_arg(*list, unsigned int);
+}
+
+unsigned long sdpprf_helper_next_long(va_list *list)
+{
+	return va_arg(*list, unsigned long);
+}
+
+const char *sdpprf_helper_next_pointer(va_list *list)
+{
+	return va_arg(*list, const char *);
+}
+
+__printf(3, 0)
+int sdpprf_helper_format(char *text, size_t size, const char *format, va_list *list)
+{
+	return vscnprintf(text, size, format, *list);
+}

@@ -1,0 +1,133 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The words of a record.
+//!
+//! The first is the subject: a token above the ID of a kind or a site. The second is the thread
+//! above the ports. The rest is an event's body, or a message's arguments: a word for each number,
+//! and for each text a byte with its length and then its bytes, padded to a word.
+
+use kernel::prelude::*;
+use prf::{Ports, Signature, INLINE_ARGUMENTS, MAX_MESSAGE};
+use prf_sink::Item;
+use rdma::percpu::Here;
+use ring::{LONG_WORDS, WORDS};
+
+const HEAD_WORDS: usize = 2;
+const THREAD_SHIFT: u32 = 33;
+/// The bits of a token that even a short record keeps.
+const TOKEN_MASK: u64 = (1 << 47) - 1;
+
+const _: () = assert!(HEAD_WORDS + INLINE_ARGUMENTS == WORDS);
+const _: () =
+    assert!(HEAD_WORDS + Signature::MAX_ARGUMENTS + MAX_MESSAGE.div_ceil(8) <= LONG_WORDS);
+
+#[inline(always)]
+fn second_word(here: &Here, ports: Ports) -> u64 {
+    (u64::from(here.thread()) << THREAD_SHIFT) | ports.0
+}
+
+#[inline(always)]
+pub(crate) fn short(
+    here: &Here,
+    subject: u64,
+    ports: Ports,
+    [a, b, c, d]: [u64; INLINE_ARGUMENTS],
+) -> [u64; WORDS] {
+    [subject, second_word(here, ports), a, b, c, d]
+}
+
+/// A record that may turn out long.
+pub(crate) struct Builder {
+    pub(crate) words: [u64; LONG_WORDS],
+    used: usize,
+    /// No message shows more text than this.
+    text_left: usize,
+}
+
+impl Builder {
+    #[inline]
+    pub(crate) fn new(here: &Here, subject: u64, ports: Ports) -> Self {
+        let mut words = [0; LONG_WORDS];
+        (words[0], words[1]) = (subject, second_word(here, ports));
+        Self {
+            words,
+            used: HEAD_WORDS,
+            text_left: MAX_MESSAGE,
+        }
+    }
+
+    #[inline]
+    pub(crate) fn push(&mut self, item: Item<'_>) -> Option<()> {
+        let room = self.words.get_mut(self.used..)?;
+        let taken = match item {
+            Item::Number(number) => {
+                *room.first_mut()? = number;
+                1
+            }
+            Item::Text(text) => {
+                let text = text.get(..self.text_left).unwrap_or(text);
+                let (length, bytes) = room.as_mut_bytes().split_first_mut()?;
+                text.write_to_prefix(bytes).ok()?;
+                *length = text.len() as u8;
+                self.text_left = self.text_left.saturating_sub(text.len());
+                words_of_text(text.len())
+            }
+        };
+        self.used = self.used.saturating_add(taken);
+        Some(())
+    }
+
+    /// Returns the record, if it is short.
+    #[inline]
+    pub(crate) fn short(&self) -> Option<[u64; WORDS]> {
+        self.words
+            .first_chunk()
+            .copied()
+            .filter(|_| self.used <= WORDS)
+    }
+}
+
+fn words_of_text(length: usize) -> usize {
+    (length / 8).saturating_add(1)
+}
+
+/// Returns what a token is hashed by.
+pub(crate) fn token(bits: u64) -> u64 {
+    bits & TOKEN_MASK
+}
+
+/// A record that has been read.
+pub(crate) struct View<'a> {
+    pub(crate) id: u16,
+    pub(crate) token: u64,
+    pub(crate) thread: u64,
+    pub(crate) ports: Ports,
+    rest: &'a [u64],
+}
+
+impl<'a> View<'a> {
+    pub(crate) fn new(words: &'a [u64]) -> Option<Self> {
+        let (&[subject, second], rest) = words.split_first_chunk()?;
+        Some(Self {
+            id: subject as u16,
+            token: token(subject >> 16),
+            thread: second >> THREAD_SHIFT,
+            ports: Ports(second),
+            rest,
+        })
+    }
+
+    /// Takes the next words.
+    pub(crate) fn words<const N: usize>(&mut self) -> Option<[u64; N]> {
+        let words;
+        (words, self.rest) = self.rest.split_first_chunk()?;
+        Some(*words)
+    }
+
+    /// Takes the next argument, which is text.
+    pub(crate) fn text(&mut self) -> Option<&'a [u8]> {
+        let (&length, bytes) = self.rest.as_bytes().split_first()?;
+        self.rest = self.rest.get(words_of_text(length.into())..)?;
+        bytes.get(..length.into())
+    }
+}

@@ -1,0 +1,201 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Posts and completions, and the time between them.
+
+use crate::{
+    counters::Counter,
+    event::{bits, Event, Kind, NONE, NO_NUMBER},
+    log::Log,
+};
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use kernel::{prelude::*, sync::Arc};
+use prf::Token;
+use rdma::{
+    attr::Change,
+    device::Device,
+    monotonic_ns,
+    names::QpState,
+    qp::Qp,
+    secret::Identity,
+    watch,
+    work::{self, Completion, Post, Request},
+};
+
+/// Spreads the bits of two numbers over one.
+fn mix(a: u64, b: u64) -> u64 {
+    let stir = |x: u64| (x ^ (x >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    stir(stir(stir(a) ^ b))
+}
+
+/// A lock-free map from hashes to values of `BITS` bits, which forgets entries when it is crowded.
+///
+/// A word holds a value below a tag, which is the part of the hash that did not choose the word.
+struct Memo<const BITS: u32>(KVVec<AtomicU64>);
+
+impl<const BITS: u32> Memo<BITS> {
+    const WORDS: usize = 1 << 16;
+    /// How many words a hash can be in.
+    const WAYS: usize = 8;
+    const VALUE: u64 = (1 << BITS) - 1;
+
+    fn new() -> Result<Self> {
+        let mut words = KVVec::with_capacity(Self::WORDS, GFP_KERNEL)?;
+        while words.push_within_capacity(AtomicU64::new(0)).is_ok() {}
+        Ok(Self(words))
+    }
+
+    /// Returns the tag, which is never 0, and the words that it can be in.
+    fn place(&self, hash: u64) -> (u64, &[AtomicU64]) {
+        let set = (hash >> 8) as usize % (Self::WORDS / Self::WAYS);
+        let ways = self.0.chunks_exact(Self::WAYS).nth(set);
+        ((hash | (1 << 63)) & !Self::VALUE, ways.unwrap_or_default())
+    }
+
+    fn find(&self, hash: u64) -> Option<(&AtomicU64, u64)> {
+        let (tag, ways) = self.place(hash);
+        let mut words = ways.iter().map(|word| (word, word.load(Relaxed)));
+        let (word, seen) = words.find(|(_, seen)| seen & !Self::VALUE == tag)?;
+        Some((word, seen & Self::VALUE))
+    }
+
+    /// Stores a value, and returns the one that it replaces.
+    fn put(&self, hash: u64, value: u64) -> Option<u64> {
+        let (tag, ways) = self.place(hash);
+        let entry = tag | (value & Self::VALUE);
+        if let Some((word, before)) = self.find(hash) {
+            word.store(entry, Relaxed);
+            return Some(before);
+        }
+        let claim = |word: &AtomicU64| word.compare_exchange(0, entry, Relaxed, Relaxed).is_ok();
+        if !ways.iter().any(claim) {
+            ways.get(hash as usize % Self::WAYS)?.store(entry, Relaxed);
+        }
+        None
+    }
+
+    fn take(&self, hash: u64) -> Option<u64> {
+        let (word, value) = self.find(hash)?;
+        word.store(0, Relaxed);
+        Some(value)
+    }
+}
+
+/// Times wrap after 18 minutes.
+type Times = Memo<40>;
+/// In place of a time: several sends have this ID, so none can be timed.
+const AMBIGUOUS: u64 = 0;
+
+/// What is remembered of a QP.
+#[derive(Clone, Copy)]
+enum Fact {
+    Number,
+    /// How far its process had filled the send queue.
+    Doorbell,
+}
+
+pub(crate) struct Work {
+    log: Arc<Log>,
+    qps: Memo<24>,
+    /// When each signalled send was posted.
+    times: Times,
+}
+
+impl Work {
+    pub(crate) fn new(log: Arc<Log>) -> Result<Self> {
+        let (qps, times) = (Memo::new()?, Memo::new()?);
+        Ok(Self { log, qps, times })
+    }
+
+    fn key(qp: Identity, fact: Fact) -> u64 {
+        mix(bits(qp), fact as u64)
+    }
+
+    fn time_key(request: &Request) -> u64 {
+        mix(bits(request.qp), request.slot.map_or(request.id, u64::from))
+    }
+
+    /// Returns what a post and its completion share.
+    fn token(request: &Request) -> Token {
+        Token::new(mix(bits(request.qp) | u64::from(request.receive), request.id) >> 17)
+    }
+}
+
+impl work::Observer for Work {
+    fn posted(&self, qp: &Qp, post: &Post) {
+        let request = &post.request;
+        self.qps
+            .put(Self::key(request.qp, Fact::Number), qp.number().into());
+        if !request.receive {
+            self.log
+                .count(Counter::Size(Counter::bucket(post.length.into())));
+            let key = Self::time_key(request);
+            // A slot is reused only once its last request is done, but an ID at any time.
+            let repeated = post.signalled && self.times.put(key, monotonic_ns() | 1).is_some();
+            if repeated && request.slot.is_none() {
+                self.times.put(key, AMBIGUOUS);
+            }
+        }
+
+        let kind = if request.receive {
+            Kind::ReceivePosted
+        } else {
+            Kind::SendPosted
+        };
+        let opcode = post.opcode.map_or(NONE, |opcode| opcode as u32);
+        let event = Event::of_qp(kind, qp).about(Self::token(request));
+        self.log
+            .push(event.with(opcode, post.signalled.into(), post.length));
+    }
+
+    fn completed(&self, device: &Device, completion: &Completion) {
+        let request = &completion.request;
+        if !request.receive {
+            let posted = self.times.take(Self::time_key(request));
+            let latency = |posted| (monotonic_ns() | 1).wrapping_sub(posted) & Times::VALUE;
+            self.log.count(match posted {
+                None | Some(AMBIGUOUS) => Counter::Untimed,
+                Some(posted) => Counter::Latency(Counter::bucket(latency(posted))),
+            });
+        }
+
+        let kind = if request.receive {
+            Kind::ReceiveCompleted
+        } else {
+            Kind::SendCompleted
+        };
+        let known = || Some(self.qps.find(Self::key(request.qp, Fact::Number))?.1 as u32);
+        let qpn = completion.qpn.or_else(known).unwrap_or(NO_NUMBER);
+        let opcode = completion.opcode.map_or(NONE, |opcode| opcode as u32);
+        let event = Event::new(kind, Some(device), request.qp, qpn).about(Self::token(request));
+        self.log
+            .push(event.with(opcode, completion.status as u32, completion.length));
+    }
+
+    fn doorbell(&self, qp: &Qp, end: u32) -> Option<u32> {
+        let before = self
+            .qps
+            .put(Self::key(qp.identity(), Fact::Doorbell), end.into());
+        before.map(|index| index as u32)
+    }
+}
+
+#[vtable]
+impl watch::Observer for Work {
+    fn created(&self, qp: &Qp) {
+        self.qps
+            .put(Self::key(qp.identity(), Fact::Number), qp.number().into());
+        self.qps.put(Self::key(qp.identity(), Fact::Doorbell), 0);
+    }
+
+    fn modified(&self, qp: &Qp, change: &Change<'_>, result: Result) {
+        if result.is_ok() && change.state() == Some(QpState::Reset) {
+            self.created(qp);
+        }
+    }
+
+    fn destroyed(&self, _: &Device, qp: Identity, _: u32) {
+        for fact in [Fact::Number, Fact::Doorbell] {
+            self.qps.take(Self::key(qp, fact));
+        }
+    }
+}
