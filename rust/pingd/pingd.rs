@@ -1,11 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Answers `ibping` on every port that has MADs.
+//!
+//! Each port has a [`responder`] for MADs and an [`echo`] QP. Both hand their requests to the
+//! [`port`], which applies the [`limit`]s.
 
+mod counters;
+mod echo;
+mod limit;
+mod port;
 mod responder;
 mod wire;
 
 use core::fmt::Write;
+use counters::Counters;
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
@@ -19,7 +27,7 @@ use rdma::{
     text::Text,
     MaySleep,
 };
-use responder::{Counters, Responder};
+use responder::Responder;
 
 module! {
     type: PingModule,
@@ -27,6 +35,35 @@ module! {
     description: "Answers ibping on every RDMA port",
     license: "GPL",
 }
+
+rdma::param!(
+    OUI = "oui",
+    0x00_1405,
+    1..=0xff_ffff,
+    0o444,
+    "The vendor OUI to answer, as in ibping -o (default: 0x001405)"
+);
+rdma::param!(
+    RATE = "rate",
+    100_000,
+    0..=10_000_000,
+    0o644,
+    "Replies a second on each port, or 0 for no limit (default: 100000)"
+);
+rdma::param!(
+    SYSSTAT = "sysstat",
+    0,
+    0..=1,
+    0o444,
+    "Answer ibsysstat, which tells anyone of the CPUs (default: 0)"
+);
+rdma::param!(
+    ASK_PEER = "ask_peer",
+    0,
+    0..=1,
+    0o644,
+    "Tell the other end of a connection what became of its QP here (default: 0)"
+);
 
 #[pin_data]
 struct PingModule {
@@ -53,7 +90,7 @@ struct Port {
     device: Identity,
     name: DeviceName,
     number: u32,
-    state: &'static str,
+    states: [&'static str; 2],
     counters: Arc<Counters>,
 }
 
@@ -73,7 +110,7 @@ struct Served<'a> {
 impl Client for Ports {
     type Data<'a> = Served<'a>;
 
-    fn add<'a>(&'a self, device: &'a Device, _: &MaySleep) -> Result<Served<'a>> {
+    fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Served<'a>> {
         let mut served = Served {
             ports: self,
             device: device.identity(),
@@ -82,29 +119,14 @@ impl Client for Ports {
         let name = device.name();
         for number in device.ports().filter(|&number| device.has_mads(number)) {
             let counters = Arc::new(Counters::new(), GFP_KERNEL)?;
-            let state = match Responder::start(device, number, counters.clone()) {
-                Ok(responder) => {
-                    served.responders.push(responder, GFP_KERNEL)?;
-                    "serving"
-                }
-                Err(error) if error == EINVAL => {
-                    pr_warn!(
-                        "{} port {}: the ping class is taken, perhaps by ibping -S; skipping it\n",
-                        name,
-                        number
-                    );
-                    "taken"
-                }
-                Err(error) => {
-                    pr_warn!("{} port {}: no MAD agent: {:?}\n", name, number, error);
-                    "failed"
-                }
-            };
+            let responder = Responder::start(device, number, counters.clone(), sleep)?;
+            let states = responder.states();
+            served.responders.push(responder, GFP_KERNEL)?;
             let port = Port {
                 device: served.device,
                 name,
                 number,
-                state,
+                states,
                 counters,
             };
             self.list.lock().push(port, GFP_KERNEL)?;
@@ -142,13 +164,13 @@ impl procfs::File for Ports {
             let Port {
                 name,
                 number,
-                state,
+                states: [state, sysstat],
                 counters,
                 ..
             } = port;
             writeln!(
                 text,
-                "device=\"{name}\" port={number} state={state} {}",
+                "device=\"{name}\" port={number} state={state} {} sysstat={sysstat}",
                 **counters
             )?;
             *index = index.saturating_add(1);

@@ -1,132 +1,214 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Answering the pings of one port.
-//!
-//! Addressing a reply on RoCE can wait a second for the neighbour, and the receive handler holds up
-//! every MAD of the port. So the handler only queues, and workers answer.
+//! The MAD agents of one port, and their answers.
 
-use crate::wire;
-use core::fmt;
-use kernel::{
-    prelude::*,
-    sync::{
-        atomic::{Atomic, Relaxed},
-        Arc,
-    },
+use crate::{
+    counters::{Counters, Fate},
+    echo,
+    port::{Port, Task},
+    wire::{self, LiveQp, Looked, Mad, Question},
+    ASK_PEER, OUI, SYSSTAT,
 };
+use core::{fmt::Write, ops::RangeInclusive};
+use kernel::{prelude::*, sync::Arc};
 use rdma::{
-    device::Device,
-    mad::{Agent, Handler, Request},
-    owner::host_names,
-    workqueue::Workqueue,
+    device::{Device, DeviceName},
+    mad::{Agent, Filter, Handler, Request},
+    owner::{cpus, host_names},
+    peer,
+    qp::QpRef,
+    text::Text,
+    ud::{Origin, Path},
     MaySleep,
 };
 
-/// The most requests of one port that are queued, being answered or being sent.
-const MAX_BACKLOG: u64 = 128;
+/// `ibsysstat`'s own server lists no more.
+const MAX_CPUS: usize = 256;
+const MAX_CPU_LINE: usize = 128;
 
-/// How many senders can be unreachable before they delay the others.
-const WORKERS: u8 = 16;
-
-/// Every request ends up in exactly one of `replies`, `short`, `dropped` and `backlog`.
-pub(crate) struct Counters {
-    requests: Atomic<u64>,
-    replies: Atomic<u64>,
-    short: Atomic<u64>,
-    dropped: Atomic<u64>,
-    backlog: Atomic<u64>,
+struct Asked {
+    request: Request,
+    question: Question,
 }
 
-impl Counters {
-    pub(crate) fn new() -> Self {
-        Self {
-            requests: Atomic::new(0),
-            replies: Atomic::new(0),
-            short: Atomic::new(0),
-            dropped: Atomic::new(0),
-            backlog: Atomic::new(0),
+impl Task for Asked {
+    fn origin(&self) -> Origin {
+        self.request.origin()
+    }
+
+    fn is_slow(&self) -> bool {
+        match self.question {
+            Question::Name | Question::Alive | Question::Unsupported(_) => false,
+            Question::Cpus(_) | Question::EchoQp | Question::Qp(..) => true,
         }
     }
 
-    /// Takes a request out of the backlog.
-    fn finish(&self, answered: bool) {
-        let outcome = if answered {
-            &self.replies
-        } else {
-            &self.dropped
-        };
-        outcome.add(1, Relaxed);
-        self.backlog.fetch_sub(1, Relaxed);
-    }
-}
-
-impl fmt::Display for Counters {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "requests={} replies={} short={} dropped={} backlog={}",
-            self.requests.load(Relaxed),
-            self.replies.load(Relaxed),
-            self.short.load(Relaxed),
-            self.dropped.load(Relaxed),
-            self.backlog.load(Relaxed),
-        )
-    }
-}
-
-struct Queue {
-    counters: Arc<Counters>,
-    workers: Workqueue,
-}
-
-impl Handler for Queue {
-    fn received(&self, request: Request, sleep: &MaySleep) {
-        self.counters.requests.add(1, Relaxed);
-        if request.mad().is_none() {
-            self.counters.short.add(1, Relaxed);
-            return;
-        }
-        // A port's requests come one at a time, so the backlog cannot grow after this check.
-        if self.counters.backlog.load(Relaxed) >= MAX_BACKLOG {
-            self.counters.dropped.add(1, Relaxed);
-            return;
-        }
-        self.counters.backlog.add(1, Relaxed);
-        let counters = self.counters.clone();
-        let work = move |sleep: &MaySleep| {
-            if answer(&request, sleep).is_err() {
-                counters.finish(false);
+    fn answer(self, port: &Arc<Port>, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Fate> {
+        let request = self.request.mad().ok_or(Fate::Short)?;
+        let reply = match self.question {
+            Question::Name => {
+                let (host, domain) = host_names();
+                wire::name(request, host.as_bytes(), domain.as_bytes())
             }
+            Question::Alive => wire::reply(request, 0, &[]),
+            Question::Unsupported(status) => wire::reply(request, status, &[]),
+            Question::EchoQp => {
+                let qpn = echo::ensure(port, sleep).unwrap_or(0);
+                wire::echo_qp(request, qpn, port.device.mtu(port.number, sleep)?)
+            }
+            Question::Qp(ours, theirs) => {
+                let (at, origin) = ((&*port.device, port.number), self.origin());
+                let question = peer::Question::new(at, &origin, path, (ours, theirs));
+                describe_qp(request, &port.device, &question, sleep)
+            }
+            Question::Cpus(ref wanted) => return self.list_cpus(wanted.clone(), port, path, sleep),
         };
-        if self.workers.spawn(sleep, work).is_err() {
-            self.counters.finish(false);
+        Ok(self.request.reply(&reply, path, sleep)?)
+    }
+}
+
+impl Asked {
+    /// Each segment after the first counts as one more request.
+    fn list_cpus(
+        &self,
+        wanted: RangeInclusive<u32>,
+        port: &Port,
+        path: &Path<'_>,
+        sleep: &MaySleep,
+    ) -> Result<(), Fate> {
+        let (request, text) = (self.request.mad().ok_or(Fate::Short)?, cpu_list()?);
+        let send = |mad: Mad| Ok(self.request.reply(&mad, path, sleep)?);
+        let mut segments = wanted.map_while(|n| wire::segment(request, text.as_bytes(), n));
+        send(segments.next().ok_or(Fate::Ignored)?)?;
+        for segment in segments {
+            port.counters.begin();
+            if let Err(fate) = port.admit(&self.origin()).and_then(|()| send(segment)) {
+                port.counters.end(fate);
+                break;
+            }
         }
+        Ok(())
+    }
+}
+
+fn cpu_list() -> Result<Text> {
+    let mut text = Text::with_capacity(MAX_CPUS * MAX_CPU_LINE)?;
+    for cpu in cpus().take(MAX_CPUS) {
+        let (mhz, khz) = (cpu.khz / 1000, cpu.khz % 1000);
+        writeln!(
+            text,
+            "cpu {}: model {} MHZ {mhz}.{khz:03}",
+            cpu.number, cpu.model
+        )?;
+    }
+    text.push(b"\0")?;
+    Ok(text)
+}
+
+/// A queue pair that is connected to someone else gets the same answer as one that does not exist.
+fn describe_qp(request: &Mad, device: &Device, question: &peer::Question, sleep: &MaySleep) -> Mad {
+    if ASK_PEER.get() == 0 {
+        return wire::qp(request, Looked::Nowhere, None, &[]);
+    }
+    let attributes = sleep.without_io(|| {
+        let qp = QpRef::numbered(device, question.qpn, sleep).next()?;
+        qp.query(sleep).ok()
+    });
+    let own = attributes.filter(|qp| question.came_along(qp.port, qp.path.as_ref()));
+    let live = own.and_then(|qp| {
+        Some(LiveQp {
+            state: qp.state? as u8,
+            mtu: qp.mtu.unwrap_or(0) as u16,
+            dest_qpn: qp.dest_qpn?,
+        })
+    });
+    let mut facts = [0; wire::FACTS_SIZE];
+    let looked = match question.ask(&mut facts, sleep) {
+        Ok(_) => Looked::AtRecordsToo,
+        Err(_) => Looked::AtLiveQps,
+    };
+    wire::qp(request, looked, live, &facts)
+}
+
+struct Listener(Arc<Port>);
+
+impl Handler for Listener {
+    fn received(&self, request: Request, sleep: &MaySleep) {
+        let mad = request.mad().ok_or(Fate::Short);
+        let question = mad.and_then(|mad| wire::parse(mad).ok_or(Fate::Ignored));
+        let task = question.map(|question| Asked { request, question });
+        Port::serve(&self.0, task, sleep);
     }
 
     fn sent(&self, success: bool) {
-        self.counters.finish(success);
+        self.0.sent(success);
     }
 }
 
-fn answer(request: &Request, sleep: &MaySleep) -> Result {
-    let (host, domain) = host_names();
-    let mad = wire::reply(
-        request.mad().ok_or(EINVAL)?,
-        host.as_bytes(),
-        domain.as_bytes(),
-    );
-    request.reply(&mad, sleep)?.post()
-}
-
-/// Answers pings until it is dropped.
+/// Answers on one port until it is dropped.
 pub(crate) struct Responder<'a> {
-    _agent: Agent<'a, Queue>,
+    ping: Result<Agent<'a, Listener>>,
+    sysstat: Option<Result<Agent<'a, Listener>>>,
+    port: Arc<Port>,
 }
 
 impl<'a> Responder<'a> {
-    pub(crate) fn start(device: &'a Device, port: u32, counters: Arc<Counters>) -> Result<Self> {
-        let workers = Workqueue::new(c"ib_pingd", WORKERS)?;
-        let _agent = Agent::register(device, port, &wire::REQUESTS, Queue { counters, workers })?;
-        Ok(Self { _agent })
+    /// A class that cannot be served is logged, and shows in [`Responder::states`].
+    pub(crate) fn start(
+        device: &'a Device,
+        number: u32,
+        counters: Arc<Counters>,
+        sleep: &MaySleep,
+    ) -> Result<Self> {
+        let (port, name): (_, DeviceName) = (Port::new(device, number, counters)?, device.name());
+        let listen = |class, what| {
+            let [_, oui @ ..] = OUI.get().to_be_bytes();
+            let filter = Filter {
+                class,
+                version: wire::VERSION,
+                oui,
+            };
+            let agent = Agent::register(device, number, &filter, Listener(port.clone()));
+            match agent.as_ref().err() {
+                Some(&error) if error == EINVAL => pr_warn!(
+                    "{} port {}: the {} class is taken, perhaps by ib{} -S; skipping it\n",
+                    name,
+                    number,
+                    what,
+                    what
+                ),
+                Some(error) => pr_warn!("{} port {}: no MAD agent: {:?}\n", name, number, error),
+                None => {}
+            }
+            agent
+        };
+        let ping = listen(wire::PING, "ping");
+        let sysstat = (SYSSTAT.get() != 0).then(|| listen(wire::SYSSTAT, "sysstat"));
+        if let Some(Err(error)) = ping.is_ok().then(|| echo::ensure(&port, sleep)) {
+            pr_warn!("{} port {}: no echo QP: {:?}\n", name, number, error);
+        }
+        Ok(Self {
+            ping,
+            sysstat,
+            port,
+        })
+    }
+
+    /// Returns the states of the ping class and the sysstat class.
+    pub(crate) fn states(&self) -> [&'static str; 2] {
+        [Some(&self.ping), self.sysstat.as_ref()].map(|agent| match agent {
+            Some(Ok(_)) => "serving",
+            Some(Err(error)) if *error == EINVAL => "taken",
+            Some(Err(_)) => "failed",
+            None => "off",
+        })
+    }
+}
+
+impl Drop for Responder<'_> {
+    fn drop(&mut self) {
+        self.ping = Err(ENODEV);
+        self.sysstat = None;
+        self.port.stop();
     }
 }

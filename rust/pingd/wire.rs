@@ -1,49 +1,213 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The MADs of `ibping`.
+//! Parsing requests and building replies. `Documentation/ping-wire.rst` has the formats.
+//!
+//! This uses nothing but `core`, so the same source is fuzzed on the host.
 
-use core::ops::Range;
-use rdma::mad::{Filter, Mad};
+use core::ops::{Range, RangeInclusive};
 
-const BASE_VERSION: u8 = 1;
-const GET_RESPONSE: u8 = 0x81;
+pub(crate) type Mad = [u8; 256];
 
-/// The transaction ID and the attribute ID, which a reply echoes.
-const ECHOED: Range<usize> = 8..18;
-const OUI: Range<usize> = 37..40;
+/// The vendor classes of `ibping` and `ibsysstat`.
+pub(crate) const PING: u8 = 0x32;
+pub(crate) const SYSSTAT: u8 = 0x33;
+pub(crate) const VERSION: u8 = 1;
+
+const GET: u8 = 0x01;
+const SET: u8 = 0x02;
+const SEND: u8 = 0x03;
+const TRAP: u8 = 0x05;
+const TRAP_REPRESS: u8 = 0x07;
+const RESPONSE: u8 = 0x80;
+
+const BAD_METHOD: u16 = 0x0008;
+const BAD_ATTRIBUTE: u16 = 0x000c;
+
+const METHOD: usize = 3;
+const STATUS: usize = 4;
+const ATTRIBUTE: usize = 16;
+/// The class, the transaction and attribute IDs, and the OUI.
+const ECHOED: [Range<usize>; 3] = [1..2, 8..18, 37..40];
+const RMPP: usize = 24;
 const DATA: usize = 40;
+pub(crate) const DATA_SIZE: usize = size_of::<Mad>() - DATA;
 
-/// The Get requests of the OpenIB vendor class for pings.
-pub(crate) const REQUESTS: Filter = Filter {
-    class: 0x32,
-    version: 1,
-    oui: [0x00, 0x14, 0x05],
-    method: 0x01,
-};
+const RMPP_DATA: u8 = 1;
+const RMPP_ACK: u8 = 2;
+const RMPP_ACTIVE: u8 = 1;
+const RMPP_FIRST: u8 = 2;
+const RMPP_LAST: u8 = 4;
 
-/// Builds the answer to `request` from zeros: `host.domain`, or `host` if there is no domain.
-pub(crate) fn reply(request: &Mad, host: &[u8], domain: &[u8]) -> Mad {
-    // A domain that was never set reads "(none)".
-    let (dot, domain): (&[u8], _) = match domain {
-        b"" | b"(none)" => (b"", &[][..]),
-        _ => (b".", domain),
-    };
-    let mut mad = [0; size_of::<Mad>()];
-    let header = [BASE_VERSION, REQUESTS.class, REQUESTS.version, GET_RESPONSE];
-    put(&mut mad, 0, &header);
-    put(
-        &mut mad,
-        ECHOED.start,
-        request.get(ECHOED).unwrap_or_default(),
-    );
-    put(&mut mad, OUI.start, &REQUESTS.oui);
-    // Two names of 64 bytes leave the data area well terminated.
-    put(&mut mad, DATA, host.iter().chain(dot).chain(domain));
-    mad
+/// Starts the data of our own attributes. `ibping -S` answers those too, but with its name.
+const SIGNATURE: [u8; 4] = *b"\0RD\x01";
+/// The room for a record's facts in the answer to [`Question::Qp`].
+pub(crate) const FACTS_SIZE: usize = DATA_SIZE - 12;
+
+/// The Q_Key of the echo QP. It is not a controlled one, so no echo can pass for a MAD.
+pub(crate) const ECHO_QKEY: u32 = u32::from_be_bytes(*b"ping");
+const ECHO_REQUEST: [u8; 6] = *b"RDEC\x01\x01";
+const ECHO_REPLY: [u8; 6] = *b"RDEC\x01\x02";
+const ECHO_HEADER: usize = 16;
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Question {
+    Name,
+    /// `ibsysstat`'s ping, which is answered with no data.
+    Alive,
+    /// These segments of the list of CPUs, counting from 1.
+    Cpus(RangeInclusive<u32>),
+    EchoQp,
+    /// The numbers of our queue pair and of the asker's.
+    Qp(u32, u32),
+    /// One that gets this status.
+    Unsupported(u16),
+}
+
+fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+    bytes.get(offset..)?.first_chunk().copied()
 }
 
 fn put<'a>(mad: &mut Mad, offset: usize, bytes: impl IntoIterator<Item = &'a u8>) {
     for (to, from) in mad.iter_mut().skip(offset).zip(bytes) {
         *to = *from;
     }
+}
+
+/// Returns what a MAD asks, or `None` if it must get no answer.
+pub(crate) fn parse(mad: &Mad) -> Option<Question> {
+    let [1, class @ (PING | SYSSTAT), VERSION, method] = field(mad, 0)? else {
+        return None;
+    };
+    match method {
+        GET => {}
+        SEND | TRAP | TRAP_REPRESS | RESPONSE.. => return None,
+        _ => return Some(Question::Unsupported(BAD_METHOD)),
+    }
+    let word = |offset| field(mad, offset).map(u32::from_be_bytes);
+    let attribute = u16::from_be_bytes(field(mad, ATTRIBUTE)?);
+    let [_, kind, flags] = field(mad, RMPP)?;
+    if class == SYSSTAT && flags & RMPP_ACTIVE != 0 {
+        // The acknowledgement says all that is needed to go on, so a transfer has no state here.
+        let (acknowledged, window) = (word(RMPP + 4)?, word(RMPP + 8)?);
+        let wanted = Question::Cpus(acknowledged.checked_add(1)?..=window);
+        return (kind == RMPP_ACK && attribute == 0x12).then_some(wanted);
+    }
+    Some(match (class, attribute) {
+        (PING, 0) | (SYSSTAT, 0x11) => Question::Name,
+        (PING, 0x20) => Question::EchoQp,
+        (PING, 0x21) => Question::Qp(word(DATA)?, word(DATA + 4)?),
+        (SYSSTAT, 0x10) => Question::Alive,
+        (SYSSTAT, 0x12) => Question::Cpus(1..=1),
+        _ => Question::Unsupported(BAD_ATTRIBUTE),
+    })
+}
+
+/// Builds a reply from zeros.
+pub(crate) fn reply(request: &Mad, status: u16, data: &[&[u8]]) -> Mad {
+    let method = match field(request, METHOD) {
+        Some([SET]) | None => GET,
+        Some([method]) => method,
+    };
+    let mut mad = [0; size_of::<Mad>()];
+    put(&mut mad, 0, &[1, 0, VERSION, method | RESPONSE]);
+    put(&mut mad, STATUS, &status.to_be_bytes());
+    for range in ECHOED {
+        put(
+            &mut mad,
+            range.start,
+            request.get(range).unwrap_or_default(),
+        );
+    }
+    put(&mut mad, DATA, data.iter().copied().flatten());
+    mad
+}
+
+/// Answers with `host.domain`, or with `host` if there is no domain.
+///
+/// Two names of 64 bytes leave the data well terminated.
+pub(crate) fn name(request: &Mad, host: &[u8], domain: &[u8]) -> Mad {
+    match domain {
+        // A domain that was never set reads "(none)".
+        b"" | b"(none)" => reply(request, 0, &[host]),
+        _ => reply(request, 0, &[host, b".", domain]),
+    }
+}
+
+/// Answers with the number of the echo QP, 0 if there is none, and the port's MTU.
+pub(crate) fn echo_qp(request: &Mad, qpn: u32, mtu: u32) -> Mad {
+    let [qpn, qkey, mtu] = [qpn, ECHO_QKEY, mtu].map(u32::to_be_bytes);
+    reply(request, 0, &[&SIGNATURE, &qpn, &qkey, &mtu])
+}
+
+/// How much of a [`Question::Qp`] could be looked into.
+#[derive(Clone, Copy)]
+pub(crate) enum Looked {
+    Nowhere = 0,
+    AtLiveQps = 1,
+    AtRecordsToo = 2,
+}
+
+/// A queue pair that exists.
+#[derive(Clone, Copy)]
+pub(crate) struct LiveQp {
+    pub(crate) state: u8,
+    pub(crate) mtu: u16,
+    pub(crate) dest_qpn: u32,
+}
+
+pub(crate) fn qp(request: &Mad, looked: Looked, live: Option<LiveQp>, facts: &[u8]) -> Mad {
+    let live = live.unwrap_or(LiveQp {
+        state: u8::MAX,
+        mtu: 0,
+        dest_qpn: 0,
+    });
+    let (mtu, dest_qpn) = (live.mtu.to_be_bytes(), live.dest_qpn.to_be_bytes());
+    let head = [looked as u8, live.state];
+    reply(request, 0, &[&SIGNATURE, &head, &mtu, &dest_qpn, facts])
+}
+
+/// Answers with a segment of `text`, if it has that one. Text that fits one MAD needs no RMPP.
+pub(crate) fn segment(request: &Mad, text: &[u8], number: u32) -> Option<Mad> {
+    // RMPP counts the reserved byte and the OUI of each segment as payload.
+    const OVERHEAD: usize = 4;
+    let index = usize::try_from(number.checked_sub(1)?).ok()?;
+    let (data, count) = (
+        text.chunks(DATA_SIZE).nth(index)?,
+        text.len().div_ceil(DATA_SIZE),
+    );
+    let mut mad = reply(request, 0, &[data]);
+    let (flags, length) = match (index == 0, number as usize == count) {
+        (true, true) => return Some(mad),
+        (true, false) => (
+            RMPP_FIRST,
+            count.checked_mul(OVERHEAD)?.checked_add(text.len())?,
+        ),
+        (false, true) => (RMPP_LAST, data.len().checked_add(OVERHEAD)?),
+        (false, false) => (0, 0),
+    };
+    put(&mut mad, RMPP, &[1, RMPP_DATA, RMPP_ACTIVE | flags]);
+    put(&mut mad, RMPP + 4, &number.to_be_bytes());
+    put(
+        &mut mad,
+        RMPP + 8,
+        &u32::try_from(length).ok()?.to_be_bytes(),
+    );
+    Some(mad)
+}
+
+/// Turns an echo request into its reply, and returns how much of it to send.
+///
+/// A reply is no request, so two echo QPs cannot keep a datagram going between them.
+pub(crate) fn echo(payload: &mut [u8], source_qpn: u32) -> Option<usize> {
+    // Neither the special queue pairs nor multicast.
+    if !(2..0xff_ffff).contains(&source_qpn) || payload.len() < ECHO_HEADER {
+        return None;
+    }
+    let wanted = u16::from_be_bytes(field(payload, ECHO_REQUEST.len())?);
+    let length = usize::from(wanted).max(ECHO_HEADER).min(payload.len());
+    let kind = payload.first_chunk_mut()?;
+    (*kind == ECHO_REQUEST).then(|| {
+        *kind = ECHO_REPLY;
+        length
+    })
 }

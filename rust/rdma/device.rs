@@ -4,9 +4,13 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::{bindings, names::GidType, secret::Identity, text::Name};
+use crate::{bindings, names::GidType, secret::Identity, text::Name, MaySleep};
 use core::{net::Ipv6Addr, ops::Deref, ops::RangeInclusive, ptr::NonNull};
-use kernel::{error::from_err_ptr, sync::rcu, types::Opaque};
+use kernel::{
+    error::{code::EINVAL, from_err_ptr, to_result, Result},
+    sync::rcu,
+    types::Opaque,
+};
 
 /// The whole name of a device.
 pub type DeviceName = Name<{ bindings::IB_DEVICE_NAME_MAX as usize }>;
@@ -88,6 +92,22 @@ impl Device {
         }
         // SAFETY: The device is valid and has this port.
         unsafe { bindings::rdma_helper_cap_ib_mad(self.as_raw(), port) }
+    }
+
+    /// Whether `port` exists and speaks RoCE.
+    pub fn is_roce(&self, port: u32) -> bool {
+        // SAFETY: The device is valid, and this is called only if it has the port.
+        let roce = || unsafe { bindings::rdma_helper_protocol_roce(self.as_raw(), port) };
+        self.ports().contains(&port) && roce()
+    }
+
+    /// Asks the driver for a port's active MTU, in bytes.
+    pub fn mtu(&self, port: u32, _: &MaySleep) -> Result<u32> {
+        let mut attr = bindings::ib_port_attr::default();
+        // SAFETY: The device is valid, `attr` is writable, and the function checks the port.
+        to_result(unsafe { bindings::ib_query_port(self.as_raw(), port, &mut attr) })?;
+        let known = matches!(attr.active_mtu, 1..=5);
+        known.then(|| 128 << attr.active_mtu).ok_or(EINVAL)
     }
 
     /// Whether the device speaks iWARP. The ports of a device never differ in this.

@@ -4,7 +4,12 @@
 //!
 //! C header: [`include/rdma/ib_mad.h`](srctree/include/rdma/ib_mad.h)
 
-use crate::{bindings, device::Device, MaySleep};
+use crate::{
+    bindings,
+    device::Device,
+    ud::{Header, Origin, Path},
+    MaySleep,
+};
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -15,7 +20,7 @@ use kernel::{
 /// The bytes of a MAD.
 pub type Mad = [u8; size_of::<bindings::ib_mad>()];
 
-/// The requests that an agent takes.
+/// The requests that an agent takes, whatever their method.
 pub struct Filter {
     /// The management class, from 0x30 to 0x4f.
     pub class: u8,
@@ -23,8 +28,6 @@ pub struct Filter {
     pub version: u8,
     /// The vendor.
     pub oui: [u8; 3],
-    /// The method, below 64.
-    pub method: u8,
 }
 
 /// What an [`Agent`] does. Both calls hold up every other MAD of the port, so they must not wait.
@@ -32,7 +35,7 @@ pub trait Handler: Send + Sync + 'static {
     /// Takes a request.
     fn received(&self, request: Request, sleep: &MaySleep);
 
-    /// Called once for each [`Reply::post`] that succeeded, when the reply has left or failed.
+    /// Called once for each [`Request::reply`] that succeeded, when the reply has left or failed.
     fn sent(&self, success: bool);
 }
 
@@ -69,7 +72,7 @@ impl<'a, H: Handler> Agent<'a, H> {
             mgmt_class: filter.class,
             mgmt_class_version: filter.version,
             oui: filter.oui,
-            method_mask: [1usize.checked_shl(filter.method.into()).ok_or(ERANGE)?, 0],
+            method_mask: [usize::MAX; 2],
         };
         let link = Arc::pin_init(new_mutex!(None), GFP_KERNEL)?;
         let context = Arc::new(Context { handler, link }, GFP_KERNEL)?;
@@ -110,8 +113,14 @@ impl<'a, H: Handler> Agent<'a, H> {
         // SAFETY: By the type's invariants. Unregistering waits for handlers.
         let context: &Context<H> = unsafe { &*(*agent).context.cast() };
         let link = context.link.clone();
+        // SAFETY: An agent keeps its device, and the MAD has a completion and room for a header.
+        let origin = unsafe {
+            let (device, port) = (Device::from_raw((*agent).device), (*agent).port_num.into());
+            let header = &*(*raw).recv_buf.grh.cast::<Header>();
+            Origin::new(device, port, &*(*raw).wc, header)
+        };
         // INVARIANT: The core hands the MAD over to the handler.
-        let request = Request { raw, link };
+        let request = Request { raw, origin, link };
         context.handler.received(request, &MaySleep::assume());
     }
 
@@ -150,6 +159,7 @@ impl<H: Handler> Drop for Agent<'_, H> {
 /// It owns `raw`, which nothing else changes.
 pub struct Request {
     raw: *mut bindings::ib_mad_recv_wc,
+    origin: Origin,
     link: Arc<Link>,
 }
 
@@ -169,14 +179,17 @@ impl Request {
         }
     }
 
-    /// Addresses `mad` to the sender. On RoCE this can wait a second for the neighbour.
+    /// Returns where it came from.
+    pub fn origin(&self) -> Origin {
+        self.origin
+    }
+
+    /// Sends `mad` to the sender. If this succeeds, [`Handler::sent`] follows.
     ///
     /// Fails with `ENODEV` once the agent is gone.
-    pub fn reply(&self, mad: &Mad, _: &MaySleep) -> Result<Reply> {
+    pub fn reply(&self, mad: &Mad, path: &Path<'_>, sleep: &MaySleep) -> Result {
         const HEADER: c_int = size_of::<bindings::ib_mad_hdr>() as c_int;
         const DATA: c_int = size_of::<Mad>() as c_int - HEADER;
-        // SAFETY: By the type's invariants.
-        let (wc, grh) = unsafe { ((*self.raw).wc, (*self.raw).recv_buf.grh) };
 
         let link = self.link.lock();
         let agent = link.as_ref().ok_or(ENODEV)?.0.as_ptr();
@@ -184,8 +197,8 @@ impl Request {
         let buffer = from_err_ptr(unsafe {
             bindings::ib_create_send_mad(
                 agent,
-                (*wc).src_qp,
-                (*wc).pkey_index,
+                self.origin.qpn(),
+                self.origin.pkey_index(),
                 0,
                 HEADER,
                 DATA,
@@ -201,10 +214,9 @@ impl Request {
         // port's queue pair and PD.
         unsafe {
             (*buffer).mad.cast::<Mad>().write(*mad);
-            let (pd, port) = ((*(*agent).qp).pd, (*agent).port_num.into());
-            (*buffer).ah = from_err_ptr(bindings::ib_create_ah_from_wc(pd, wc, grh, port))?;
+            (*buffer).ah = path.create_handle((*(*agent).qp).pd, sleep)?;
         }
-        Ok(reply)
+        reply.post()
     }
 }
 
@@ -220,11 +232,10 @@ impl Drop for Request {
 /// # Invariants
 ///
 /// It owns a send buffer, and the buffer's address handle if that is not null.
-pub struct Reply(*mut bindings::ib_mad_send_buf);
+struct Reply(*mut bindings::ib_mad_send_buf);
 
 impl Reply {
-    /// Sends the MAD. If this succeeds, [`Handler::sent`] follows.
-    pub fn post(self) -> Result {
+    fn post(self) -> Result {
         // SAFETY: The buffer is complete. On success the core owns it until the send handler.
         to_result(unsafe { bindings::ib_post_send_mad(self.0, core::ptr::null_mut()) })?;
         let _ = ManuallyDrop::new(self);

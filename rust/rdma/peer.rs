@@ -1,3 +1,200 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! What one of our modules asks another about a queue pair.
+//!
+//! ib_qpsnap exports a place for a [`Witness`]. ib_pingd looks the symbol up for each question, so
+//! neither module needs the other.
+
+use crate::{
+    attr,
+    bindings,
+    device::Device,
+    secret::Identity,
+    text::Text,
+    ud::{Origin, Path, Sender},
+    MaySleep, //
+};
+use core::{ptr, slice};
+use kernel::{
+    error::from_result,
+    prelude::*,
+    sync::{Arc, Mutex},
+    types::ScopeGuard,
+};
+
+/// A remote host's question about one of our queue pairs. What is not known is zero.
+///
+/// It passes between modules, so a change of layout needs a new name for the exported symbol.
+#[repr(C)]
+pub struct Question {
+    /// The device that was asked.
+    pub device: Identity,
+    /// The number of our queue pair.
+    pub qpn: u32,
+    /// The number of the asker's.
+    pub asker_qpn: u32,
+    port: u32,
+    lid: u32,
+    remote: [u8; 16],
+    local: [u8; 16],
+    netdev: [u8; 16],
+}
+
+impl Question {
+    /// Describes a question that came from `origin` to `port`, and whose answer will take `path`.
+    pub fn new(
+        (device, port): (&Device, u32),
+        origin: &Origin,
+        path: &Path<'_>,
+        (qpn, asker_qpn): (u32, u32),
+    ) -> Self {
+        let local = path.local();
+        Self {
+            device: device.identity(),
+            qpn,
+            asker_qpn,
+            port,
+            lid: match origin.sender() {
+                Some(Sender::Lid(lid)) => lid,
+                _ => 0,
+            },
+            remote: origin.gid().map_or([0; 16], |gid| gid.octets()),
+            local: local.map_or([0; 16], |gid| gid.address.octets()),
+            netdev: local.map_or([0; 16], |gid| gid.netdev.0),
+        }
+    }
+
+    /// Whether it came over the connection of a queue pair with this port and path.
+    ///
+    /// Our own end must match too, as tenants on different VLANs can use the same addresses.
+    pub fn came_along(&self, port: Option<u32>, path: Option<&attr::Path>) -> bool {
+        let Some(path) = path.filter(|_| port == Some(self.port)) else {
+            return false;
+        };
+        let by_lid = path.dlid.map(|lid| u32::from(lid) == self.lid);
+        let by_gid = path.route.map(|route| {
+            let ours = route.source.is_some_and(|gid| {
+                gid.address.octets() == self.local && gid.netdev.0 == self.netdev
+            });
+            ours && route.destination.octets() == self.remote
+        });
+        matches!(
+            (by_lid, by_gid),
+            (Some(true), None | Some(true)) | (None, Some(true))
+        )
+    }
+
+    /// Has the witness fill `text` with whole fields, and returns their length.
+    ///
+    /// Fails with `ENODEV` if there is no witness. Its module cannot be unloaded during the call.
+    pub fn ask(&self, text: &mut [u8], _: &MaySleep) -> Result<usize> {
+        // SAFETY: The function has no preconditions.
+        let place = unsafe { bindings::rdma_helper_witness_get() };
+        if place.is_null() {
+            return Err(ENODEV);
+        }
+        // SAFETY: Pairs with the call above.
+        let _put = ScopeGuard::new(|| unsafe { bindings::rdma_helper_witness_put() });
+        // SAFETY: The symbol's module is pinned, and the lock keeps the registration. The function
+        // is `Registration::describe`, which takes these arguments.
+        let length = unsafe {
+            let _guard = lock_of(place).lock();
+            let describe = (*place).describe.ok_or(ENODEV)?;
+            let question = ptr::from_ref(self).cast();
+            describe((*place).data, question, text.as_mut_ptr(), text.len())
+        };
+        usize::try_from(length).map_err(|_| Error::from_errno(length as c_int))
+    }
+}
+
+/// # Safety
+///
+/// `place` is the exported symbol, and its module stays for `'a`.
+unsafe fn lock_of<'a>(place: *mut bindings::rdma_witness) -> &'a Mutex<()> {
+    // SAFETY: The mutex is initialised statically.
+    unsafe { Mutex::from_raw((&raw mut (*place).lock).cast()) }
+}
+
+/// Knows what became of queue pairs.
+pub trait Witness: Send + Sync + 'static {
+    /// Writes ` key=value` fields, those that matter most first; none if it has nothing to tell.
+    fn describe(&self, question: &Question, text: &mut Text, sleep: &MaySleep) -> Result;
+}
+
+extern "C" {
+    /// Only code that is generic may name this, so that only the exporting module refers to it.
+    static mut ib_qpsnap_witness: u8;
+}
+
+/// A [`Witness`] that takes questions. Only the module that exports the place can have one.
+///
+/// # Invariants
+///
+/// The place holds `Self::describe` and a pointer to the witness.
+pub struct Registration<T: Witness> {
+    _witness: Arc<T>,
+}
+
+impl<T: Witness> Registration<T> {
+    const MAX_TEXT: usize = 512;
+
+    fn place() -> *mut bindings::rdma_witness {
+        (&raw mut ib_qpsnap_witness).cast()
+    }
+
+    /// Registers `witness`. Fails with `EBUSY` if there is one.
+    pub fn new(witness: Arc<T>) -> Result<Self> {
+        let place = Self::place();
+        // SAFETY: The place is in this module, and is changed under its lock.
+        unsafe {
+            let _guard = lock_of(place).lock();
+            if (*place).describe.is_some() {
+                return Err(EBUSY);
+            }
+            (*place).describe = Some(Self::describe);
+            (*place).data = Arc::as_ptr(&witness).cast();
+        }
+        // INVARIANT: Just stored.
+        Ok(Self { _witness: witness })
+    }
+
+    /// # Safety
+    ///
+    /// Only for [`Question::ask`].
+    unsafe extern "C" fn describe(
+        witness: *const c_void,
+        question: *const c_void,
+        start: *mut u8,
+        room: usize,
+    ) -> isize {
+        // SAFETY: By the type's invariants, and the rest is from the caller's references.
+        let (witness, question, out) = unsafe {
+            let out = slice::from_raw_parts_mut(start, room);
+            (&*witness.cast::<T>(), &*question.cast(), out)
+        };
+        from_result(|| {
+            let mut text = Text::with_capacity(Self::MAX_TEXT)?;
+            witness.describe(question, &mut text, &MaySleep::assume())?;
+            let mut fields = text.as_bytes();
+            while fields.len() > room {
+                let last = fields.iter().rposition(|&byte| byte == b' ');
+                fields = fields.get(..last.unwrap_or(0)).unwrap_or_default();
+            }
+            out.iter_mut()
+                .zip(fields)
+                .for_each(|(to, from)| *to = *from);
+            Ok(fields.len() as isize)
+        })
+    }
+}
+
+impl<T: Witness> Drop for Registration<T> {
+    fn drop(&mut self) {
+        let place = Self::place();
+        // SAFETY: The place is in this module, and is changed under its lock.
+        unsafe {
+            let _guard = lock_of(place).lock();
+            (*place).describe = None;
+        }
+    }
+}

@@ -57,6 +57,12 @@ impl Workqueue {
         Ok(self.queue().try_spawn(GFP_KERNEL, run)?)
     }
 
+    /// Sleeps until the work that has been queued so far is done.
+    pub fn flush(&self) {
+        // SAFETY: The queue is live.
+        unsafe { kernel::bindings::__flush_workqueue(self.0.as_ptr()) }
+    }
+
     /// Has `worker` run soon, unless it is already waiting to. Not for NMI context.
     pub fn wake<T: Job>(&self, worker: &Arc<Worker<T>>) {
         // An error says that it was queued already.

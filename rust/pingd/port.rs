@@ -1,0 +1,148 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Deciding whether, and in which thread, a request is answered.
+//!
+//! A port handles its MADs one at a time, connection set-up included, so nothing may wait there. A
+//! request is answered on the spot if the way back is known, and by a worker if not.
+
+use crate::{
+    counters::{Counters, Fate},
+    echo::Echo,
+    limit::{Grant, Limiter, Seats, WORKERS},
+    RATE,
+};
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Arc, Mutex},
+};
+use rdma::{
+    device::{Device, DeviceRef},
+    ud::{Endpoint, Origin, Path, Sender},
+    workqueue::Workqueue,
+    MaySleep,
+};
+
+/// The most requests of a port that wait or are being sent. The MAD core would queue any number.
+const MAX_BACKLOG: u64 = 512;
+
+/// A request that deserves an answer.
+pub(crate) trait Task: Send + 'static {
+    fn origin(&self) -> Origin;
+
+    /// Whether the answer takes too long for the receive handler.
+    fn is_slow(&self) -> bool;
+
+    /// Posts the reply. Its completion, or else the error, decides the request's fate.
+    fn answer(self, port: &Arc<Port>, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Fate>;
+}
+
+impl From<Error> for Fate {
+    fn from(error: Error) -> Self {
+        if error == ENOSPC {
+            Self::Busy
+        } else {
+            Self::Failed
+        }
+    }
+}
+
+#[pin_data]
+pub(crate) struct Port {
+    pub(crate) device: DeviceRef,
+    pub(crate) number: u32,
+    pub(crate) counters: Arc<Counters>,
+    /// It refers back to the port, until [`Port::stop`].
+    #[pin]
+    pub(crate) echo: Mutex<Option<Endpoint<Echo>>>,
+    #[pin]
+    limiter: Mutex<KBox<Limiter<Sender>>>,
+    #[pin]
+    seats: Mutex<KBox<Seats<Sender>>>,
+    workers: Workqueue,
+}
+
+impl Port {
+    pub(crate) fn new(device: &Device, number: u32, counters: Arc<Counters>) -> Result<Arc<Self>> {
+        let limiter = KBox::new(Limiter::new(), GFP_KERNEL)?;
+        let seats = KBox::new(Seats::new(), GFP_KERNEL)?;
+        let port = try_pin_init!(Self {
+            device: device.try_get().ok_or(ENODEV)?,
+            number,
+            counters,
+            echo <- new_mutex!(None),
+            limiter <- new_mutex!(limiter),
+            seats <- new_mutex!(seats),
+            workers: Workqueue::new(c"ib_pingd", WORKERS)?,
+        });
+        Arc::pin_init(port, GFP_KERNEL)
+    }
+
+    /// Ends all work, once the MAD agents have gone. No worker then has a reference to the port.
+    pub(crate) fn stop(&self) {
+        // A worker could still make a new echo QP, and that could still queue work.
+        self.workers.flush();
+        drop(self.echo.lock().take());
+        self.workers.flush();
+    }
+
+    /// Counts a reply to `origin` against the limits.
+    pub(crate) fn admit(&self, origin: &Origin) -> Result<(), Fate> {
+        let sender = origin.sender().ok_or(Fate::Ignored)?;
+        let grant = self
+            .limiter
+            .lock()
+            .admit(sender, rdma::monotonic_ns(), RATE.get());
+        let room = match grant.ok_or(Fate::Limited)? {
+            Grant::Share => MAX_BACKLOG,
+            Grant::Spare => MAX_BACKLOG / 2,
+        };
+        (self.counters.backlog() <= room)
+            .then_some(())
+            .ok_or(Fate::Busy)
+    }
+
+    pub(crate) fn sent(&self, success: bool) {
+        self.counters
+            .end(if success { Fate::Replied } else { Fate::Failed });
+    }
+
+    /// Counts a request, and sees it to its end.
+    pub(crate) fn serve(this: &Arc<Self>, task: Result<impl Task, Fate>, sleep: &MaySleep) {
+        this.counters.begin();
+        if let Err(fate) = task.and_then(|task| Self::dispatch(this, task, sleep)) {
+            this.counters.end(fate);
+        }
+    }
+
+    fn dispatch(this: &Arc<Self>, task: impl Task, sleep: &MaySleep) -> Result<(), Fate> {
+        let origin = task.origin();
+        let sender = origin.sender().ok_or(Fate::Ignored)?;
+        // A sender that cannot be answered must not use up the rate, so it is counted only now.
+        let path = origin.resolve_now(&this.device, sleep);
+        let resolved = path.is_some();
+        if let Some(path) = path {
+            this.admit(&origin)?;
+            if !task.is_slow() {
+                return task.answer(this, &path, sleep);
+            }
+        }
+
+        let seat = this.seats.lock().take(sender, resolved).ok_or(Fate::Busy)?;
+        let port = this.clone();
+        let work = move |sleep: &MaySleep| {
+            let path = origin.resolve(&port.device, sleep);
+            let result = path.map_err(|_| Fate::Unresolved).and_then(|path| {
+                if !resolved {
+                    port.admit(&origin)?;
+                }
+                task.answer(&port, &path, sleep)
+            });
+            port.seats.lock().leave(seat);
+            if let Err(fate) = result {
+                port.counters.end(fate);
+            }
+        };
+        let queued = this.workers.spawn(sleep, work);
+        Ok(queued.inspect_err(|_| this.seats.lock().leave(seat))?)
+    }
+}
