@@ -8,6 +8,7 @@
 
 mod fields;
 mod file;
+mod peer;
 mod recorder;
 mod render;
 mod retention;
@@ -86,6 +87,7 @@ rdma::param!(
 
 #[pin_data]
 struct SnapModule {
+    _witness: rdma::peer::Registration<Sources>,
     _file: procfs::Entry<Listing>,
     #[pin]
     _client: client::Registration<Sources>,
@@ -105,8 +107,9 @@ impl InPlaceModule for SnapModule {
             let sources = Arc::pin_init(sources, GFP_KERNEL)?;
             let listing = Arc::new(Listing(sources.clone()), GFP_KERNEL)?;
             Ok(try_pin_init!(Self {
-                _client <- client::Registration::new(c"qpsnap", sources),
+                _client <- client::Registration::new(c"qpsnap", sources.clone()),
                 _file: procfs::Entry::new(Place::Root(c"driver/ib_qpsnap"), 0o600, listing)?,
+                _witness: rdma::peer::Registration::new(sources)?,
             }))
         })
     }

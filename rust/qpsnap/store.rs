@@ -6,6 +6,7 @@
 //! by an allocation or by a page fault.
 
 use crate::{
+    peer::Summary,
     retention::{Missing, Ring},
     snapshot::{Class, Live, Stall},
 };
@@ -44,6 +45,7 @@ pub(crate) struct Record {
     pub(crate) user: bool,
     pub(crate) time_ns: u64,
     pub(crate) stall: Option<Stall>,
+    pub(crate) peer: Summary,
 }
 
 /// The records of one device.

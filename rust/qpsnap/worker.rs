@@ -3,6 +3,7 @@
 //! Turning the snapshots of one device into records, in process context.
 
 use crate::{
+    peer::Summary,
     render,
     retention::Missing,
     revoked::Revoked,
@@ -208,6 +209,7 @@ impl Tracker {
             user: snapshot.profile.user,
             time_ns: snapshot.time_ns,
             stall: snapshot.history.stall.filter(lasting),
+            peer: Summary::of(snapshot, &findings),
         }))
     }
 
