@@ -1,63 +1,80 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `rdmadiag ping`: `ibping`'s exchange over RoCE v2.
+//! `rdmadiag ping`: `ibping`'s exchange, and larger probes to ib_pingd's echo QP.
 //!
-//! It uses a UD queue pair of its own and not umad, because the MAD core drops every response that
-//! arrives over IPv4.
+//! A target becomes a [`route`], a [`link`] carries datagrams along that, and a [`session`] sends
+//! the requests. [`probe`] puts those together for one target.
 
+mod fabric;
+mod like;
+mod link;
+mod output;
+mod probe;
 mod route;
+mod session;
 #[allow(dead_code)]
 mod survey;
+mod sweep;
 mod tally;
+mod targets;
+mod umad;
 mod verbs;
 mod wire;
 
-use crate::text::printable;
-use anyhow::{anyhow, Context, Result};
-use route::Route;
-use rustix::{
-    event::{poll, PollFd, PollFlags},
-    io::Errno,
-    rand::{getrandom, GetRandomFlags},
-};
-use serde::Serialize;
-use signal_hook::consts::{SIGINT, SIGTERM};
-use std::{
-    io::{self, Write},
-    net::IpAddr,
-    os::unix::net::UnixStream,
-    process::ExitCode,
-    time::{Duration, Instant},
-};
-use tally::{Pong, Summary, Tally};
-use verbs::Endpoint;
-use wire::Reply;
+use crate::snap::output::{json_line, warn};
+use anyhow::{bail, Result};
+use route::{Flow, Wish};
+use session::{Event, Plan, Stop};
+use std::{io, path::PathBuf, process::ExitCode, time::Duration};
 
+pub use like::ask_about;
+pub use link::Unreachable;
 #[allow(unused_imports)]
 pub use survey::{survey, Finding};
 pub use tally::{Outcome, Times};
+#[allow(unused_imports)]
+pub use targets::gather;
+pub use wire::QpInfo;
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Requests to send, from 1 to 1000000
-    #[arg(short, long, value_name = "N", default_value_t = 5)]
-    #[arg(value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
-    count: u32,
+    /// Requests to send, from 1 to 1000000 [default: until interrupted; 5 with --json, several
+    /// targets, --sweep-size or --like]
+    #[arg(short, long, value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
+    count: Option<u64>,
 
-    /// Time between requests, from 0.001 to 3600
-    #[arg(short, long, value_name = "SECONDS", default_value = "0.2", value_parser = seconds)]
-    interval: Duration,
+    /// Time between requests, from 0.001 to 3600 [default: 0.2; 1 if there is no count]
+    #[arg(short, long, value_name = "SECONDS", value_parser = seconds)]
+    interval: Option<Duration>,
 
     /// Time to wait for each reply, from 0.001 to 3600
     // The host may need a second to find its neighbour before its first reply.
     #[arg(short = 'W', long, value_name = "SECONDS", default_value = "2", value_parser = seconds)]
+    #[arg(visible_alias = "timeout")]
     wait: Duration,
+
+    /// Stop sending after this long, from 0.001 to 3600
+    #[arg(short = 'w', long, value_name = "SECONDS", value_parser = seconds)]
+    deadline: Option<Duration>,
+
+    /// Send each request as soon as the last is answered, and at least every 10 ms
+    #[arg(short, long, conflicts_with = "interval")]
+    flood: bool,
+
+    /// Print only the summary
+    #[arg(short, long)]
+    quiet: bool,
 
     /// Use only this RDMA device
     #[arg(short, long)]
     device: Option<String>,
 
-    /// Send from this address, and not from the route's
+    /// Use only this port
+    #[arg(short = 'P', long, value_name = "N", value_parser = number::<u8, 1, 255>)]
+    port: Option<u8>,
+
+    /// Send from this address or GID, and not from the route's
     #[arg(short = 'I', long)]
     source: Option<String>,
 
@@ -70,11 +87,39 @@ pub struct Args {
     ipv6: bool,
 
     /// Traffic class, from 0 to 255: four times the DSCP, plus the ECN bits
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    tclass: u8,
+    #[arg(short = 'Q', long, value_name = "N", value_parser = number::<u8, 0, 255>)]
+    tclass: Option<u8>,
 
-    /// An IP address, a link-local one with %INTERFACE, or a host name
-    target: String,
+    /// Flow label, from 0 to 0xfffff
+    #[arg(short = 'F', long, value_name = "N", value_parser = number::<u32, 0, 0xf_ffff>)]
+    flow_label: Option<u32>,
+
+    /// Service level, from 0 to 15
+    #[arg(long, value_name = "N", value_parser = number::<u8, 0, 15>)]
+    sl: Option<u8>,
+
+    /// The vendor OUI that the responder serves
+    #[arg(short, long, default_value = "0x001405", value_parser = parse_oui)]
+    oui: u32,
+
+    /// Find the largest payload that gets there and back, up to the port's MTU
+    #[arg(long)]
+    sweep_size: bool,
+
+    /// Probe the path of this snapshot's QP, with its addresses, class, flow label and MTU
+    #[arg(long, value_name = "SNAPSHOT_ID", conflicts_with_all = [
+        "targets", "file", "device", "port", "source", "ipv4", "ipv6", "tclass", "flow_label",
+        "sl", "sweep_size",
+    ])]
+    like: Option<u64>,
+
+    /// Read targets from this file, one a line; "-" is standard input
+    #[arg(long, value_name = "FILE")]
+    file: Vec<PathBuf>,
+
+    /// An IP address (a link-local one with %INTERFACE), a host name, a GID or a LID
+    #[arg(value_name = "TARGET", required_unless_present_any = ["file", "like"])]
+    targets: Vec<String>,
 }
 
 fn seconds(text: &str) -> Result<Duration, &'static str> {
@@ -83,231 +128,117 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     duration.ok_or("give a number of seconds from 0.001 to 3600")
 }
 
-#[derive(Serialize)]
-struct Report<'a> {
-    target: &'a str,
-    address: IpAddr,
-    source: IpAddr,
-    device: &'a str,
-    port: u8,
-    gid_index: u8,
-    #[serde(flatten)]
-    summary: Summary,
-    explanation: Option<String>,
+/// Parses a number in decimal, or in hexadecimal after `0x`.
+fn number<T: TryFrom<u32>, const MIN: u32, const MAX: u32>(text: &str) -> Result<T, String> {
+    let number = match text.strip_prefix("0x") {
+        Some(hex) => u32::from_str_radix(hex, 16),
+        None => text.parse(),
+    };
+    let number = number.ok().filter(|number| (MIN..=MAX).contains(number));
+    let number = number.and_then(|number| number.try_into().ok());
+    number.ok_or_else(|| format!("give a number in {MIN}..={MAX}"))
 }
 
-fn open(route: &Route) -> Result<Endpoint<'_>> {
-    Endpoint::new(&route.device, route.port, wire::GSI_QKEY).map_err(|error| {
-        let device = printable(&route.device_name);
-        match Errno::from_io_error(&error) {
-            Some(Errno::PERM) => anyhow!(
-                "sending MADs needs CAP_NET_RAW: run as root, \
-                 or run setcap cap_net_raw+ep on rdmadiag"
-            ),
-            Some(Errno::NOMEM) => anyhow!("no memory for a QP on {device}: raise ulimit -l"),
-            _ => anyhow!(error).context(format!("cannot set up a QP on {device}")),
-        }
-    })
+pub fn parse_oui(text: &str) -> Result<u32, String> {
+    number::<_, 1, 0xff_ffff>(text)
 }
 
-/// Points `endpoint` along `route`, and returns whether the neighbour has resolved.
-fn connect(endpoint: &mut Endpoint, route: &Route, traffic_class: u8) -> Result<bool> {
-    // One attempt lasts for a single solicitation, which may be lost. IP itself sends three.
-    const ATTEMPTS: u32 = 3;
-    let host = route.destination;
-    for _ in 0..ATTEMPTS {
-        let Err(error) = endpoint.connect(route.gid_index, route::gid_of(host), traffic_class)
-        else {
-            return Ok(true);
+impl Args {
+    fn is_table(&self) -> bool {
+        self.targets.len() > 1 || !self.file.is_empty()
+    }
+
+    fn plan(&self, json: bool) -> Plan {
+        let brief = json || self.is_table() || self.sweep_size || self.like.is_some();
+        let count = self
+            .count
+            .or((brief && self.deadline.is_none()).then_some(5));
+        let usual = match count {
+            _ if self.flood => 10,
+            Some(_) => 200,
+            None => 1000,
         };
-        match Errno::from_io_error(&error) {
-            Some(Errno::TIMEDOUT | Errno::HOSTUNREACH | Errno::NODATA) => {}
-            _ => return Err(error).with_context(|| format!("cannot address {host}")),
+        Plan {
+            count,
+            interval: self.interval.unwrap_or(Duration::from_millis(usual)),
+            wait: self.wait,
+            deadline: self.deadline,
+            flood: self.flood,
+            oui: self.oui,
+            sweep: self.sweep_size,
         }
     }
-    Ok(false)
-}
 
-/// Returns a socket that becomes readable when the user asks the run to end.
-fn catch_signals() -> io::Result<UnixStream> {
-    let (reader, writer) = UnixStream::pair()?;
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::low_level::pipe::register(signal, writer.try_clone()?)?;
-    }
-    Ok(reader)
-}
-
-fn random_tid() -> io::Result<u64> {
-    let mut bytes = [0; 8];
-    getrandom(&mut bytes, GetRandomFlags::empty())?;
-    Ok(u64::from_ne_bytes(bytes))
-}
-
-/// Sleeps until a completion, a signal or `deadline`. Returns whether the run may go on.
-fn sleep(endpoint: &mut Endpoint, signals: &UnixStream, deadline: Instant) -> Result<bool> {
-    let timeout = deadline.saturating_duration_since(Instant::now());
-    let mut files = [
-        PollFd::new(endpoint, PollFlags::IN),
-        PollFd::new(signals, PollFlags::IN),
-    ];
-    match poll(&mut files, Some(&timeout.try_into()?)) {
-        Ok(_) | Err(Errno::INTR) => {}
-        Err(error) => return Err(error).context("cannot wait for a reply"),
-    }
-    let [completed, signalled] = files.map(|file| !file.revents().is_empty());
-    if completed {
-        endpoint.rearm().context("lost the device")?;
-    }
-    Ok(!signalled)
-}
-
-/// Sends the requests, and passes each reply that counts to `show`.
-fn exchange(
-    args: &Args,
-    host: IpAddr,
-    mut endpoint: Endpoint,
-    signals: &UnixStream,
-    mut show: impl FnMut(Pong) -> io::Result<()>,
-) -> Result<Summary> {
-    let mut tally = Tally::new(args.wait);
-    // The time for the next request or, after the last, for giving up.
-    let mut due = Instant::now();
-    loop {
-        if Instant::now() >= due {
-            if tally.sent() == args.count {
-                break;
-            }
-            let (tid, now) = (random_tid()?, Instant::now());
-            let request = wire::request(tid);
-            endpoint
-                .send(wire::GSI_QPN, &request)
-                .context("cannot send")?;
-            tally.add_request(tid, now);
-            let last = tally.sent() == args.count;
-            due = now + if last { args.wait } else { args.interval };
-        }
-        let go_on = sleep(&mut endpoint, signals, due)?;
-        while let Some(datagram) = endpoint.receive().context("the QP failed")? {
-            let reply = Reply::parse(&datagram.bytes, datagram.source_qpn, host);
-            if let Some(pong) = tally.add_reply(reply, Instant::now()) {
-                show(pong)?;
-            }
-        }
-        if !go_on || tally.sent() == args.count && tally.all_answered() {
-            break;
+    fn wish(&self) -> Wish {
+        Wish {
+            device: self.device.clone(),
+            port: self.port,
+            source: self.source.clone(),
+            ipv4: self.ipv4,
+            ipv6: self.ipv6,
+            flow: Flow {
+                traffic_class: self.tclass.unwrap_or(0),
+                flow_label: self.flow_label.unwrap_or(0),
+                service_level: self.sl.unwrap_or(0),
+            },
         }
     }
-    Ok(tally.finish())
-}
-
-/// Says why no reply was received, and what to do about it.
-fn explain(summary: &Summary, host: IpAddr) -> Option<String> {
-    Some(match summary.outcome {
-        Outcome::Replied => return None,
-        Outcome::Silence if summary.late > 0 => {
-            format!("{host} replied too late: wait longer with -W")
-        }
-        Outcome::Silence => format!(
-            "no reply from {host}: check that it has a RoCE v2 device on that address, \
-             and that the path passes UDP port 4791 both ways"
-        ),
-        Outcome::NoNeighbour => format!(
-            "the neighbour on the way to {host} does not resolve, so nothing was sent: \
-             check the address, the link and ip neighbour"
-        ),
-        Outcome::NoPingd => {
-            format!(
-                "{host} is alive, but ib_pingd is not loaded there: run modprobe ib_pingd on it"
-            )
-        }
-        Outcome::Refused => format!(
-            "{host} is alive, but refused with MAD status {:#06x}",
-            summary.mad_status?
-        ),
-    })
-}
-
-fn print_pong(out: &mut impl Write, host: IpAddr, pong: &Pong) -> io::Result<()> {
-    let (name, millis) = (printable(&pong.name), pong.time.as_secs_f64() * 1e3);
-    let sequence = pong.sequence;
-    writeln!(
-        out,
-        "Pong from {name} ({host}): seq={sequence} time={millis:.3} ms"
-    )
-}
-
-fn print_summary(out: &mut impl Write, report: &Report) -> io::Result<()> {
-    let Report {
-        address,
-        source,
-        port,
-        summary,
-        ..
-    } = report;
-    let device = printable(report.device);
-    writeln!(
-        out,
-        "--- {address} from {source} on {device} port {port} ---"
-    )?;
-    write!(out, "{} sent, {} received", summary.sent, summary.received)?;
-    let oddities = [
-        (summary.refused.into(), "refused"),
-        (summary.late.into(), "late"),
-        (summary.duplicates, "duplicated"),
-        (summary.ignored, "ignored"),
-    ];
-    for (count, what) in oddities.into_iter().filter(|&(count, _)| count > 0) {
-        write!(out, ", {count} {what}")?;
-    }
-    writeln!(out)?;
-    if let Some(times) = &summary.rtt_us {
-        let millis = [times.min, times.median, times.p99, times.max];
-        let millis = millis.map(|micros| format!("{:.3}", micros / 1e3));
-        writeln!(out, "rtt min/median/p99/max = {} ms", millis.join("/"))?;
-    }
-    if let Some(explanation) = &report.explanation {
-        writeln!(out, "{explanation}")?;
-    }
-    Ok(())
 }
 
 pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
-    let route = Route::find(args)?;
-    let (host, mut out) = (route.destination, io::stdout().lock());
-    let show = |pong| {
-        if json {
-            Ok(())
-        } else {
-            print_pong(&mut out, host, &pong)
+    let (plan, wish, out) = (args.plan(json), args.wish(), &mut io::stdout().lock());
+    let targets = targets::gather(&args.targets, &args.file)?;
+    let stop = Stop::on_signals()?;
+
+    let reports = if args.is_table() {
+        let reports = probe::all(&targets, &wish, &plan, &stop);
+        match json {
+            true => json_line(out, &reports)?,
+            false => output::table(out, &reports, plan.sweep)?,
         }
-    };
-    let mut endpoint = open(&route)?;
-    let summary = if connect(&mut endpoint, &route, args.tclass)? {
-        exchange(args, host, endpoint, &catch_signals()?, show)?
-    } else {
-        Summary {
-            outcome: Outcome::NoNeighbour,
-            ..Summary::default()
+        if reports.len() < targets.len() {
+            warn(format!(
+                "interrupted after {} of {} targets",
+                reports.len(),
+                targets.len()
+            ));
         }
-    };
-    let report = Report {
-        target: &args.target,
-        address: host,
-        source: route.source,
-        device: &route.device_name,
-        port: route.port,
-        gid_index: route.gid_index,
-        explanation: explain(&summary, host),
-        summary,
-    };
-    if json {
-        writeln!(out, "{}", serde_json::to_string(&report)?)?;
+        reports
     } else {
-        print_summary(&mut out, &report)?;
+        let show = &mut |host: &str, event: Event| match json || args.quiet {
+            true => Ok(()),
+            false => output::event(out, host, &event, plan.flood),
+        };
+        let report = match args.like {
+            Some(id) => like::probe(id, &plan, &stop, show)?,
+            None => probe::target(&targets[0], &wish, &plan, &stop, show)?,
+        };
+        match json {
+            true => json_line(out, &report)?,
+            false => output::summary(out, &report, plan.flood && !args.quiet)?,
+        }
+        vec![report]
+    };
+
+    let mut errors = reports
+        .iter()
+        .filter(|r| r.summary.outcome == Outcome::Error);
+    if let Some(first) = errors.next() {
+        let (count, why) = (
+            errors.count() + 1,
+            first.explanation.as_deref().unwrap_or_default(),
+        );
+        bail!(
+            "{count} of {} targets could not be tried: {why}",
+            reports.len()
+        );
     }
-    Ok(match report.summary.outcome {
-        Outcome::Replied => ExitCode::SUCCESS,
-        _ => ExitCode::FAILURE,
+    let well = reports
+        .iter()
+        .all(|r| r.summary.outcome == Outcome::Replied);
+    Ok(match well && reports.len() >= targets.len() {
+        true => ExitCode::SUCCESS,
+        false => ExitCode::FAILURE,
     })
 }
 
@@ -321,6 +252,17 @@ mod tests {
         assert_eq!(seconds("3600"), Ok(Duration::from_secs(3600)));
         for bad in ["0", "-1", "3601", "nan", "inf", "", "1s"] {
             assert!(seconds(bad).is_err(), "{bad}");
+        }
+    }
+
+    #[test]
+    fn numbers_are_decimal_or_hex() {
+        assert_eq!(
+            (parse_oui("0x1405"), parse_oui("5125")),
+            (Ok(0x1405), Ok(0x1405))
+        );
+        for bad in ["0", "0x1000000", "-1", "0x", "14:05"] {
+            assert!(parse_oui(bad).is_err(), "{bad}");
         }
     }
 }

@@ -10,6 +10,7 @@ pub mod kernel;
 pub mod listing;
 pub mod output;
 pub mod parse;
+mod peer;
 pub mod saved;
 pub mod timeline;
 pub mod units;
@@ -22,6 +23,7 @@ use filter::Filter;
 use kernel::Module;
 use listing::Listing;
 use output::Report;
+use peer::Answer;
 use serde_json::json;
 use std::{
     io::{self, BufWriter, Write},
@@ -44,6 +46,13 @@ enum Command {
     Show {
         /// The record's ID, from "snap list"
         id: u64,
+        /// Also ask the other end's ib_pingd what became of its QP
+        #[arg(long)]
+        ask_peer: bool,
+        /// The vendor OUI that the peer's ib_pingd serves
+        #[arg(long, default_value = "0x001405", value_parser = crate::ping::parse_oui)]
+        #[arg(requires = "ask_peer")]
+        oui: u32,
         #[command(flatten)]
         selection: Selection,
     },
@@ -101,13 +110,24 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
             list(out, &listing, wanted, json)?;
             finish(out, &listing)?;
         }
-        Command::Show { id, selection } => {
+        Command::Show {
+            id,
+            ask_peer,
+            oui,
+            selection,
+        } => {
             let listing = selection.read()?;
             let record = find(&listing, *id, &selection.filter)?;
             let timeline = selection.file.is_empty().then(Timeline::read);
-            show(out, &listing, record, timeline.as_ref(), json)?;
+            let (answer, asked) = ask_peer.then(|| Answer::get(record, *oui)).unzip();
+            let report = Report::new(record, &listing.peers()).in_full(timeline.as_ref());
+            show(out, &report.with_answer(answer.as_ref()), json)?;
             out.flush()?;
             listing.damage()?;
+            asked.transpose()?;
+            if answer.is_some_and(|answer| !answer.is_answered()) {
+                return Ok(ExitCode::FAILURE);
+            }
         }
         Command::Take { device, qpn, .. } => take(out, device.as_deref(), *qpn, json)?,
         Command::Watch(args) => watch::run(out, args, json)?,
@@ -150,17 +170,10 @@ fn list<'a>(
     }
 }
 
-fn show(
-    out: &mut impl Write,
-    listing: &Listing,
-    record: &Record,
-    timeline: Option<&Timeline>,
-    json: bool,
-) -> Result<()> {
-    let report = Report::new(record, &listing.peers()).in_full(timeline);
+fn show(out: &mut impl Write, report: &Report, json: bool) -> Result<()> {
     match json {
-        true => output::json(out, &report),
-        false => Ok(output::account(out, &report)?),
+        true => output::json(out, report),
+        false => Ok(output::account(out, report)?),
     }
 }
 
@@ -216,5 +229,6 @@ fn take(out: &mut impl Write, device: Option<&str>, qpn: Option<u32>, json: bool
             other.facts.id
         ));
     }
-    show(out, &listing, record, Some(&Timeline::read()), json)
+    let report = Report::new(record, &listing.peers());
+    show(out, &report.in_full(Some(&Timeline::read())), json)
 }

@@ -2,30 +2,39 @@
 
 //! Matching replies to requests, and the statistics of a run.
 
-use super::wire::{Reply, UNSUPPORTED};
-use serde::Serialize;
+use super::wire::{self, Reply, UNSUPPORTED};
+use serde::{Serialize, Serializer};
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap, VecDeque},
     time::{Duration, Instant},
 };
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-#[serde(rename_all = "snake_case")]
+/// A reply is matched with only this many of the latest requests, so that a run can be endless.
+const REMEMBERED: usize = 1 << 16;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub enum Outcome {
     Replied,
     #[default]
     Silence,
+    NoRoute,
     /// The next hop has no link-layer address, so nothing was sent.
     NoNeighbour,
     /// The host's MAD core answered, for want of an agent.
     NoPingd,
     /// The host answered with another error status.
     Refused,
+    /// Pings pass, but there is no echo QP that answers.
+    NoEcho,
+    /// Pings pass, but not all sizes.
+    SizeLimited,
+    Interrupted,
+    /// One of several targets could not be tried.
+    Error,
 }
 
 impl Outcome {
     /// Returns the name that JSON gives it.
-    #[allow(dead_code)]
     pub fn name(self) -> &'static str {
         match self {
             Self::Replied => "replied",
@@ -33,7 +42,26 @@ impl Outcome {
             Self::NoNeighbour => "no_neighbour",
             Self::NoPingd => "no_pingd",
             Self::Refused => "refused",
+            Self::NoRoute => "no_route",
+            Self::NoEcho => "no_echo",
+            Self::SizeLimited => "size_limited",
+            Self::Interrupted => "interrupted",
+            Self::Error => "error",
         }
+    }
+
+    /// Returns the outcome of an error status.
+    pub fn of_status(status: u16) -> Self {
+        match status {
+            UNSUPPORTED => Self::NoPingd,
+            _ => Self::Refused,
+        }
+    }
+}
+
+impl Serialize for Outcome {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.name())
     }
 }
 
@@ -46,17 +74,33 @@ pub struct Times {
     pub max: f64,
 }
 
-impl Times {
-    fn of(mut times: Vec<Duration>) -> Option<Self> {
-        times.sort_unstable();
-        let last = times.len().checked_sub(1)?;
-        let micros = |time: Duration| time.as_nanos() as f64 / 1e3;
-        Some(Self {
-            min: micros(times[0]),
-            median: micros((times[last / 2] + times[times.len() / 2]) / 2),
+/// How often each time was seen, in nanoseconds cut to five digits, which bounds its size.
+#[derive(Default)]
+struct Histogram(BTreeMap<u128, u64>);
+
+impl Histogram {
+    fn add(&mut self, time: Duration) {
+        let nanos = time.as_nanos();
+        let unit = 10u128.pow(nanos.checked_ilog10().unwrap_or(0).saturating_sub(4));
+        *self.0.entry(nanos / unit * unit).or_default() += 1;
+    }
+
+    fn times(&self) -> Option<Times> {
+        let count: u64 = self.0.values().sum();
+        let micros = |rank: u64| {
+            let mut seen = 0;
+            let (&nanos, _) = self.0.iter().find(|(_, &count)| {
+                seen += count;
+                seen >= rank
+            })?;
+            Some(nanos as f64 / 1e3)
+        };
+        Some(Times {
+            min: micros(1)?,
+            median: (micros(count.div_ceil(2))? + micros(count / 2 + 1)?) / 2.0,
             // By nearest rank, so it is a time that was seen.
-            p99: micros(times[(times.len() * 99).div_ceil(100) - 1]),
-            max: micros(times[last]),
+            p99: micros((count * 99).div_ceil(100))?,
+            max: micros(count)?,
         })
     }
 }
@@ -66,37 +110,52 @@ pub struct Summary {
     pub outcome: Outcome,
     /// The name in the last reply.
     pub name: Option<String>,
-    pub sent: u32,
-    pub received: u32,
+    pub sent: u64,
+    pub received: u64,
     pub rtt_us: Option<Times>,
     /// Requests that were answered with an error status, and the last such status.
-    pub refused: u32,
+    pub refused: u64,
     pub mad_status: Option<u16>,
-    pub late: u32,
+    pub refused_rtt_us: Option<Times>,
+    pub late: u64,
     pub duplicates: u64,
     /// Datagrams that answered no request of ours.
     pub ignored: u64,
 }
 
-/// A reply that counts.
+/// What became of the request with a sequence number.
 #[derive(Debug, PartialEq)]
-pub struct Pong {
-    pub name: String,
-    pub sequence: u32,
-    pub time: Duration,
+pub enum Event {
+    Pong(u64, String, Duration),
+    Refused(u64, u16),
+    Overdue(u64),
+}
+
+impl Event {
+    pub fn sequence(&self) -> u64 {
+        let (Self::Pong(sequence, ..) | Self::Refused(sequence, _) | Self::Overdue(sequence)) =
+            self;
+        *sequence
+    }
 }
 
 struct Request {
-    sequence: u32,
+    tid: u64,
     sent: Instant,
     answered: bool,
 }
 
+#[derive(Default)]
 pub struct Tally {
     wait: Duration,
-    /// By transaction ID.
-    requests: HashMap<u64, Request>,
-    times: Vec<Duration>,
+    /// The latest, in order.
+    requests: VecDeque<Request>,
+    /// Their sequence numbers, by transaction ID.
+    sequences: HashMap<u64, u64>,
+    /// The last sequence number that was found answered or overdue.
+    checked: u64,
+    times: Histogram,
+    refusals: Histogram,
     summary: Summary,
 }
 
@@ -105,13 +164,11 @@ impl Tally {
     pub fn new(wait: Duration) -> Self {
         Self {
             wait,
-            requests: HashMap::new(),
-            times: Vec::new(),
-            summary: Summary::default(),
+            ..Self::default()
         }
     }
 
-    pub fn sent(&self) -> u32 {
+    pub fn sent(&self) -> u64 {
         self.summary.sent
     }
 
@@ -120,44 +177,72 @@ impl Tally {
         summary.received + summary.refused + summary.late == summary.sent
     }
 
-    pub fn add_request(&mut self, tid: u64, now: Instant) {
+    pub fn add_request(&mut self, tid: u64, sent: Instant) {
+        if self.requests.len() == REMEMBERED {
+            self.requests
+                .pop_front()
+                .map(|old| self.sequences.remove(&old.tid));
+        }
         self.summary.sent += 1;
-        let request = Request {
-            sequence: self.summary.sent,
-            sent: now,
-            answered: false,
-        };
-        self.requests.insert(tid, request);
+        self.sequences.insert(tid, self.summary.sent);
+        let answered = false;
+        self.requests.push_back(Request {
+            tid,
+            sent,
+            answered,
+        });
+    }
+
+    /// Returns how many requests are no longer remembered.
+    fn forgotten(&self) -> u64 {
+        self.summary.sent - self.requests.len() as u64
     }
 
     /// Counts a datagram; `reply` is `None` if it did not parse.
-    pub fn add_reply(&mut self, reply: Option<Reply>, now: Instant) -> Option<Pong> {
-        let summary = &mut self.summary;
-        let matched = reply.and_then(|r| Some((self.requests.get_mut(&r.tid)?, r.answer)));
-        let Some((request, answer)) = matched else {
+    pub fn add_reply(&mut self, reply: Option<Reply>, now: Instant) -> Option<Event> {
+        let (first, summary) = (self.forgotten() + 1, &mut self.summary);
+        let matched = reply.and_then(|(tid, answer)| Some((*self.sequences.get(&tid)?, answer)));
+        let Some((sequence, answer)) = matched else {
             summary.ignored += 1;
             return None;
         };
+        let request = &mut self.requests[(sequence - first) as usize];
         let time = now.duration_since(request.sent);
         match (std::mem::replace(&mut request.answered, true), answer) {
             (true, _) => summary.duplicates += 1,
             (false, Err(status)) => {
                 summary.refused += 1;
                 summary.mad_status = Some(status);
+                self.refusals.add(time);
+                return Some(Event::Refused(sequence, status));
             }
             (false, Ok(_)) if time > self.wait => summary.late += 1,
-            (false, Ok(name)) => {
+            (false, Ok(data)) => {
+                let name = wire::text(&data);
                 summary.received += 1;
                 summary.name = Some(name.clone());
-                self.times.push(time);
-                return Some(Pong {
-                    name,
-                    sequence: request.sequence,
-                    time,
-                });
+                self.times.add(time);
+                return Some(Event::Pong(sequence, name, time));
             }
         }
         None
+    }
+
+    /// Returns each request once whose time has run out with no reply.
+    pub fn next_overdue(&mut self, now: Instant) -> Option<Event> {
+        self.checked = self.checked.max(self.forgotten());
+        loop {
+            let request = self
+                .requests
+                .get((self.checked - self.forgotten()) as usize)?;
+            if !request.answered && now < request.sent + self.wait {
+                return None;
+            }
+            self.checked += 1;
+            if !request.answered {
+                return Some(Event::Overdue(self.checked));
+            }
+        }
     }
 
     pub fn finish(self) -> Summary {
@@ -165,10 +250,10 @@ impl Tally {
             outcome: match (self.summary.received, self.summary.mad_status) {
                 (1.., _) => Outcome::Replied,
                 (0, None) => Outcome::Silence,
-                (0, Some(UNSUPPORTED)) => Outcome::NoPingd,
-                (0, Some(_)) => Outcome::Refused,
+                (0, Some(status)) => Outcome::of_status(status),
             },
-            rtt_us: Times::of(self.times),
+            rtt_us: self.times.times(),
+            refused_rtt_us: self.refusals.times(),
             ..self.summary
         }
     }
@@ -181,13 +266,16 @@ mod tests {
     const WAIT: Duration = Duration::from_secs(1);
 
     fn times(micros: impl IntoIterator<Item = u64>) -> Option<[f64; 4]> {
-        let times = Times::of(micros.into_iter().map(Duration::from_micros).collect())?;
+        let mut histogram = Histogram::default();
+        for micros in micros {
+            histogram.add(Duration::from_micros(micros));
+        }
+        let times = histogram.times()?;
         Some([times.min, times.median, times.p99, times.max])
     }
 
     fn reply(tid: u64, answer: Result<&str, u16>) -> Option<Reply> {
-        let answer = answer.map(String::from);
-        Some(Reply { tid, answer })
+        Some((tid, answer.map(Vec::from)))
     }
 
     /// Returns a tally with the requests 10 and 20, and the time at which they were sent.
@@ -210,7 +298,7 @@ mod tests {
     fn replies_match_in_any_order() {
         let (mut tally, start) = two_requests();
         let pong = tally.add_reply(reply(20, Ok("a")), start + WAIT).unwrap();
-        assert_eq!((pong.sequence, pong.time), (2, WAIT));
+        assert_eq!(pong, Event::Pong(2, "a".into(), WAIT));
         assert!(!tally.all_answered());
         assert!(tally.add_reply(reply(10, Ok("b")), start).is_some());
         assert!(tally.all_answered());
@@ -240,10 +328,42 @@ mod tests {
     }
 
     #[test]
+    fn a_lost_request_is_overdue_once() {
+        let (mut tally, start) = two_requests();
+        tally.add_reply(reply(10, Ok("a")), start);
+        assert_eq!(tally.next_overdue(start), None);
+        assert_eq!(tally.next_overdue(start + WAIT), Some(Event::Overdue(2)));
+        assert_eq!(tally.next_overdue(start + WAIT), None);
+    }
+
+    #[test]
+    fn an_endless_run_has_bounded_memory() {
+        let (mut tally, start) = (Tally::new(WAIT), Instant::now());
+        for tid in 0..300_000 {
+            tally.add_request(tid, start);
+            let now = start + Duration::from_nanos(1_000_000 + tid);
+            assert_eq!(
+                tally
+                    .add_reply(reply(tid, Ok("a")), now)
+                    .unwrap()
+                    .sequence(),
+                tid + 1
+            );
+        }
+        assert_eq!(
+            (tally.sequences.len(), tally.times.0.len()),
+            (REMEMBERED, 3000)
+        );
+        assert_eq!(tally.add_reply(reply(0, Ok("a")), start), None);
+        assert_eq!(tally.next_overdue(start + WAIT), None);
+    }
+
+    #[test]
     fn an_error_status_is_told_from_silence() {
         for (status, outcome) in [(0x0c, Outcome::NoPingd), (0x01, Outcome::Refused)] {
             let (mut tally, start) = two_requests();
-            assert_eq!(tally.add_reply(reply(10, Err(status)), start), None);
+            let event = tally.add_reply(reply(10, Err(status)), start);
+            assert_eq!(event, Some(Event::Refused(1, status)));
             let summary = tally.finish();
             assert_eq!((summary.outcome, summary.received), (outcome, 0));
         }

@@ -1,19 +1,77 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * The verbs that are inline, or whose structures only the C header knows.
+ * The calls that are inline, or whose structures only the C headers know.
  * verbs.rs declares each of these; keep the two in step.
  */
 #include <assert.h>
+#include <ifaddrs.h>
+#include <netinet/in.h>
+#include <stdbool.h>
 #include <string.h>
+#include <sys/ioctl.h>
 
 #include <infiniband/verbs.h>
+#include <rdma/ib_user_mad.h>
 
 struct shim_completion {
 	uint64_t wr_id;
 	uint32_t status;
 	uint32_t length;
 	uint32_t source_qpn;
+	uint16_t source_lid;
 };
+
+struct shim_address {
+	uint8_t gid[16];
+	uint32_t flow_label;
+	uint16_t lid;
+	bool is_global;
+	uint8_t gid_index;
+	uint8_t traffic_class;
+	uint8_t hop_limit;
+	uint8_t service_level;
+	uint8_t port;
+};
+
+/* Returns the number of a new agent that takes only responses, or -1. */
+int shim_register_agent(int umad)
+{
+	struct ib_user_mad_reg_req2 request = { .qpn = 1 };
+
+	return ioctl(umad, IB_USER_MAD_REGISTER_AGENT2, &request) ? -1 : (int)request.id;
+}
+
+/* An IPv4 address is given in its mapped form. */
+bool shim_has_address(const char *interface, const uint8_t *gid)
+{
+	struct ifaddrs *list;
+	bool found = false;
+
+	if (getifaddrs(&list))
+		return false;
+	for (struct ifaddrs *entry = list; entry && !found; entry = entry->ifa_next) {
+		const struct sockaddr_in6 *v6 = (void *)entry->ifa_addr;
+		const struct sockaddr_in *v4 = (void *)entry->ifa_addr;
+
+		if (!v4 || strcmp(entry->ifa_name, interface))
+			continue;
+		if (v4->sin_family == AF_INET)
+			found = !memcmp(&v4->sin_addr, gid + 12, 4);
+		else if (v4->sin_family == AF_INET6)
+			found = !memcmp(&v6->sin6_addr, gid, 16);
+	}
+	freeifaddrs(list);
+	return found;
+}
+
+int shim_port_mtu(struct ibv_context *context, uint8_t port, uint32_t *bytes)
+{
+	struct ibv_port_attr attr = {};
+	int err = ibv_query_port(context, port, &attr);
+
+	*bytes = 128 << attr.active_mtu;
+	return err;
+}
 
 ssize_t shim_query_gids(struct ibv_context *context, struct ibv_gid_entry *entries, size_t room)
 {
@@ -32,14 +90,14 @@ int shim_channel_fd(struct ibv_comp_channel *channel)
 	return channel->fd;
 }
 
-struct ibv_qp *shim_create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t depth)
+struct ibv_qp *shim_create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t sends, uint32_t receives)
 {
 	struct ibv_qp_init_attr init = {
 		.send_cq = cq,
 		.recv_cq = cq,
 		.cap = {
-			.max_send_wr = depth,
-			.max_recv_wr = depth,
+			.max_send_wr = sends,
+			.max_recv_wr = receives,
 			.max_send_sge = 1,
 			.max_recv_sge = 1,
 		},
@@ -70,20 +128,22 @@ int shim_start_qp(struct ibv_qp *qp, uint8_t port, uint32_t qkey)
 	return ibv_modify_qp(qp, &attr, IBV_QP_STATE | IBV_QP_SQ_PSN);
 }
 
-struct ibv_ah *shim_create_ah(struct ibv_pd *pd, uint8_t port, uint8_t gid_index,
-			      const uint8_t *gid, uint8_t traffic_class, uint8_t hop_limit)
+struct ibv_ah *shim_create_ah(struct ibv_pd *pd, const struct shim_address *to)
 {
 	struct ibv_ah_attr attr = {
 		.grh = {
-			.sgid_index = gid_index,
-			.hop_limit = hop_limit,
-			.traffic_class = traffic_class,
+			.flow_label = to->flow_label,
+			.sgid_index = to->gid_index,
+			.hop_limit = to->hop_limit,
+			.traffic_class = to->traffic_class,
 		},
-		.is_global = 1,
-		.port_num = port,
+		.dlid = to->lid,
+		.sl = to->service_level,
+		.is_global = to->is_global,
+		.port_num = to->port,
 	};
 
-	memcpy(attr.grh.dgid.raw, gid, sizeof(attr.grh.dgid.raw));
+	memcpy(attr.grh.dgid.raw, to->gid, sizeof(attr.grh.dgid.raw));
 	return ibv_create_ah(pd, &attr);
 }
 
@@ -124,6 +184,8 @@ int shim_poll_cq(struct ibv_cq *cq, struct shim_completion *completion)
 	struct ibv_wc wc = {};
 	int count = ibv_poll_cq(cq, 1, &wc);
 
-	*completion = (struct shim_completion) { wc.wr_id, wc.status, wc.byte_len, wc.src_qp };
+	*completion = (struct shim_completion) {
+		wc.wr_id, wc.status, wc.byte_len, wc.src_qp, wc.slid
+	};
 	return count;
 }

@@ -1,16 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A UD queue pair over libibverbs. All of the tool's `unsafe` is here.
+//! A UD queue pair over libibverbs, and two system calls. All of ping's `unsafe` is here.
 
 #![allow(unsafe_code)]
 
 use std::{
-    ffi::{c_char, c_int, c_uint, c_void, CStr},
+    ffi::{c_char, c_int, c_uint, c_void, CStr, CString},
     io,
-    marker::PhantomData,
     net::Ipv6Addr,
     os::fd::{AsFd, BorrowedFd},
     ptr::{self, NonNull},
+    rc::Rc,
 };
 
 /// Any object of libibverbs. Only C looks inside.
@@ -42,6 +42,21 @@ struct Completion {
     status: u32,
     length: u32,
     source_qpn: u32,
+    source_lid: u16,
+}
+
+/// `struct shim_address`.
+#[repr(C)]
+pub struct Address {
+    pub gid: [u8; 16],
+    pub flow_label: u32,
+    pub lid: u16,
+    pub is_global: bool,
+    pub gid_index: u8,
+    pub traffic_class: u8,
+    pub hop_limit: u8,
+    pub service_level: u8,
+    pub port: u8,
 }
 
 extern "C" {
@@ -61,14 +76,16 @@ extern "C" {
     fn ibv_ack_cq_events(cq: Raw, count: c_uint);
     fn ibv_destroy_qp(qp: Raw) -> c_int;
     fn ibv_destroy_ah(ah: Raw) -> c_int;
-    fn ibv_wc_status_str(status: c_uint) -> *const c_char;
 
+    fn shim_register_agent(umad: BorrowedFd) -> c_int;
+    fn shim_has_address(interface: *const c_char, gid: &[u8; 16]) -> bool;
+    fn shim_port_mtu(context: Raw, port: u8, bytes: &mut u32) -> c_int;
     fn shim_query_gids(context: Raw, entries: *mut Gid, room: usize) -> isize;
     fn shim_reg_mr(pd: Raw, start: *mut u8, length: usize) -> Raw;
     fn shim_channel_fd(channel: Raw) -> c_int;
-    fn shim_create_qp(pd: Raw, cq: Raw, depth: u32) -> Raw;
+    fn shim_create_qp(pd: Raw, cq: Raw, sends: u32, receives: u32) -> Raw;
     fn shim_start_qp(qp: Raw, port: u8, qkey: u32) -> c_int;
-    fn shim_create_ah(pd: Raw, port: u8, index: u8, gid: &[u8; 16], class: u8, hops: u8) -> Raw;
+    fn shim_create_ah(pd: Raw, to: &Address) -> Raw;
     fn shim_post_recv(qp: Raw, wr_id: u64, mr: Raw, start: *mut u8, length: u32) -> c_int;
     fn shim_post_send(
         qp: Raw,
@@ -91,6 +108,19 @@ fn check(result: c_int) -> io::Result<()> {
         -1 => Err(io::Error::last_os_error()),
         _ => Err(io::Error::from_raw_os_error(result.abs())),
     }
+}
+
+/// Registers an agent on an open umad device, and returns its number.
+pub fn register_agent(umad: BorrowedFd) -> io::Result<u32> {
+    // SAFETY: The function has no preconditions.
+    u32::try_from(unsafe { shim_register_agent(umad) }).map_err(|_| io::Error::last_os_error())
+}
+
+/// Whether a network interface has the IP address that `gid` stands for.
+pub fn has_address(interface: &str, gid: Ipv6Addr) -> bool {
+    // SAFETY: The name is a C string.
+    CString::new(interface)
+        .is_ok_and(|name| unsafe { shim_has_address(name.as_ptr(), &gid.octets()) })
 }
 
 /// A live object, and the verb that destroys it.
@@ -147,6 +177,14 @@ impl Device {
         Ok(devices)
     }
 
+    /// Returns a port's active MTU in bytes.
+    pub fn mtu(&self, port: u8) -> io::Result<usize> {
+        let mut bytes = 0;
+        // SAFETY: The device is open.
+        check(unsafe { shim_port_mtu(self.0.raw, port, &mut bytes) })?;
+        Ok(bytes as usize)
+    }
+
     /// Returns the GIDs of all ports.
     pub fn gids(&self) -> io::Result<Vec<Gid>> {
         const MOST: usize = 1 << 14;
@@ -168,17 +206,19 @@ impl Device {
 }
 
 /// The work requests that each queue holds.
-const DEPTH: usize = 64;
+const RECEIVES: usize = 32;
+const SENDS: usize = 16;
+const SLOTS: usize = RECEIVES + SENDS;
 /// A network header and the largest MTU, since a datagram that does not fit can break the QP.
 const SLOT_SIZE: usize = 40 + 4096;
 
-/// `DEPTH` slots to receive into, then as many to send from. A work request's ID is its slot.
+/// The slots to receive into, then those to send from. A work request's ID is its slot.
 ///
 /// The device writes here at any time, so no reference covers a slot that is posted.
 struct Slots(*mut [u8]);
 
 impl Slots {
-    const SIZE: usize = 2 * DEPTH * SLOT_SIZE;
+    const SIZE: usize = SLOTS * SLOT_SIZE;
 
     fn new() -> Self {
         Self(Box::into_raw(vec![0; Self::SIZE].into_boxed_slice()))
@@ -186,7 +226,7 @@ impl Slots {
 
     /// Returns a pointer that is good for `SLOT_SIZE` bytes.
     fn start(&self, slot: usize) -> *mut u8 {
-        assert!(slot < 2 * DEPTH);
+        assert!(slot < SLOTS);
         self.0.cast::<u8>().wrapping_add(slot * SLOT_SIZE)
     }
 }
@@ -201,12 +241,13 @@ impl Drop for Slots {
 /// What arrived.
 pub struct Datagram {
     pub source_qpn: u32,
+    pub source_lid: u16,
     /// The 40 bytes for the network header, then the payload.
     pub bytes: Vec<u8>,
 }
 
 /// A UD queue pair in RTS that sends to one host. Its descriptor is the completion channel's.
-pub struct Endpoint<'a> {
+pub struct Endpoint {
     // In the order in which they must be destroyed.
     qp: Owned,
     ah: Option<Owned>,
@@ -215,17 +256,17 @@ pub struct Endpoint<'a> {
     mr: Owned,
     pd: Owned,
     slots: Slots,
-    _device: PhantomData<&'a Device>,
+    _device: Rc<Device>,
 
     /// The send slots that are not posted.
     idle: Vec<usize>,
-    port: u8,
     qkey: u32,
+    failed: bool,
 }
 
-impl<'a> Endpoint<'a> {
+impl Endpoint {
     /// Fails with `EPERM` if `qkey` is a controlled one and the process lacks `CAP_NET_RAW`.
-    pub fn new(device: &'a Device, port: u8, qkey: u32) -> io::Result<Self> {
+    pub fn new(device: Rc<Device>, port: u8, qkey: u32) -> io::Result<Self> {
         let (context, slots) = (device.0.raw, Slots::new());
         // SAFETY: Each verb is given live objects, and its result is paired with its destructor.
         // Both as locals and as fields, they are dropped before what they were made from, and
@@ -235,9 +276,12 @@ impl<'a> Endpoint<'a> {
             let mr = shim_reg_mr(pd.raw, slots.start(0), Slots::SIZE);
             let mr = Owned::new(mr, ibv_dereg_mr)?;
             let channel = Owned::new(ibv_create_comp_channel(context), ibv_destroy_comp_channel)?;
-            let cq = ibv_create_cq(context, 2 * DEPTH as c_int, ptr::null_mut(), channel.raw, 0);
+            let cq = ibv_create_cq(context, SLOTS as c_int, ptr::null_mut(), channel.raw, 0);
             let cq = Owned::new(cq, ibv_destroy_cq)?;
-            let qp = Owned::new(shim_create_qp(pd.raw, cq.raw, DEPTH as u32), ibv_destroy_qp)?;
+            let qp = Owned::new(
+                shim_create_qp(pd.raw, cq.raw, SENDS as u32, RECEIVES as u32),
+                ibv_destroy_qp,
+            )?;
             check(shim_start_qp(qp.raw, port, qkey))?;
             check(shim_arm_cq(cq.raw))?;
             Self {
@@ -248,27 +292,27 @@ impl<'a> Endpoint<'a> {
                 mr,
                 pd,
                 slots,
-                _device: PhantomData,
-                idle: (DEPTH..2 * DEPTH).collect(),
-                port,
+                _device: device,
+                idle: (RECEIVES..SLOTS).collect(),
                 qkey,
+                failed: false,
             }
         };
-        (0..DEPTH).try_for_each(|slot| this.post_receive(slot))?;
+        (0..RECEIVES).try_for_each(|slot| this.post_receive(slot))?;
         Ok(this)
     }
 
     /// Sets the host to send to. This waits for the neighbour, for up to a second.
-    pub fn connect(&mut self, gid_index: u8, to: Ipv6Addr, traffic_class: u8) -> io::Result<()> {
-        const HOP_LIMIT: u8 = 64;
+    pub fn connect(&mut self, to: &Address) -> io::Result<()> {
         assert!(self.ah.is_none(), "a posted send may still use the handle");
-        let (pd, to) = (self.pd.raw, to.octets());
         // SAFETY: The PD is live, and `ah` is dropped before it.
-        self.ah = Some(unsafe {
-            let ah = shim_create_ah(pd, self.port, gid_index, &to, traffic_class, HOP_LIMIT);
-            Owned::new(ah, ibv_destroy_ah)?
-        });
+        self.ah = Some(unsafe { Owned::new(shim_create_ah(self.pd.raw, to), ibv_destroy_ah)? });
         Ok(())
+    }
+
+    /// Whether it is connected, and no work request has failed.
+    pub fn is_working(&self) -> bool {
+        self.ah.is_some() && !self.failed
     }
 
     fn post_receive(&self, slot: usize) -> io::Result<()> {
@@ -311,7 +355,7 @@ impl<'a> Endpoint<'a> {
     pub fn receive(&mut self) -> io::Result<Option<Datagram>> {
         while let Some(completion) = self.poll()? {
             let slot = completion.wr_id as usize;
-            if slot >= DEPTH {
+            if slot >= RECEIVES {
                 self.idle.push(slot);
                 continue;
             }
@@ -320,6 +364,7 @@ impl<'a> Endpoint<'a> {
             let bytes = unsafe { std::slice::from_raw_parts(self.slots.start(slot), length) };
             let datagram = Datagram {
                 source_qpn: completion.source_qpn,
+                source_lid: completion.source_lid,
                 bytes: bytes.to_vec(),
             };
             self.post_receive(slot)?;
@@ -328,7 +373,7 @@ impl<'a> Endpoint<'a> {
         Ok(None)
     }
 
-    /// Returns the next completion, or an error if that has failed.
+    /// Returns the next completion, unless that has failed.
     fn poll(&mut self) -> io::Result<Option<Completion>> {
         let mut completion = Completion::default();
         // SAFETY: The CQ is live.
@@ -336,16 +381,15 @@ impl<'a> Endpoint<'a> {
             0 => Ok(None),
             1 if completion.status == 0 => Ok(Some(completion)),
             1 => {
-                // SAFETY: The function returns a static string for any number.
-                let status = unsafe { CStr::from_ptr(ibv_wc_status_str(completion.status)) };
-                Err(io::Error::other(status.to_string_lossy()))
+                self.failed = true;
+                Ok(None)
             }
             _ => Err(io::Error::other("cannot poll the completion queue")),
         }
     }
 }
 
-impl AsFd for Endpoint<'_> {
+impl AsFd for Endpoint {
     fn as_fd(&self) -> BorrowedFd<'_> {
         // SAFETY: The channel keeps its descriptor open for as long as `self` lives.
         unsafe { BorrowedFd::borrow_raw(shim_channel_fd(self.channel.raw)) }

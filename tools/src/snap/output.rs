@@ -9,6 +9,7 @@ use super::{
     evidence,
     facts::{Facts, Record, Status},
     listing::Peers,
+    peer::Answer,
     saved::{Versioned, RECORD, STATUS},
     timeline::Timeline,
     units,
@@ -27,6 +28,8 @@ pub struct Report<'a> {
     /// `None` if there was no ring to look into.
     events: Option<Vec<String>>,
     full: bool,
+    /// What the other end said, if it was asked.
+    answer: Option<&'a Answer>,
 }
 
 impl<'a> Report<'a> {
@@ -38,12 +41,17 @@ impl<'a> Report<'a> {
             diagnosis: diagnosis::diagnose(&record.facts, peer),
             events: record.facts.events.clone(),
             full: false,
+            answer: None,
         }
     }
 
     pub fn with_events(mut self, timeline: Option<&Timeline>) -> Self {
         self.events = timeline.map_or(self.events, |timeline| timeline.of(&self.record.facts));
         self
+    }
+
+    pub(super) fn with_answer(self, answer: Option<&'a Answer>) -> Self {
+        Self { answer, ..self }
     }
 
     /// Adds the evidence and the advice.
@@ -84,7 +92,7 @@ impl Serialize for Report<'_> {
         ] {
             fields.insert(key.into(), value);
         }
-        for key in ["seen", "guessed", "next", "not_visible", "events"] {
+        for key in ["seen", "guessed", "next", "not_visible", "events", "peer"] {
             fields.shift_remove(key);
         }
         if self.full {
@@ -95,6 +103,9 @@ impl Serialize for Report<'_> {
         }
         if self.full || self.events.is_some() {
             fields.insert("events".into(), json!(self.events));
+        }
+        if let Some(answer) = self.answer {
+            fields.insert("peer".into(), json!(answer));
         }
         Versioned::new(RECORD, fields).serialize(serializer)
     }
@@ -175,6 +186,9 @@ pub fn account(out: &mut impl Write, report: &Report) -> io::Result<()> {
     say(out, &heading)?;
     let title = format!("Verdict ({})", printable(&diagnosis.cause));
     section(out, &title, "", std::slice::from_ref(&diagnosis.verdict))?;
+    if let Some(answer) = report.answer {
+        section(out, "The peer, asked now", "- ", &answer.says)?;
+    }
     section(out, "Seen", "- ", &evidence::seen(facts, report.peer))?;
     section(out, "Guessed, not seen", "- ", &diagnosis.guesses)?;
     section(out, "Check next", "- ", &diagnosis.next)?;
