@@ -1,264 +1,181 @@
 #!/usr/bin/env python3
 # SPDX-License-Identifier: GPL-2.0
-"""ib_pingd and `rdmadiag ping`."""
+"""ib_pingd on RoCE: its answers to hand-made requests, and its limits."""
 
-import contextlib
-import json
-import os
-import pathlib
-import signal
+import itertools
+import struct
 import threading
 import time
 
-from lib import ktap, lab, mad
-from lib.ktap import case, cases, defer, equal, holds, wait_for
+from lib import ktap, lab, mad, pingd
+from lib.ktap import case, defer, equal, holds, wait_for
+from lib.pingd import NAME, NOBODY, PEER, Meter, counters, give_neighbour, ping, ports
 
-PEER = "ip netns exec peer"
-NAME = "node7"
-MAX_BACKLOG = 128
-# Addresses on the lab's link that nobody has.
-NOBODY = "2001:db8::99"
-IMPOSTOR = "2001:db8::77"
-NAMES = [pathlib.Path("/proc/sys/kernel", name) for name in ("hostname", "domainname")]
+# How many requests may wait for neighbours: in all, and of one sender.
+WAITING, SHARE = 32, 8
+FLOODER = "2001:db8::66"
 
 
-def set_names(host=None, domain=b"(none)"):
-    for path, name in zip(NAMES, (host or NAME.encode(), domain), strict=True):
-        path.write_bytes(name + b"\n")
-
-
-@contextlib.contextmanager
-def names_restored():
-    before = [path.read_bytes().removesuffix(b"\n") for path in NAMES]
-    try:
-        yield
-    finally:
-        set_names(*before)
-
-
-def ports():
-    lines = map(lab.fields, lab.read("/proc/driver/ib_pingd").splitlines())
-    return {(line["device"], line["port"]): line for line in lines}
-
-
-def counters():
-    return ports()["rxe1", 1]
-
-
-def settled(requests):
-    """Return rxe1's counters once it has dealt with that many requests."""
-
-    def done():
-        now = counters()
-        ended = now["replies"] + now["short"] + now["dropped"]
-        return now["requests"] == ended >= requests and now["backlog"] == 0 and now
-
-    return wait_for(done, 40)
-
-
-def reload():
-    lab.unload("ib_pingd")
-    lab.load("ib_pingd")
-
-
-def unload_for_now():
-    defer(lab.load, "ib_pingd")
-    lab.unload("ib_pingd")
-
-
-def ping(arguments, status=0, prefix=""):
-    return json.loads(lab.run(f"{prefix} rdmadiag ping -i 0.01 {arguments} --json", status))
-
-
-def refused(command, mend):
-    result = lab.attempt(command)
-    assert (result.returncode, result.stdout) == (2, "") and mend in result.stderr, result
-
-
-def load_testdev(parameters):
-    lab.unload("ib_testdev")
-    defer(lab.unload, "ib_testdev")
-    lab.load("ib_testdev", parameters)
-
-
-def impostor(arguments):
-    """Start a ping from the peer to an address for which only the test answers."""
-    give_neighbour(IMPOSTOR)
-    return mad.Tap(), lab.start(f"{PEER} rdmadiag ping --json {arguments} {IMPOSTOR}")
-
-
-def give_neighbour(address):
-    """Have the peer send to veth0 for an address."""
-    mac = lab.read("/sys/class/net/veth0/address").strip()
-    lab.run(f"ip -n peer neighbour replace {address} lladdr {mac} dev veth1")
-    defer(lab.run, f"ip -n peer neighbour delete {address} dev veth1")
-
-
-def answer(request, reply, **changes):
-    addressing = {"qpn": request.source_qpn, "source_qpn": mad.GSI_QPN, "source": IMPOSTOR}
-    mad.send(reply, **(addressing | changes))
-
-
-def pong(tid, name):
-    return mad.ping(tid, method=mad.GET_RESPONSE, data=name)
-
-
-def result(process, status):
-    output, errors = process.communicate(timeout=30)
-    assert process.returncode == status, (output, errors)
-    return json.loads(output)
-
-
-def flood():
-    """Send requests that cannot be answered, until the returned function is called."""
+def flood(sources, send=lambda tid, source: mad.send(mad.ping(tid), source=source)):
+    """Send requests from these addresses in turn, until the returned function is called."""
     stop = threading.Event()
 
-    def send():
-        for tid in range(3000):
-            mad.send(mad.ping(tid), source=NOBODY)
-            if stop.wait(0 if tid < 2 * MAX_BACKLOG else 0.02):
+    def run():
+        for tid, source in zip(range(5000), itertools.cycle(sources)):
+            send(tid, source)
+            if stop.wait(0 if tid < 200 else 0.005):
                 break
 
     def end():
         stop.set()
         thread.join()
 
-    thread = threading.Thread(target=send)
+    thread = threading.Thread(target=run)
     thread.start()
     defer(end)
-    wait_for(lambda: counters()["backlog"] >= MAX_BACKLOG)
     return end
 
 
-@cases(
-    {
-        "ipv4": ("", "192.0.2.2", "rxe0"),
-        "ipv6": ("", "2001:db8::2", "rxe0"),
-        "ipv4_back": (PEER, "192.0.2.1", "rxe1"),
-        "ipv6_back": (PEER, "2001:db8::1", "rxe1"),
-        "ipv4_self": ("", "192.0.2.1", "rxe0"),
-        "ipv6_self": ("", "2001:db8::1", "rxe0"),
-        "ipv4_mapped": ("", "::ffff:192.0.2.2", "rxe0"),
-    }
-)
-def reaches(_, prefix, target, device):
-    seen = ping(target, prefix=prefix)
-    holds(seen, outcome="replied", name=NAME, sent=5, received=5, target=target, device=device)
-    times = seen["rtt_us"]
-    assert 0 < times["min"] <= times["median"] <= times["p99"] <= times["max"], times
+def flood_from_nobody():
+    end = flood([NOBODY])
+    wait_for(lambda: counters()["backlog"] >= SHARE)
+    return end
 
 
-@case
-def link_local():
-    def address(ip):
-        links = json.loads(lab.run(f"{ip} -json -6 address show scope link -tentative"))
-        return next((a["local"] for i in links for a in i["addr_info"] if "local" in a), None)
-
-    wait_for(lambda: address("ip"))
-    target = wait_for(lambda: address("ip -n peer"))
-    holds(ping(f"-c 1 {target}%veth0"), received=1, address=target)
+def echo(size, back, kind=1):
+    return struct.pack("!4sBBHQ", b"RDEC", 1, kind, back, 7).ljust(size, b"e")
 
 
-@case
-def host_name():
-    # ip-netns(8) lays these files over /etc.
-    os.makedirs("/etc/netns/peer", exist_ok=True)
-    defer(os.removedirs, "/etc/netns/peer")
-    lab.write("/etc/netns/peer/hosts", "192.0.2.1 far\n2001:db8::1 far\n")
-    defer(os.remove, "/etc/netns/peer/hosts")
-    holds(ping("-c 1 -4 far", prefix=PEER), target="far", address="192.0.2.1", received=1)
-    holds(ping("-c 1 -6 far", prefix=PEER), target="far", address="2001:db8::1", received=1)
-
-
-@case
-def chosen_source():
-    lab.run("ip address add 192.0.2.3/24 dev veth0")
-    defer(lab.run, "ip address delete 192.0.2.3/24 dev veth0")
-    holds(ping("-c 1 -d rxe0 -I 192.0.2.3 192.0.2.2"), source="192.0.2.3", received=1)
-
-
-@case
-def text():
-    lines = lab.run("rdmadiag ping -c 2 -i 0.01 192.0.2.2").splitlines()
-    heads = sorted(line.split(" time=")[0] for line in lines[:2])
-    equal(heads, [f"Pong from {NAME} (192.0.2.2): seq={n}" for n in (1, 2)])
-    equal(lines[3], "2 sent, 2 received")
-
-
-@case
-def interrupt_prints_the_summary():
-    process = lab.start("rdmadiag ping -c 2 -i 100 192.0.2.2")
-    assert process.stdout.readline().startswith("Pong")
-    process.send_signal(signal.SIGINT)
-    assert "1 sent, 1 received" in process.communicate(timeout=20)[0]
-    equal(process.returncode, 0)
-
-
-@case
-def closed_pipe_ends_quietly():
-    process = lab.start("rdmadiag ping -c 500 -i 0.1 192.0.2.2")
-    process.stdout.close()
-    equal((process.wait(20), process.stderr.read()), (0, ""))
-
-
-@cases(
-    {
-        "domain": (b"a", b"example.org", "a.example.org", "a.example.org"),
-        "empty_domain": (b"a", b"", "a", "a"),
-        "longest": (b"h" * 64, b"d" * 64, *["h" * 64 + "." + "d" * 64] * 2),
-        "hostile": (
-            b"\x1b[2J\xff",
-            b"\xe2\x80\xae",
-            "\x1b[2J\ufffd.\u202e",
-            "\\u{1b}[2J\ufffd.\\u{202e}",
-        ),
-    }
-)
-def name(_, host, domain, in_json, in_text):
-    set_names(host, domain)
-    holds(ping("-c 1 192.0.2.2"), name=in_json)
-    assert lab.run("rdmadiag ping -c 1 192.0.2.2").startswith(f"Pong from {in_text} (")
+def send_echo(payload, **options):
+    mad.send(payload, qpn=counters()["echo_qpn"], qkey=mad.ECHO_QKEY, **options)
 
 
 @case
 def reply_is_built_from_zeros():
     tap, tid = mad.Tap(), 0xFEDCBA9876543210
-    mad.send(mad.ping(tid, attribute=0x1234, filler=b"\xff"))
-    reply = mad.ping(tid, method=mad.GET_RESPONSE, attribute=0x1234, data=NAME.encode())
+    mad.send(mad.ping(tid, filler=b"\xff"))
+    reply = mad.ping(tid, method=mad.GET_RESPONSE, data=NAME.encode())
     equal(tap.next()[1:], (mad.NO_QPN, mad.GSI_QKEY, mad.GSI_QPN, reply))
 
 
 @case
+def what_is_unknown_gets_its_status():
+    tap, meter = mad.Tap(), Meter()
+    # Send and Trap; Get of an unknown attribute; Set, Report, and a vendor's method.
+    for method, attribute, reply, status in [
+        (0x03, 0, None, None),
+        (0x05, 0, None, None),
+        (0x01, 0x1234, 0x81, 0x0C),
+        (0x02, 0, 0x81, 0x08),
+        (0x06, 0, 0x86, 0x08),
+        (0x7F, 0, 0xFF, 0x08),
+    ]:
+        mad.send(mad.ping(method, method=method, attribute=attribute, filler=b"\xff"))
+        if reply:
+            equal(
+                tap.next().mad, mad.ping(method, method=reply, attribute=attribute, status=status)
+            )
+    holds(meter.settled(6), requests=6, replies=4, ignored=2, dropped=0)
+
+
+@case
 def short_requests_are_counted():
-    reload()
-    tap = mad.Tap()
+    tap, meter, other = mad.Tap(), Meter(), Meter("rxe0")
     for length in (40, 128, 255):
         mad.send(mad.ping(length)[:length])
     mad.send(mad.ping(256))
     equal(mad.tid(tap.next().mad), 256)
     ping("-c 7 192.0.2.2")
-    holds(settled(11), requests=11, replies=8, short=3, dropped=0, state="serving")
-    holds(ports()["rxe0", 1], requests=0)
+    holds(meter.settled(11), requests=11, replies=8, short=3, dropped=0)
+    holds(other.settled(), requests=0)
+    holds(counters(), state="serving", sysstat="off")
 
 
 @case
-def flood_is_bounded_and_stalls_nothing():
-    reload()
-    end = flood()
-    lab.rping(7200)
-    backlogs = [counters()["backlog"] for _ in range(200)]
-    assert 0 < max(backlogs) <= MAX_BACKLOG, backlogs
+def reply_keeps_the_traffic_class():
+    # The last is marked as congested, which the reply must not claim.
+    for target, sent, expected in [("2001:db8::2", 104, 104), ("192.0.2.2", 107, 106)]:
+        tap = mad.Tap(ipv4=":" not in target)
+        ping(f"-c 1 --tclass {sent} {target}")
+        equal(tap.next().traffic_class, expected)
+
+
+@case
+def echo_is_never_larger_and_never_bounces():
+    tap, meter = mad.Tap(), Meter()
+    mad.send(mad.ping(1, attribute=0x20))
+    told = struct.unpack_from("!4sIII", tap.next().mad, 40)
+    equal(told, (b"\0RD\1", counters()["echo_qpn"], mad.ECHO_QKEY, 1024))
+
+    send_echo(echo(64, 64, kind=2))
+    send_echo(echo(64, 64), source_qpn=mad.GSI_QPN)
+    send_echo(echo(64, 64)[:12])
+    for size, back, length in [(1000, 1000, 1000), (100, 4096, 100), (1000, 0, 16)]:
+        send_echo(echo(size, back))
+        equal(tap.next()[1:], (mad.NO_QPN, mad.ECHO_QKEY, told[1], echo(length, back, kind=2)))
+    holds(meter.settled(7), echoes=6, replies=4, ignored=3)
+
+    # A request in the name of rxe0's echo QP costs one reply, and no more.
+    other = Meter("rxe0")
+    send_echo(echo(64, 64), source_qpn=ports()["rxe0", 1]["echo_qpn"])
+    holds(other.settled(1), echoes=1, ignored=1, replies=0)
+
+
+@case
+def rate_is_limited_and_shared():
+    rate = 20
+    give_neighbour(FLOODER)
+    pingd.set_parameter("rate", rate)
+    meter, start, qpn = Meter(), time.monotonic(), counters()["echo_qpn"]
+
+    def send(tid, source):
+        mad.send(mad.ping(tid), source=source)
+        mad.send(echo(64, 64), qpn=qpn, qkey=mad.ECHO_QKEY, source=source)
+
+    end = flood([FLOODER], send)
+    wait_for(lambda: counters()["limited"] > 100, 60)
+    holds(ping("-c 5 -W 20 2001:db8::2"), received=5)
     end()
-    seen = settled(MAX_BACKLOG)
+    seen = meter.settled()
     ktap.note(seen)
-    holds(seen, dropped=seen["requests"], replies=0)
-    holds(ping("-c 1 2001:db8::2"), received=1)
+    assert rate < seen["replies"] <= rate * (time.monotonic() - start + 2), seen
+    assert seen["echoes"] > 50 and seen["dropped"] == seen["limited"], seen
+
+
+@case
+def echoes_count_against_the_rate():
+    pingd.set_parameter("rate", 1)
+    meter, start = Meter(), time.monotonic()
+    for _ in range(14):
+        send_echo(echo(64, 64))
+    seen = meter.settled(14)
+    assert 1 <= seen["replies"] <= time.monotonic() - start + 2, seen
+    holds(seen, limited=14 - seen["replies"])
+
+
+@case
+def unresolved_floods_are_bounded_and_stall_nothing():
+    ping("-c 1 2001:db8::2")
+    for count, most in [(1, SHARE), (1000, WAITING)]:
+        meter, before = Meter(), counters()["busy"]
+        end = flood([f"2001:db8::1:{n:x}" for n in range(count)])
+        wait_for(lambda: counters()["busy"] > before)  # noqa: B023 - it is called at once
+        # One more is in the hands of the receive handler, and one of a worker that is done.
+        backlogs = [counters()["backlog"] for _ in range(50)]
+        assert 0 < max(backlogs) <= most + 2, backlogs
+        if count > 1:
+            lab.rping(7200)
+        holds(ping("-c 10 -W 20 --sweep-size 2001:db8::2"), received=10, largest_ok=1024)
+        end()
+        seen = meter.settled()
+        ktap.note(seen)
+        assert seen["unresolved"] >= most and seen["limited"] == seen["failed"] == 0, seen
 
 
 @case
 def unload_during_flood():
-    end = flood()
-    unload_for_now()
+    end = flood_from_nobody()
+    pingd.unload_for_now()
     end()
     lab.load("ib_pingd")
     # With no agent the MAD core answers by itself, and stalls a second for each request.
@@ -267,67 +184,23 @@ def unload_during_flood():
 
 
 @case
+def unload_during_echoes():
+    qpn = counters()["echo_qpn"]
+    flood(
+        ["2001:db8::1", NOBODY],
+        lambda _, source: mad.send(echo(512, 512), qpn=qpn, qkey=mad.ECHO_QKEY, source=source),
+    )
+    wait_for(lambda: counters()["backlog"] >= SHARE)
+    pingd.unload_for_now()
+    assert "ib_pingd" not in lab.run(f"{PEER} rdma resource show pd")
+
+
+@case
 def device_removed_during_flood():
     lab.renew_network()
-    flood()
+    flood_from_nobody()
     lab.run(f"{PEER} rdma link delete rxe1")
     assert ("rxe1", 1) not in ports()
-
-
-@case
-def no_pingd():
-    unload_for_now()
-    for target in ("192.0.2.2", "2001:db8::2"):
-        seen = ping(f"-c 2 {target}", 1)
-        holds(seen, outcome="no_pingd", received=0, refused=2, mad_status=12, name=None)
-    assert "modprobe ib_pingd" in lab.run("rdmadiag ping -c 1 192.0.2.2", 1)
-
-
-@case
-def no_neighbour():
-    for target in ("192.0.2.99", NOBODY):
-        holds(ping(target, 1), outcome="no_neighbour", sent=0, name=None, rtt_us=None)
-
-
-@case
-def silence():
-    tap, process = impostor("-c 2 -i 0.01 -W 0.2 --tclass 104")
-    first, second = tap.next(), tap.next()
-    equal(first.mad, mad.ping(mad.tid(first.mad)))
-    equal(first[:3], (104, mad.GSI_QPN, mad.GSI_QKEY))
-    assert mad.tid(first.mad) != mad.tid(second.mad)
-    holds(result(process, 1), outcome="silence", sent=2, received=0, name=None, rtt_us=None)
-
-
-@case
-def false_replies():
-    tap, process = impostor("-c 2 -i 0.01 -W 20")
-    first, second = tap.next(), tap.next()
-    tid = mad.tid(first.mad)
-    answer(first, pong(tid ^ 1, b"stray"))
-    answer(first, pong(tid, b"short")[:100])
-    answer(first, pong(tid, b"long") + bytes(700))
-    answer(first, pong(tid, b"other host"), source=NOBODY)
-    answer(first, pong(tid, b"other QP"), source_qpn=2)
-    answer(first, first.mad)
-    answer(first, pong(tid, b"true"))
-    answer(first, pong(tid, b"again"))
-    answer(second, pong(mad.tid(second.mad), b"x" * 216))
-    holds(result(process, 0), received=2, ignored=6, duplicates=1, name="x" * 216)
-
-
-@case
-def late_reply():
-    tap, process = impostor("-c 2 -i 3 -W 0.001")
-    request = tap.next()
-    time.sleep(0.1)
-    answer(request, pong(mad.tid(request.mad), b"late"))
-    holds(result(process, 1), outcome="silence", received=0, late=1)
-
-
-@case
-def more_requests_than_buffers():
-    holds(ping("-c 300 -W 20 192.0.2.2"), sent=300, received=300, duplicates=0)
 
 
 @case
@@ -349,68 +222,4 @@ def devices_come_and_go():
     holds(ports()["rxe0", 1], requests=1)
 
 
-@case
-def iwarp_is_skipped():
-    with lab.siw():
-        assert ("siw0", 1) not in ports()
-        refused(f"rdmadiag ping {lab.SIW_ADDRESS}", "no RoCE v2 address")
-
-
-@case
-def stock_ibping_on_two_ports():
-    load_testdev("ports=2")
-    for port in (1, 2):
-        output = lab.run(f"ibping -C testdev0 -P {port} -c 2 {port}")
-        equal(output.count(f"Pong from {NAME} (Lid {port})"), 2)
-        holds(ports()["testdev0", port], requests=2, replies=2)
-    lab.unload("ib_testdev")
-    assert not any(device == "testdev0" for device, _ in ports())
-
-
-@case
-def taken_port_is_skipped():
-    unload_for_now()
-    load_testdev("ports=2")
-    server = lab.start("ibping -S -C testdev0 -P 1")
-    wait_for(lambda: "Pong" in lab.attempt("ibping -C testdev0 -P 1 -t 200 -c 1 1").stdout)
-    log = ktap.KernelLog()
-    lab.load("ib_pingd")
-    assert "testdev0 port 1: the ping class is taken" in log.read()
-    holds(ports()["testdev0", 1], state="taken")
-    holds(ports()["testdev0", 2], state="serving")
-    assert f"Pong from {NAME} (" in lab.run("ibping -C testdev0 -P 2 -c 1 2")
-    equal(server.poll(), None)
-
-
-@case
-def needs_net_raw():
-    nobody = "setpriv --reuid 65534 --regid 65534 --clear-groups"
-    refused(f"{nobody} rdmadiag ping 192.0.2.2", "CAP_NET_RAW")
-    granted = f"{nobody} --inh-caps +net_raw --ambient-caps +net_raw"
-    holds(ping("-c 1 192.0.2.2", prefix=granted), received=1)
-
-
-@case
-def wrong_calls():
-    for arguments, mend in {
-        "": "<TARGET>",
-        "-c 0 192.0.2.2": "1..=1000000",
-        "-i 0 192.0.2.2": "from 0.001 to 3600",
-        "-W nan 192.0.2.2": "from 0.001 to 3600",
-        "--tclass 256 192.0.2.2": "0..=255",
-        "-4 -6 192.0.2.2": "cannot be used with",
-        "-6 192.0.2.2": "no address of the family",
-        "-I 2001:db8::1 192.0.2.2": "no address of the family",
-        "-I 192.0.2.99 192.0.2.2": "cannot send from",
-        "-d absent 192.0.2.2": "ibv_devices",
-        "-d rxe1 192.0.2.2": "no RoCE v2 address of rxe1",
-        "127.0.0.1": "no RoCE v2 address of any device",
-        "fe80::1": "name its interface",
-        "ff02::1": "not the address of one host",
-        "''": "cannot resolve",
-    }.items():
-        refused(f"rdmadiag ping {arguments}", mend)
-    refused(f"{PEER} rdmadiag ping 203.0.113.1", "no route")
-
-
-ktap.main(lab.network(), names_restored(), lab.loaded("ib_pingd"), before_each=set_names)
+ktap.main(lab.network(), pingd.serving())
