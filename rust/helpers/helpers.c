@@ -10,6 +10,7 @@
 #pragma GCC diagnostic ignored "-Wmissing-prototypes"
 #pragma GCC diagnostic ignored "-Wmissing-declarations"
 
+#include "access.c"
 #include "kernel.c"
 #include "netdev.c"
 #include "probe.c"

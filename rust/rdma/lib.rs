@@ -5,6 +5,7 @@
 //! Callbacks come in two kinds. Those given a [`MaySleep`] run in process context. All others may
 //! run in any context up to hard IRQ, and whatever sleeps asks for that token.
 
+mod access;
 mod c_enum;
 mod context;
 mod probe;

@@ -64,6 +64,9 @@ impl Param {
     ///
     /// `text` is a C string, and `param` comes from [`Param::describe`].
     unsafe extern "C" fn set(text: *const c_char, param: *const bindings::kernel_param) -> c_int {
+        if let Err(error) = crate::access::check_setting() {
+            return error.to_errno();
+        }
         let mut value = 0;
         // SAFETY: By this function's requirements. Without `KERNEL_PARAM_OPS_FL_NOARG` the core
         // never passes a null `text`.

@@ -7,7 +7,7 @@
 //!
 //! C header: [`include/linux/proc_fs.h`](srctree/include/linux/proc_fs.h)
 
-use crate::{bindings, text::Text, MaySleep};
+use crate::{access, bindings, text::Text, MaySleep};
 use core::ptr::{self, NonNull};
 use kernel::{
     error::from_result,
@@ -85,7 +85,7 @@ impl<T: File> Entry<T> {
         ..unsafe { core::mem::zeroed() }
     };
 
-    /// Creates the file, owned by root.
+    /// Creates the file, owned by root. Whatever `mode` says, containers cannot use it.
     pub fn new(place: Place, mode: u16, file: Arc<T>) -> Result<Self> {
         let (parent, name) = match place {
             Place::Root(path) => (ptr::null_mut(), path),
@@ -118,6 +118,7 @@ impl<T: File> Entry<T> {
     /// Only for `proc_ops::proc_open`.
     unsafe extern "C" fn open(inode: *mut bindings::inode, raw: *mut bindings::file) -> c_int {
         from_result(|| {
+            access::check_open()?;
             // SAFETY: By the type's invariants.
             let file: &T = unsafe { &*bindings::rdma_helper_pde_data(inode).cast() };
             let reader = Reader::<T> {
@@ -147,6 +148,8 @@ impl<T: File> Entry<T> {
         // SAFETY: `raw` is open for the duration of the call.
         let (file, reader) = unsafe { Self::parts(raw) };
         from_result(|| {
+            // SAFETY: As above.
+            unsafe { access::check_use(raw, false) }?;
             let mut guard = reader.lock();
             let reader = &mut *guard;
             if reader.offset >= reader.text.as_bytes().len() {
@@ -174,6 +177,8 @@ impl<T: File> Entry<T> {
         // SAFETY: `raw` is open for the duration of the call.
         let (file, reader) = unsafe { Self::parts(raw) };
         from_result(|| {
+            // SAFETY: As above.
+            unsafe { access::check_use(raw, true) }?;
             let mut bytes = [0; MAX_WRITE];
             let mut user = UserSlice::new(UserPtr::from_addr(buffer.addr()), length).reader();
             let copied = user.read_slice_partial(&mut bytes, 0)?;
