@@ -27,12 +27,6 @@ def destroy_if_there(qpn):
         testdev(f"destroy {qpn}")
 
 
-def probe_every_poll():
-    stack = contextlib.ExitStack()
-    defer(stack.close)
-    stack.enter_context(lab.reloaded("ib_qpsnap", "completions=1"))
-
-
 def user_qp(**options):
     qp = UserQp(**options).connect()
     defer(qp.close)
@@ -73,52 +67,10 @@ def attributes_and_raw_contexts():
 
 
 @case
-def kernel_error_completion():
-    probe_every_poll()
-    qpn = kernel_qp()
-    testdev(f"complete {qpn} 12 7")
-    wait_for(lambda: "flushed=7" in lab.read(snap.FILE))
-    testdev(f"destroy {qpn}")
-    record = snap.only()
-    holds(record, trigger="completion", cause="retry_exceeded", state="ERR")
-    holds(record["first_error"], status=12, vendor_error=0x81, opcode=None)
-    assert 0 < record["first_error"]["wr_id"] < 2**32, record
-    assert record["attributes"]["context"], record
-
-
-@cases({"local_length_error": (1,), "completion_error": (21,)})
-def other_status(cause, status):
-    probe_every_poll()
-    testdev(f"complete {kernel_qp()} {status} 0")
-    record = snap.only()
-    holds(record, cause=cause)
-    holds(record["first_error"], status=status)
-
-
-@case
 def take_gives_the_state_and_says_what_it_cannot_tell():
     record = lab.rdmadiag(f"snap take testdev0 {user_qp().qpn}")
     holds(record, cause="live", state="RTS", pid=os.getpid())
     snap.says(record, "does not show")
-
-
-@case
-def completion_after_the_event_joins_its_record():
-    probe_every_poll()
-    qpn = kernel_qp()
-    testdev(f"event {qpn} {QP_FATAL}")
-    testdev(f"complete {qpn} 4 2")
-    wait_for(lambda: "flushed=2" in lab.read(snap.FILE))
-    record = snap.only()
-    holds(record, trigger="event", cause="local_protection_error")
-
-
-@case
-def flushes_that_nobody_asked_for():
-    probe_every_poll()
-    qpn = kernel_qp()
-    testdev(f"complete {qpn} {snap.FLUSH} 2")
-    holds(snap.only(), trigger="completion", cause="error_state", first_error=None)
 
 
 @case
@@ -178,24 +130,6 @@ def reset_rearms():
 
 
 @case
-def datagram_qp_gets_a_record_each_time_it_enters_sqe():
-    probe_every_poll()
-    qpn = kernel_qp("ud")
-    testdev(f"complete {qpn} 4 3")
-    wait_for(lambda: "flushed=3" in lab.read(snap.FILE))
-    # Later sends are flushed too, until the owner recovers.
-    testdev(f"complete {qpn} {snap.FLUSH} 1")
-    wait_for(lambda: "flushed=5" in lab.read(snap.FILE))
-    holds(snap.only(), qpn=qpn, type="UD", state="SQE", cause="local_protection_error")
-    testdev(f"modify {qpn} rts")
-    testdev(f"complete {qpn} 1 2")
-    wait_for(lambda: "flushed=2" in lab.read(snap.FILE))
-    testdev(f"destroy {qpn}")
-    found = [(record["cause"], record["outcome"]["flushed"]) for record in snap.records()]
-    equal(found, [("local_protection_error", 5), ("local_length_error", 2)])
-
-
-@case
 def destroy_that_cannot_query_is_counted():
     before = snap.status("testdev0")["unchecked"]
     testdev(f"destroy {kernel_qp()}")
@@ -231,16 +165,6 @@ def qps_older_than_the_module():
         holds(kernel, cause="rnr_retry_exceeded", comm="ib_testdev", dest_qpn=0x77)
         holds(user, cause="cq_overrun", pid=os.getpid(), comm="python3")
         assert "created_ns" not in user["owner"], user
-
-
-@case
-def the_driver_is_probed_only_on_request():
-    kernel_qp()
-    equal(snap.probed("ib_testdev"), set())
-    holds(snap.status("testdev0"), polls_watched=False)
-    probe_every_poll()
-    equal(snap.probed("ib_testdev"), {"td_poll_cq"})
-    holds(snap.status("testdev0"), polls_watched=True)
 
 
 @cases({"drain": ("drain {}",), "reset": ("modify {} reset",), "destroy": ("destroy {}",)})
@@ -336,6 +260,83 @@ def unloads_while_qps_fail():
         lab.load("ib_qpsnap", f"completions={turn % 2}")
         wait_for(snap.count)
     assert thread.is_alive() and len(rounds) >= 5
+
+
+def probe_every_poll():
+    """Loading is slow, so this lasts, and the cases that want it come last."""
+    if not snap.status("testdev0")["polls_watched"]:
+        lab.unload("ib_qpsnap")
+        lab.load("ib_qpsnap", "completions=1")
+
+
+@case
+def the_driver_is_probed_only_on_request():
+    kernel_qp()
+    equal(snap.probed("ib_testdev"), set())
+    holds(snap.status("testdev0"), polls_watched=False)
+    probe_every_poll()
+    equal(snap.probed("ib_testdev"), {"td_poll_cq"})
+    holds(snap.status("testdev0"), polls_watched=True)
+
+
+@case
+def kernel_error_completion():
+    probe_every_poll()
+    qpn = kernel_qp()
+    testdev(f"complete {qpn} 12 7")
+    wait_for(lambda: "flushed=7" in lab.read(snap.FILE))
+    testdev(f"destroy {qpn}")
+    record = snap.only()
+    holds(record, trigger="completion", cause="retry_exceeded", state="ERR")
+    holds(record["first_error"], status=12, vendor_error=0x81, opcode=None)
+    assert 0 < record["first_error"]["wr_id"] < 2**32, record
+    assert record["attributes"]["context"], record
+
+
+@cases({"local_length_error": (1,), "completion_error": (21,)})
+def other_status(cause, status):
+    probe_every_poll()
+    testdev(f"complete {kernel_qp()} {status} 0")
+    record = snap.only()
+    holds(record, cause=cause)
+    holds(record["first_error"], status=status)
+
+
+@case
+def completion_after_the_event_joins_its_record():
+    probe_every_poll()
+    qpn = kernel_qp()
+    testdev(f"event {qpn} {QP_FATAL}")
+    testdev(f"complete {qpn} 4 2")
+    wait_for(lambda: "flushed=2" in lab.read(snap.FILE))
+    record = snap.only()
+    holds(record, trigger="event", cause="local_protection_error")
+
+
+@case
+def flushes_that_nobody_asked_for():
+    probe_every_poll()
+    qpn = kernel_qp()
+    testdev(f"complete {qpn} {snap.FLUSH} 2")
+    holds(snap.only(), trigger="completion", cause="error_state", first_error=None)
+
+
+@case
+def datagram_qp_gets_a_record_each_time_it_enters_sqe():
+    probe_every_poll()
+    qpn = kernel_qp("ud")
+    testdev(f"complete {qpn} 4 3")
+    wait_for(lambda: "flushed=3" in lab.read(snap.FILE))
+    # Later sends are flushed too, until the owner recovers.
+    testdev(f"complete {qpn} {snap.FLUSH} 1")
+    wait_for(lambda: "flushed=5" in lab.read(snap.FILE))
+    holds(snap.only(), qpn=qpn, type="UD", state="SQE", cause="local_protection_error")
+    testdev(f"modify {qpn} rts")
+    testdev(f"complete {qpn} 1 2")
+    wait_for(lambda: "flushed=2" in lab.read(snap.FILE))
+    testdev(f"destroy {qpn}")
+    found = [(record["cause"], record["outcome"]["flushed"]) for record in snap.records()]
+    equal(found, [("local_protection_error", 5), ("local_length_error", 2)])
 
 
 ktap.main(lab.network(), lab.loaded("ib_testdev"), lab.loaded("ib_qpsnap"), before_each=snap.clear)

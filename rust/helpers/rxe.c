@@ -10,6 +10,7 @@ struct sk_buff *rdma_helper_skb_peek(const struct sk_buff_head *list)
 
 enum {
 	RDMA_HELPER_SKB_CB = offsetof(struct sk_buff, cb),
+	RDMA_HELPER_SKB_DATA = offsetof(struct sk_buff, data),
 };
 
 size_t rdma_helper_skb_bytes_from(const struct sk_buff *skb, const u8 *start)

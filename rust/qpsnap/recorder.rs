@@ -192,6 +192,8 @@ fn check_abandoned(table: &mut Table, qp: &QpRef) {
 
 #[vtable]
 impl Observer for Recorder {
+    const PACKETS: bool = true;
+
     fn created(&self, qp: &Qp) {
         if let Some(qp) = qp.try_get() {
             self.with_table(qp.device(), |table| {

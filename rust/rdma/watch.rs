@@ -28,6 +28,12 @@ use kernel::{error::to_result, prelude::*, sync::Arc};
 #[vtable]
 #[expect(unused_variables)]
 pub trait Observer: Send + Sync + 'static {
+    /// Whether to glance at each of rxe's packets, which only one module can afford.
+    ///
+    /// Without that, a refusal has only the broad kind of its check, and no error is reported that
+    /// a queue pair survives.
+    const PACKETS: bool = false;
+
     /// The current task has created a queue pair.
     fn created(&self, qp: &Qp) {}
 

@@ -6,42 +6,68 @@ On rxe only the kernel's threads are counted, which is where the driver works at
 perftest's own spinning would make the baseline larger and the share smaller.
 """
 
+import contextlib
+import itertools
 import json
 import os
-import resource
+import signal
 import subprocess
 import sys
+import time
 
 sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 from lib import cost, lab
 from lib.ktap import wait_for
 
-# The command, its iterations, and the messages in each. With -e it sleeps instead of spinning.
+# The command, the packets that rxe0 sends for each message, and the messages that are counted.
+# In ib_send_lat it sends one message and acknowledges another. With -e, perftest does not spin.
 PERFTEST = {
-    "ib_send_lat 1 B": ("ib_send_lat -e -s 1", 3000, 2),
-    "ib_send_bw 1 B": ("ib_send_bw -e -s 1", 8000, 1),
-    "ib_write_bw 1 B": ("ib_write_bw -s 1", 8000, 1),
-    "ib_write_bw 64 KiB": ("ib_write_bw -s 65536 -t 4", 200, 1),
+    "ib_send_lat 1 B": ("ib_send_lat -e -s 1", 1, 1500),
+    "ib_send_bw 1 B": ("ib_send_bw -e -s 1", 1, 2000),
+    "ib_write_bw 1 B": ("ib_write_bw -s 1", 1, 2000),
+    "ib_write_bw 64 KiB": ("ib_write_bw -s 65536 -t 16", 64, 32),
 }
-POLLS = 10_000
+POLLS = 2000
 
 
-def in_kernel_threads():
-    whose = (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN)
-    own = sum(usage.ru_utime + usage.ru_stime for usage in map(resource.getrusage, whose))
-    return cost.busy() - own * 1e9
+def sent():
+    return int(lab.read("/sys/class/net/veth0/statistics/tx_packets"))
 
 
-def perftest(command, iterations, messages):
-    command += f" -F -x 1 -u 20 -n {iterations}"
-    server = f"ip netns exec peer {command} -d rxe1"
-    start = in_kernel_threads()
-    with subprocess.Popen(server.split(), stdout=subprocess.DEVNULL) as process:
-        wait_for(lambda: lab.run("ss -N peer -Hltn sport = 18515"), 600)
-        lab.run(f"{command} -d rxe0 192.0.2.2")
-    assert process.returncode == 0
-    return (in_kernel_threads() - start) / (iterations * messages)
+def sample(processes, packets):
+    """Once so many more packets are out, return their total and what kernel threads have run."""
+    goal = sent() + packets
+    while sent() < goal:
+        assert all(process.poll() is None for process in processes)
+        time.sleep(0.01)
+    # Let rxe finish what has been posted, so that no message is counted in part.
+    processes[-1].send_signal(signal.SIGSTOP)
+    total = None
+    while total != (total := sent()):
+        time.sleep(0.02)
+    own = sum(int(lab.read(f"/proc/{p.pid}/schedstat").split()[0]) for p in processes)
+    figures = total, cost.busy() - own - time.process_time_ns()
+    processes[-1].send_signal(signal.SIGCONT)
+    return figures
+
+
+def perftest(command, packets, messages):
+    """Sample a run in its steady state, and stop it there."""
+    command += " -F -x 1 -m 1024 -u 20 -n 30000"
+    with contextlib.ExitStack() as stack:
+
+        def start(line):
+            process = stack.enter_context(subprocess.Popen(line.split(), stdout=subprocess.DEVNULL))
+            stack.callback(process.kill)
+            return process
+
+        server = start(f"ip netns exec peer {command} -d rxe1")
+        wait_for(lambda: lab.run("ss -N peer -Hltn sport = 18515"))
+        ends = [server, start(f"{command} -d rxe0 192.0.2.2")]
+        marks = [sample(ends, count) for count in (1, *[packets * messages] * 3)]
+    # The least of three leaves out what else the kernel had to do.
+    return min((b[1] - a[1]) * packets / (b[0] - a[0]) for a, b in itertools.pairwise(marks))
 
 
 def testdev():
@@ -61,7 +87,10 @@ def testdev():
 
 def measure(modules):
     with cost.loaded(modules):
-        figures = {name: perftest(*row) for name, row in PERFTEST.items()}
+        figures = {}
+        for name, row in PERFTEST.items():
+            figures[name] = perftest(*row)
+            print(f"{name}, {len(modules)} modules: {figures[name]:.0f}", flush=True)
         return figures | {"ib_testdev": testdev()}
 
 

@@ -2,6 +2,7 @@
 """Counting instructions, in a lab with one CPU whose clock gives each a nanosecond."""
 
 import contextlib
+import time
 
 from lib import lab
 
@@ -10,6 +11,8 @@ MODULES = ("ib_qpsnap", "sdpprf", "ib_pingd", "ib_madstat")
 
 def busy():
     """Return how long tasks have run. The clock itself also counts waiting."""
+    # A task's time is added only when it leaves the CPU.
+    time.sleep(1e-4)
     lines = (line.split() for line in lab.read("/proc/schedstat").splitlines())
     return sum(int(words[7]) for words in lines if words[0].startswith("cpu"))
 

@@ -26,7 +26,9 @@ pub(in crate::driver) fn plan<O: Observer>(plan: &mut Plan<O>) -> Result {
     unsafe {
         if O::HAS_FAILING {
             plan.add(module, c"rxe_qp_error", entering_error, None)?;
-            plan.add_tracepoint(module, c"kfree_skb", freeing_packet::<O> as *mut c_void)?;
+            if O::PACKETS {
+                plan.add_tracepoint(module, c"kfree_skb", freeing_packet::<O> as *mut c_void)?;
+            }
         }
         if O::HAS_OVERRUN {
             plan.add("ib_uverbs", c"ib_uverbs_cq_event_handler", cq_event, None)?;
@@ -62,6 +64,9 @@ unsafe fn entering_error<O: Observer>(observer: &O, arguments: &Arguments) -> bo
                 let full = qp.status() == bindings::IB_WC_SUCCESS && !qp.0.is_user();
                 if let Some(cq) = qp.0.shared_queues().recv_cq.filter(|_| full) {
                     observer.overrun(qp.0, cq, true);
+                }
+                if !O::PACKETS {
+                    responder::refusal_past(qp).inspect(|failure| observer.failing(qp.0, failure));
                 }
                 Failure::at(Site::Responder)
             }
@@ -103,20 +108,35 @@ unsafe extern "C" fn freeing_packet<O: Observer>(
     _socket: *const bindings::sock,
 ) {
     // SAFETY: By this function's requirements.
-    let Some((info, request)) = (unsafe { Packet::glance(skb, O::HAS_RETRYING) }) else {
-        return;
-    };
+    unsafe {
+        if let Some((raw, task)) = Packet::glance(skb) {
+            check_packet(&*observer.cast::<O>(), skb, raw, task == Task::Receive);
+        }
+    }
+}
+
+/// Kept apart so that its caller need not save any register.
+///
+/// # Safety
+///
+/// `skb` is about to be freed, and [`Packet::glance`] has found `raw` in it.
+#[inline(never)]
+unsafe fn check_packet<O: Observer>(
+    observer: &O,
+    skb: *mut bindings::sk_buff,
+    raw: *mut rxe_qp,
+    request: bool,
+) {
     let task = match request {
         true => offset_of!(rxe_qp, recv_task.work),
         false => offset_of!(rxe_qp, send_task.work),
     };
-    let raw = info.qp;
     // SAFETY: The function has no preconditions.
     let work = unsafe { bindings::rdma_helper_current_work() };
     if work.is_null() || work != raw.wrapping_byte_add(task).cast() {
         return;
     }
-    // SAFETY: The control block points into its own buffer and at the object around the running
+    // SAFETY: The control block points at its own buffer's data and at the object around the running
     // work item, as only rxe's does. That task keeps its queue pair, which begins with its `ib_qp`.
     // The size is compared before anything else is read.
     unsafe {
@@ -124,7 +144,7 @@ unsafe extern "C" fn freeing_packet<O: Observer>(
         if qp.device().ops().size_ib_qp == size_of::<rxe_qp>()
             && !(request && (*raw).resp.status == bindings::IB_WC_SUCCESS)
         {
-            examine_packet(&*observer.cast::<O>(), qp, skb, request);
+            examine_packet(observer, qp, skb, request);
         }
     }
 }

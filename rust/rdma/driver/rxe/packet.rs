@@ -2,7 +2,7 @@
 
 //! The transport headers of a packet that rxe has received.
 
-use super::RxeQp;
+use super::{RxeQp, Task};
 use crate::{
     bindings::{self, *},
     driver::Operation,
@@ -32,27 +32,26 @@ pub(super) struct Packet {
 }
 
 impl Packet {
-    /// Returns the control block of any buffer if it may be a request that rxe has received, or
-    /// with `naks` a negative acknowledgement; and whether it is the former.
+    /// If any buffer looks like a request or a negative acknowledgement that rxe has received,
+    /// returns the queue pair that it names and the task that would deal with it.
     ///
     /// # Safety
     ///
-    /// `skb` is valid for `'a`, and nothing else uses it.
+    /// `skb` is valid, and nothing else uses it.
     #[inline]
-    pub(super) unsafe fn glance<'a>(
-        skb: *mut sk_buff,
-        naks: bool,
-    ) -> Option<(&'a rxe_pkt_info, bool)> {
-        // SAFETY: Any bytes of the control block are valid for the description. The header pointer
-        // is only followed as far as it is within the buffer's linear data.
+    pub(super) unsafe fn glance(skb: *mut sk_buff) -> Option<(*mut rxe_qp, Task)> {
+        // SAFETY: Any bytes of the control block are valid for the description. However little data
+        // a buffer has, its shared part follows in the same allocation.
         unsafe {
             let info: &rxe_pkt_info = &*skb.byte_add(RDMA_HELPER_SKB_CB as usize).cast();
-            let request = info.mask & RXE_REQ_MASK != 0;
-            let answer = naks && u32::from(info.opcode) == IB_OPCODE_RC_ACKNOWLEDGE;
-            let wanted = (request || answer)
-                && bindings::rdma_helper_skb_bytes_from(skb, info.hdr) > BTH
-                && (request || info.hdr.add(BTH).read() >> 5 != 0);
-            wanted.then_some((info, request))
+            if info.hdr != *skb.byte_add(RDMA_HELPER_SKB_DATA as usize).cast() {
+                None
+            } else if info.mask & RXE_REQ_MASK != 0 {
+                Some((info.qp, Task::Receive))
+            } else {
+                let answer = u32::from(info.opcode) == IB_OPCODE_RC_ACKNOWLEDGE;
+                (answer && info.hdr.add(BTH).read() >> 5 != 0).then_some((info.qp, Task::Send))
+            }
         }
     }
 

@@ -60,7 +60,21 @@ pub(super) fn refusal(qp: RxeQp<'_>, packet: Packet) -> Option<Failure> {
         && qp.0.shared_queues().srq.is_some()
         && qp.state() != IB_QPS_ERR
         && (packet.has(RXE_START_MASK) || packet.psn == psn);
-    (fatal || survives).then(|| examine(qp, Some(packet)))?
+    (fatal || survives).then(|| examine(qp, Some(packet), fatal))?
+}
+
+/// Returns what still shows of the refusal that is putting `qp` into the error state, if one is.
+pub(super) fn refusal_past(qp: RxeQp<'_>) -> Option<Failure> {
+    let check = match qp.status() {
+        IB_WC_SUCCESS => return None,
+        IB_WC_REM_ACCESS_ERR => Check::Key,
+        IB_WC_LOC_QP_OP_ERR => Check::BadReceive,
+        _ => Check::Protocol,
+    };
+    Some(Failure {
+        error: examine(qp, None, true)?.error,
+        ..Failure::refused(check, None, None)
+    })
 }
 
 /// Returns the refusal that the responder is in the middle of on another thread, if any.
@@ -80,14 +94,14 @@ pub(super) fn refusal_under_way(qp: RxeQp<'_>) -> Option<Failure> {
         .flatten()
         .filter(|packet| qp.0.kind() != QpType::Rc || packet.psn == peek!((*raw).resp.psn))
     };
-    examine(qp, packet)
+    examine(qp, packet, true)
 }
 
-fn examine(qp: RxeQp<'_>, packet: Option<Packet>) -> Option<Failure> {
+fn examine(qp: RxeQp<'_>, packet: Option<Packet>, fatal: bool) -> Option<Failure> {
     let raw = qp.raw();
     // SAFETY: By the invariants of `RxeQp`. Any bytes are valid for it, and no pointer is followed.
     let state = unsafe { peek!((*raw).resp) };
-    let (copy, fatal) = (&state.srq_wqe, state.goto_error != 0);
+    let copy = &state.srq_wqe;
     // The copy of a receive outlasts its use, so only a completion tells that it has failed.
     let consumed = (fatal && !state.wqe.is_null())
         || completions::receive_failed(qp, copy.wqe.wr_id, state.status);
