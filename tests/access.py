@@ -90,7 +90,7 @@ def errno_of(function, *arguments):
 
 def files():
     """The ring's files show only in the initial network namespace, which is that of process 1."""
-    found = glob.glob("/proc/driver/ib_*") + glob.glob("/proc/1/net/sdpprf*")
+    found = glob.glob("/proc/driver/ib_*") + glob.glob("/proc/1/net/sdp*")
     assert {snap.FILE, PUBLIC, "/proc/driver/ib_madstat", "/proc/1/net/sdpprf"} <= set(found), found
     return found
 
