@@ -92,7 +92,7 @@ fn section<'a>(
     })
 }
 
-fn parse_fields(mut text: &str, into: &mut Map<String, Value>) -> Result<()> {
+pub fn parse_fields(mut text: &str, into: &mut Map<String, Value>) -> Result<()> {
     while !text.is_empty() {
         let (key, rest) = text
             .split_once('=')
