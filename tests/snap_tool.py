@@ -202,6 +202,8 @@ def watch_appends_what_list_and_show_read_back():
     equal(os.stat(path).st_mode & 0o777, 0o600)
     live, saved = snap.records(), lab.rdmadiag(f"snap list --file {path}")
     assert all(record.pop("events") for record in saved), saved
+    boot_id = lab.read("/proc/sys/kernel/random/boot_id").strip()
+    equal({record.pop("boot_id") for record in saved}, {boot_id})
     equal(saved, live)
     assert "refused the peer" in lab.run(f"rdmadiag snap show --file {path} {mismatch(live)}")
 

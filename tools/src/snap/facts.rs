@@ -41,6 +41,7 @@ pub enum Class {
 pub struct Facts {
     pub id: u64,
     pub host: Option<String>,
+    pub boot_id: Option<String>,
     pub device: String,
     pub port: Option<u32>,
     pub qpn: u32,

@@ -19,6 +19,9 @@ pub struct Filter {
     /// Only records from then on: an age (90s, 10m, 2h), a UTC time (2026-12-25T06:00:00) or @SECONDS
     #[arg(short, long, value_name = "WHEN", value_parser = parse_time)]
     since: Option<SystemTime>,
+    /// Only saved records whose boot_id starts with this, as in "journalctl --list-boots"
+    #[arg(short, long, value_name = "ID", value_parser = parse_boot)]
+    boot: Option<String>,
 }
 
 impl Filter {
@@ -30,6 +33,15 @@ impl Filter {
             && self.pid.is_none_or(|pid| Some(pid) == facts.pid)
             && self.qp.is_none_or(|qpn| qpn == facts.qpn)
             && self.since.is_none_or(|since| since <= time)
+            && self.boot.as_ref().is_none_or(|start| {
+                let id = facts.boot_id.as_deref().unwrap_or_default();
+                id.replace('-', "").starts_with(start)
+            })
+    }
+
+    /// Whether only saved records can pass.
+    pub fn needs_saved(&self) -> bool {
+        self.boot.is_some()
     }
 
     /// Whether it asks for the past.
@@ -45,6 +57,13 @@ pub fn parse_qpn(text: &str) -> Result<u32, &'static str> {
     };
     let number = number.ok().filter(|&number| number < 1 << 24);
     number.ok_or("a QP number is from 0 to 16777215, or 0x0 to 0xffffff")
+}
+
+fn parse_boot(text: &str) -> Result<String, &'static str> {
+    let digits = text.replace('-', "").to_ascii_lowercase();
+    let fits = (4..=32).contains(&digits.len()) && digits.bytes().all(|b| b.is_ascii_hexdigit());
+    fits.then_some(digits)
+        .ok_or("give 4 to 32 hex digits of a boot's ID")
 }
 
 fn parse_time(text: &str) -> Result<SystemTime, &'static str> {

@@ -2,6 +2,8 @@
 
 //! Records in files: JSON Lines from `snap watch`, the JSON of `list` and `show`, or the kernel's text.
 
+pub mod journal;
+
 use super::{facts::Record, listing::Listing, output::warn, parse};
 use crate::text::printable;
 use anyhow::{bail, ensure, Context, Result};
@@ -11,8 +13,7 @@ use serde_json::{Map, Value};
 use std::{
     collections::HashMap,
     fs::File,
-    io::{self, Read, Write},
-    os::unix::fs::{FileExt, OpenOptionsExt},
+    io::{self, Read},
     path::{Path, PathBuf},
 };
 
@@ -24,8 +25,8 @@ pub const VERSION: u64 = 1;
 
 const MAX_FILE: u64 = 512 << 20;
 
-fn too_large() -> String {
-    format!("a file may hold at most {} MiB", MAX_FILE >> 20)
+fn too_large(limit: u64) -> String {
+    format!("a file may hold at most {} MiB", limit >> 20)
 }
 
 fn name(path: &Path) -> String {
@@ -36,9 +37,7 @@ fn name(path: &Path) -> String {
 pub fn read(paths: &[PathBuf]) -> Result<Listing> {
     let mut listing = Listing::default();
     for path in paths {
-        let name = name(path);
-        let text = load(path).with_context(|| name.clone())?;
-        add_file(&text, &name, &mut listing).with_context(|| name.clone())?;
+        add_parts(path, &mut listing)?;
     }
     let mut places = HashMap::new();
     for record in std::mem::take(&mut listing.records) {
@@ -55,28 +54,43 @@ pub fn read(paths: &[PathBuf]) -> Result<Listing> {
     Ok(listing)
 }
 
-fn load(path: &Path) -> Result<String> {
+/// Adds a file, after the older parts that `watch --max-size` has split off it.
+fn add_parts(path: &Path, listing: &mut Listing) -> Result<()> {
+    // Newest first, which is the way that a rotation moves them, so that none slips past.
+    let mut texts = vec![(name(path), load(path, MAX_FILE))];
+    for part in journal::older_parts(path).filter(|part| path != Path::new("-") && part.exists()) {
+        texts.push((name(&part), load(&part, MAX_FILE)));
+    }
+    let missing = |text: &Result<String>| {
+        let error = text.as_ref().err().and_then(|error| error.downcast_ref());
+        error.map(io::Error::kind) == Some(io::ErrorKind::NotFound)
+    };
+    if !texts.iter().all(|(_, text)| missing(text)) {
+        texts.retain(|(_, text)| !missing(text));
+    }
+    for (name, text) in texts.into_iter().rev() {
+        text.and_then(|text| add_file(&text, &name, listing))
+            .context(name)?;
+    }
+    Ok(())
+}
+
+/// Reads a text file of up to `limit` bytes, in any encoding that has a byte order mark.
+pub fn load(path: &Path, limit: u64) -> Result<String> {
+    let refusal = || format!("{}: split it between lines", too_large(limit));
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
     } else {
         let file = File::open(path)?;
-        ensure!(
-            file.metadata()?.len() <= MAX_FILE,
-            "{}: split it between lines",
-            too_large()
-        );
+        ensure!(file.metadata()?.len() <= limit, refusal());
         Box::new(file)
     };
     let mut bytes = Vec::new();
     let decoder = DecodeReaderBytesBuilder::new()
         .strip_bom(true)
         .build(source);
-    decoder.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        bytes.len() as u64 <= MAX_FILE,
-        "{}: split it between lines",
-        too_large()
-    );
+    decoder.take(limit + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= limit, refusal());
     // A cut can fall within a character.
     let text = String::from_utf8(bytes)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
@@ -172,54 +186,6 @@ fn add(value: Value, listing: &mut Listing) -> Result<()> {
     }
     listing.records.push(Record::new(fields)?);
     Ok(())
-}
-
-/// A file that lines are appended to. It is opened for each batch, so that it can be rotated.
-pub struct Journal<'a>(&'a Path);
-
-impl<'a> Journal<'a> {
-    /// Checks now that appending will work.
-    pub fn new(path: &'a Path) -> Result<Self> {
-        let journal = Self(path);
-        journal.append(&[]).map(|()| journal)
-    }
-
-    /// Appends whole lines, and waits for them to reach the disk.
-    pub fn append(&self, lines: &[u8]) -> Result<()> {
-        let write = || {
-            let mut options = File::options();
-            let mut file = options
-                .read(true)
-                .append(true)
-                .create(true)
-                .mode(0o600)
-                .open(self.0)?;
-            let metadata = file.metadata()?;
-            let (length, mut first, mut last) = (metadata.len(), [0], [b'\n']);
-            if length != 0 {
-                file.read_exact_at(&mut first, 0)?;
-                file.read_exact_at(&mut last, length - 1)?;
-            }
-            ensure!(first < [0xfe], "it is in UTF-16, and cannot be appended to");
-            ensure!(
-                length + (lines.len() as u64) < MAX_FILE,
-                "{}: start another",
-                too_large()
-            );
-            // A line that was cut off must not take the next one with it.
-            let mend = if last == *b"\n" || lines.is_empty() {
-                ""
-            } else {
-                "\n"
-            };
-            file.write_all(&[mend.as_bytes(), lines].concat())?;
-            if metadata.is_file() {
-                file.sync_data()?;
-            }
-            Ok(())
-        };
-        write().with_context(|| name(self.0))
-    }
 }
 
 /// Puts the name and the version of a format in front of a value's own keys.
