@@ -57,7 +57,7 @@ pub struct Args {
     peer: Vec<String>,
     /// Ping the peers in this file, one a line
     #[arg(short = 'f', long, value_name = "FILE")]
-    peers_file: Option<PathBuf>,
+    peers_file: Vec<PathBuf>,
     /// Pings to each peer in a round
     #[arg(short, long, value_name = "N", default_value_t = 5,
         value_parser = clap::value_parser!(u32).range(1..=100))]
@@ -77,10 +77,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, &'static str> {
 
 impl Args {
     fn targets(&self) -> Result<Vec<String>> {
-        let mut targets = self.peer.clone();
-        if let Some(path) = &self.peers_file {
-            targets.extend(peers::read(path).with_context(|| printable(&path.to_string_lossy()))?);
-        }
+        let mut targets = ping::gather(&self.peer, &self.peers_file)?;
         targets.sort();
         targets.dedup();
         let count = targets.len();

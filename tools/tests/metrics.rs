@@ -97,7 +97,7 @@ fn wrong_calls_name_their_cause() {
             "missing/r.prom: No such file",
         ),
         ("metrics --peers-file many", "at most 1024"),
-        ("metrics --peers-file none", "names no peer"),
+        ("metrics --peers-file none", "names no target"),
         ("metrics --peers-file bad", "bad: line 3"),
         ("metrics --peer a\"b", "not one address"),
         ("metrics --listen node7", "give a port"),

@@ -48,10 +48,7 @@ pub struct Counts<T = u64> {
 }
 
 impl<T> Counts<T> {
-    pub fn to_array(&self) -> [T; 5]
-    where
-        T: Copy,
-    {
+    pub fn to_array(self) -> [T; 5] {
         [
             self.umad_reads,
             self.umad_writes,

@@ -3,14 +3,8 @@
 //! Round trip and loss to a list of peers.
 
 use super::exposition::Metrics;
-use crate::{
-    ping::Finding,
-    snap::{output::warn, saved},
-};
-use anyhow::{bail, ensure, Result};
-use std::{collections::HashMap, path::Path};
-
-const MAX_FILE: u64 = 1 << 20;
+use crate::ping::Finding;
+use std::collections::HashMap;
 
 /// Checks that a target could be an address or a host name, since it becomes a label.
 pub fn parse(text: &str) -> Result<String, &'static str> {
@@ -19,27 +13,6 @@ pub fn parse(text: &str) -> Result<String, &'static str> {
     possible
         .then(|| text.into())
         .ok_or("it is not one address, host name, GID or LID")
-}
-
-/// Reads a target a line. `#` starts a comment.
-pub fn read(path: &Path) -> Result<Vec<String>> {
-    let mut targets = Vec::new();
-    for (number, line) in (1..).zip(saved::load(path, MAX_FILE)?.lines()) {
-        let line = line.split('#').next().unwrap_or_default();
-        // A spreadsheet adds quotes, and separators for its empty columns.
-        let line =
-            line.trim_matches(|c: char| c.is_whitespace() || "\u{feff}\u{1a}\",;".contains(c));
-        match parse(line) {
-            Ok(target) => targets.push(target),
-            Err(_) if line.is_empty() => {}
-            Err(_) if targets.is_empty() => {
-                warn(format!("line {number} of the peers is taken as a title"))
-            }
-            Err(why) => bail!("line {number}: {why}"),
-        }
-    }
-    ensure!(!targets.is_empty(), "it names no peer: give one a line");
-    Ok(targets)
 }
 
 /// What the last round of pings found, and the sums over all rounds.
@@ -126,23 +99,6 @@ impl Peers {
                 &labels,
                 received as f64,
             );
-        }
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_file_reads_the_same_however_it_was_saved() {
-        let messy =
-            "\u{feff}Rack 7 nodes\r\n\r\n\"192.0.2.2\",,\r\n # a\r\n node-7.example # b\r\n";
-        let utf16: Vec<_> = messy.encode_utf16().flat_map(u16::to_le_bytes).collect();
-        for bytes in [b"192.0.2.2\nnode-7.example", messy.as_bytes(), &utf16] {
-            let file = tempfile::NamedTempFile::new().unwrap();
-            std::fs::write(&file, bytes).unwrap();
-            assert_eq!(read(file.path()).unwrap(), ["192.0.2.2", "node-7.example"]);
         }
     }
 }

@@ -25,8 +25,8 @@ pub const VERSION: u64 = 1;
 
 const MAX_FILE: u64 = 512 << 20;
 
-fn too_large(limit: u64) -> String {
-    format!("a file may hold at most {} MiB", limit >> 20)
+fn too_large() -> String {
+    format!("a file may hold at most {} MiB", MAX_FILE >> 20)
 }
 
 fn name(path: &Path) -> String {
@@ -57,9 +57,9 @@ pub fn read(paths: &[PathBuf]) -> Result<Listing> {
 /// Adds a file, after the older parts that `watch --max-size` has split off it.
 fn add_parts(path: &Path, listing: &mut Listing) -> Result<()> {
     // Newest first, which is the way that a rotation moves them, so that none slips past.
-    let mut texts = vec![(name(path), load(path, MAX_FILE))];
+    let mut texts = vec![(name(path), load(path))];
     for part in journal::older_parts(path).filter(|part| path != Path::new("-") && part.exists()) {
-        texts.push((name(&part), load(&part, MAX_FILE)));
+        texts.push((name(&part), load(&part)));
     }
     let missing = |text: &Result<String>| {
         let error = text.as_ref().err().and_then(|error| error.downcast_ref());
@@ -75,22 +75,21 @@ fn add_parts(path: &Path, listing: &mut Listing) -> Result<()> {
     Ok(())
 }
 
-/// Reads a text file of up to `limit` bytes, in any encoding that has a byte order mark.
-pub fn load(path: &Path, limit: u64) -> Result<String> {
-    let refusal = || format!("{}: split it between lines", too_large(limit));
+fn load(path: &Path) -> Result<String> {
+    let refusal = || format!("{}: split it between lines", too_large());
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(io::stdin())
     } else {
         let file = File::open(path)?;
-        ensure!(file.metadata()?.len() <= limit, refusal());
+        ensure!(file.metadata()?.len() <= MAX_FILE, refusal());
         Box::new(file)
     };
     let mut bytes = Vec::new();
     let decoder = DecodeReaderBytesBuilder::new()
         .strip_bom(true)
         .build(source);
-    decoder.take(limit + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= limit, refusal());
+    decoder.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE, refusal());
     // A cut can fall within a character.
     let text = String::from_utf8(bytes)
         .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());

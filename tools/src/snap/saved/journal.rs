@@ -205,7 +205,7 @@ impl<'a> Journal<'a> {
         ensure!(
             self.share.is_some() || length + (lines.len() as u64) < MAX_FILE,
             "{}: start another, or give --max-size",
-            too_large(MAX_FILE)
+            too_large()
         );
         // A line that was cut off must not take the next one with it.
         let mend = if last == *b"\n" || lines.is_empty() {
