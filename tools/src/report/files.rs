@@ -1,0 +1,215 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The files that are copied: those of our modules, the configuration, and the logs.
+
+use super::{
+    collection::{Collection, Gap, Got},
+    format::{self, Outcome, MAX_ENTRY_BYTES},
+    mask::Rule,
+    reader::{keep_tail, How, Kind, Reader},
+};
+use flate2::read::MultiGzDecoder;
+use std::{collections::BTreeMap, io::Read};
+
+const SMALL: How = How::Head(1 << 20);
+const MAX_LOG: u64 = 16 << 20;
+/// Leaves room for what masking adds.
+const MAX_LARGE: u64 = MAX_ENTRY_BYTES - (1 << 20);
+const MAX_DEPTH: usize = 8;
+const MAX_NAMESPACES: usize = 8;
+const PARAMETERS: &str = "rdmadiag/parameters.json";
+
+/// Besides ours, the modules whose parameters bear on RDMA start with one of these.
+const RDMA_MODULES: [&str; 13] = [
+    "ib_",
+    "iw_",
+    "rdma",
+    "sdpprf",
+    "siw",
+    "mlx",
+    "bnxt_re",
+    "irdma",
+    "hfi1",
+    "hns_roce",
+    "efa",
+    "nvme_rdma",
+    "nvmet_rdma",
+];
+
+/// Copies what our modules show.
+pub fn modules(collection: &mut Collection, reader: &mut Reader) {
+    // In this order, a QP that is missing from one file has its end in the next.
+    let (large, plain) = (How::Head(MAX_LARGE), Rule::None);
+    for (module, file, how, rule) in [
+        (
+            "ib_qpsnap",
+            format::SNAPSHOTS,
+            How::Peek(MAX_LARGE),
+            Rule::Contexts,
+        ),
+        ("ib_qpsnap", format::SNAPSHOTS, large, Rule::Contexts),
+        ("sdpprf", format::RING, How::Tail(MAX_LARGE), plain),
+        ("sdpprf", format::RING_STATS, SMALL, plain),
+        ("sdpprf", "proc/net/sdpstats", SMALL, plain),
+        ("sdpprf", "proc/net/sdpprf_control", SMALL, plain),
+        ("ib_pingd", "proc/driver/ib_pingd", SMALL, plain),
+        ("ib_madstat", "proc/driver/ib_madstat", large, plain),
+    ] {
+        let mut got = reader.read(&format!("/{file}"), how);
+        if got
+            .gap
+            .as_ref()
+            .is_some_and(|gap| gap.status == Outcome::Absent)
+        {
+            let detail = format!("{module} is not loaded: run modprobe {module}");
+            got = Gap::new(Outcome::NotLoaded, detail).into();
+        }
+        match how {
+            How::Peek(_) => collection.add("live QPs", format::LIVE, got, rule),
+            _ => collection.add(&format!("/{file}"), file, got, rule),
+        }
+    }
+    for file in ["proc/modules", "proc/version", "proc/sys/kernel/tainted"] {
+        let source = format!("/{file}");
+        let mut got = reader.read(&source, SMALL);
+        got.bytes = got.bytes.map(without_addresses);
+        collection.add(&source, file, got, plain);
+    }
+    parameters(collection, reader);
+}
+
+/// `/proc/modules` tells root where each module is loaded.
+fn without_addresses(text: Vec<u8>) -> Vec<u8> {
+    let text = String::from_utf8_lossy(&text);
+    let lines = text.lines().map(|line| {
+        let words: Vec<_> = line.split(' ').filter(|w| !w.starts_with("0x")).collect();
+        words.join(" ") + "\n"
+    });
+    lines.collect::<String>().into()
+}
+
+/// Lists a folder that need not exist.
+fn names(collection: &mut Collection, reader: &mut Reader, path: &str) -> Vec<(String, Kind)> {
+    let (names, gap) = reader.list(path);
+    if let Some(gap) = gap.filter(|gap| gap.status != Outcome::Absent) {
+        collection.add_gap(path, gap);
+    }
+    names
+}
+
+fn parameters(collection: &mut Collection, reader: &mut Reader) {
+    let mut modules = BTreeMap::<String, BTreeMap<String, String>>::new();
+    for (module, _) in names(collection, reader, "/sys/module") {
+        if !RDMA_MODULES.iter().any(|start| module.starts_with(start)) {
+            continue;
+        }
+        let folder = format!("/sys/module/{module}/parameters");
+        let values = modules.entry(module).or_default();
+        for (name, _) in names(collection, reader, &folder) {
+            let path = format!("{folder}/{name}");
+            let got = reader.read(&path, SMALL);
+            let value = got.bytes.map(|v| String::from_utf8_lossy(&v).trim().into());
+            values.extend(value.map(|value| (name, value)));
+            if let Some(gap) = got.gap {
+                collection.add_gap(&path, gap);
+            }
+        }
+    }
+    let json = serde_json::to_vec_pretty(&modules).unwrap_or_default();
+    collection.add("/sys/module", PARAMETERS, json.into(), Rule::None);
+}
+
+/// The first few named network namespaces.
+pub fn namespaces(collection: &mut Collection, reader: &mut Reader) -> Vec<String> {
+    let names = names(collection, reader, "/run/netns");
+    if names.len() > MAX_NAMESPACES {
+        let detail = format!("only the first {MAX_NAMESPACES} namespaces are looked into");
+        collection.add_gap("/run/netns", Gap::new(Outcome::Truncated, detail));
+    }
+    let names = names.into_iter().take(MAX_NAMESPACES);
+    names.map(|(name, _)| name).collect()
+}
+
+/// Copies the saved snapshots, and the files that sos's infiniband plugin does.
+pub fn from_disk(collection: &mut Collection, reader: &mut Reader) {
+    for path in ["/etc/ofed/openib.conf", "/etc/ofed/opensm.conf"] {
+        let got = reader.read(path, SMALL);
+        collection.add(path, &path[1..], got, Rule::Fields);
+    }
+    tree(
+        collection,
+        reader,
+        "/etc/rdma",
+        0,
+        &|collection, reader, path| {
+            let got = reader.read(path, SMALL);
+            collection.add(path, &path[1..], got, Rule::Fields);
+        },
+    );
+
+    // By name, the newest file comes before those that were rotated.
+    for (name, _) in names(collection, reader, &format!("/{}", format::SAVED)) {
+        if name.contains(".jsonl") {
+            let path = format!("/{}{name}", format::SAVED);
+            log(collection, reader, &path, MAX_LARGE, Rule::Contexts);
+        }
+    }
+    let opensm = |collection: &mut Collection, reader: &mut Reader, path: &str| {
+        log(collection, reader, path, MAX_LOG, Rule::Log);
+    };
+    for (name, kind) in names(collection, reader, "/var/log") {
+        let path = format!("/var/log/{name}");
+        match kind {
+            _ if !name.starts_with("opensm") => {}
+            Kind::Folder => tree(collection, reader, &path, 0, &opensm),
+            _ => opensm(collection, reader, &path),
+        }
+    }
+}
+
+type Copier = dyn Fn(&mut Collection, &mut Reader, &str);
+
+fn tree(collection: &mut Collection, reader: &mut Reader, path: &str, depth: usize, copy: &Copier) {
+    if depth == MAX_DEPTH {
+        return collection.add_gap(path, Gap::new(Outcome::Skipped, "it is nested too deeply"));
+    }
+    for (name, kind) in names(collection, reader, path) {
+        let path = format!("{path}/{name}");
+        match kind {
+            Kind::Folder => tree(collection, reader, &path, depth + 1, copy),
+            _ => copy(collection, reader, &path),
+        }
+    }
+}
+
+/// Copies the end of a log. Keys can be masked only in plain text, so gzip is undone.
+fn log(collection: &mut Collection, reader: &mut Reader, path: &str, limit: u64, rule: Rule) {
+    let Some(stem) = path.strip_suffix(".gz") else {
+        let mut got = reader.read(path, How::Tail(limit));
+        let packed = [".xz", ".zst", ".bz2", ".lz4", ".zip"];
+        let wide =
+            |bytes: &Vec<u8>| bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
+        let opaque = packed.iter().any(|end| path.ends_with(end)) || got.bytes.iter().any(wide);
+        if opaque && !collection.keeps_keys {
+            let detail = "keys cannot be masked in such a file; --keys includes it";
+            got = Gap::new(Outcome::Skipped, detail).into();
+        }
+        return collection.add(path, &path[1..], got, rule);
+    };
+    let mut got = reader.read(path, How::Tail(limit));
+    if let Some(packed) = got.bytes {
+        let (mut bytes, most) = (Vec::new(), 8 * limit);
+        let mut source = MultiGzDecoder::new(&packed[..]).take(most);
+        got = match keep_tail(&mut source, limit, false, &mut bytes) {
+            _ if got.gap.is_some() || source.limit() == 0 => {
+                Gap::new(Outcome::Skipped, "it is too large").into()
+            }
+            Ok(cut) => Got {
+                bytes: Some(bytes),
+                gap: cut.then(|| Gap::truncated("last", limit)),
+            },
+            Err(error) => Gap::new(Outcome::Unreadable, error).into(),
+        };
+    }
+    collection.add(path, &stem[1..], got, rule);
+}
