@@ -17,6 +17,11 @@ use super::{
 };
 use std::io;
 
+pub use requester::{PATH_LOST, PEER_GONE};
+
+/// How each step begins that sends the reader to the peer's records.
+pub const ON_THE_PEER: &str = "On the peer";
+
 pub struct Diagnosis {
     pub cause: String,
     /// One sentence.
@@ -47,7 +52,7 @@ impl Diagnosis {
 
     fn ask_peer(self, facts: &Facts) -> Self {
         let qp = optional(" --qp ", facts.dest_qpn, "");
-        self.next(format!("On the peer, run: rdmadiag snap list{qp}"))
+        self.next(format!("{ON_THE_PEER}, run: rdmadiag snap list{qp}"))
     }
 
     fn check_path(self, facts: &Facts) -> Self {
@@ -214,7 +219,7 @@ fn connection(facts: &Facts) -> Option<Diagnosis> {
             let netdev = facts.path.netdev.as_deref();
             let name = netdev.unwrap_or("The network interface");
             Diagnosis::new("link_down", format!("{name} was taken down or removed, and the driver failed all its QPs{pending}."))
-                .next(format!("Find who took it down: ip link show{}, and the system's journal.", optional(" ", netdev, "")))
+                .next(format!("Find who took it down: ip link show{}, and the system's journal.", optional(" ", netdev.map(units::shell_word), "")))
         }
         "peer_terminated" => {
             let codes = facts.terminate.as_ref()?;

@@ -204,6 +204,7 @@ pub struct Request {
     pub opcode: Option<String>,
     pub length: Option<u64>,
     pub remote_addr: Option<u64>,
+    pub psn: Option<u32>,
     pub progress: Option<String>,
 }
 
@@ -224,6 +225,7 @@ pub struct Completion {
     pub wr_id: u64,
     pub status: Option<String>,
     pub opcode: Option<String>,
+    pub length: Option<u64>,
     pub own: bool,
     pub polled: bool,
 }
@@ -245,6 +247,7 @@ pub struct SharedQueue {
 pub struct WorkQueue {
     pub outstanding: u64,
     pub waiting: Option<String>,
+    pub unacked_psn: Option<u32>,
     #[serde(default)]
     pub entries: Vec<Request>,
 }

@@ -2,12 +2,16 @@
 
 //! The reader of the text in which ib_qpsnap shows its records.
 
-use super::{facts::Record, listing::Listing, output::warn};
+use super::{
+    facts::{Facts, Record},
+    listing::Listing,
+    output::warn,
+};
 use anyhow::{bail, ensure, Context, Result};
 use serde_json::{Map, Value};
 
 const STATUS: &str = "status format=";
-const RECORD: &str = "snapshot id=";
+pub const RECORD: &str = "snapshot id=";
 /// The version of the text that this reads.
 const FORMAT: &str = "1";
 
@@ -50,6 +54,14 @@ pub fn add_text(listing: &mut Listing, text: &str, source: &str, host: Option<&s
         ));
     }
     Ok(())
+}
+
+/// Reads the text of one record, for a caller that has no use for its other fields.
+pub fn facts(text: &str) -> Result<Facts> {
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
+    let end = lines.iter().position(|line| *line == "end");
+    let fields = fields_of(&lines[..end.context("it is cut off")?], None)?;
+    Ok(serde_json::from_value(fields.into())?)
 }
 
 /// The fields of the first line are the block's own; each other line names where its fields go.

@@ -25,6 +25,18 @@ type Subject = (String, Option<u32>);
 /// The ring's events; `None` if there is no ring.
 pub struct Timeline(Option<HashMap<Subject, Vec<Event>>>);
 
+/// Returns as much of a device's name as the ring keeps.
+pub fn ring_name(device: &str) -> String {
+    String::from_utf8_lossy(&device.as_bytes()[..device.len().min(NAME_BYTES)]).into_owned()
+}
+
+/// Returns `CLOCK_MONOTONIC` at the ring's time 0, from the text of its statistics; else 0.
+pub fn origin_ns(stats: &str) -> u64 {
+    let mut words = stats.split_whitespace();
+    let origin = words.find_map(|word| word.strip_prefix("origin_ns="));
+    origin.and_then(|ns| ns.parse().ok()).unwrap_or(0)
+}
+
 impl Timeline {
     /// Reads the ring, if sdpprf is loaded.
     pub fn read() -> Self {
@@ -35,10 +47,7 @@ impl Timeline {
     }
 
     fn parse(ring: &str, stats: &str) -> Self {
-        let origin = stats
-            .split_whitespace()
-            .find_map(|word| word.strip_prefix("origin_ns="));
-        let origin: u64 = origin.and_then(|ns| ns.parse().ok()).unwrap_or(0);
+        let origin = origin_ns(stats);
         let entry = |line: &str| {
             let (stamp, rest) = line.split_once(": [")?.1.split_once("] ")?;
             let micros: u64 = stamp.trim().replace('.', "").parse().ok()?;
@@ -65,8 +74,7 @@ impl Timeline {
 
     /// Returns the last lines of this queue pair, and of its device meanwhile; `None` with no ring.
     pub fn of(&self, facts: &Facts) -> Option<Vec<String>> {
-        let name = facts.device.as_bytes();
-        let name = String::from_utf8_lossy(&name[..name.len().min(NAME_BYTES)]).into_owned();
+        let name = ring_name(&facts.device);
         let events = self.0.as_ref()?;
         let of = |qpn| {
             events

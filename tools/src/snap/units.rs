@@ -75,6 +75,15 @@ pub fn optional<T: std::fmt::Display>(before: &str, value: Option<T>, after: &st
     value.map_or_else(String::new, |value| format!("{before}{value}{after}"))
 }
 
+/// Quotes a name, if need be, for a command that someone may paste into a shell.
+pub fn shell_word(name: &str) -> String {
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-.:".contains(c);
+    match name.chars().all(plain) {
+        true => name.into(),
+        false => format!("'{}'", name.replace('\'', r"'\''")),
+    }
+}
+
 /// "RDMA_WRITE of 256 bytes (wr_id 0x1)".
 pub fn request(request: Option<&Request>) -> String {
     let Some(request) = request else {
