@@ -28,7 +28,7 @@ qemu=(
 	-machine q35 -m "${LAB_MEMORY:-3G}" -smp "${LAB_CPUS:-2}"
 	-kernel "$KERNEL/image/lib/modules/$RELEASE/vmlinuz.unsigned" -initrd "$OUT/initrd"
 	-append "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off tsc=reliable \
-sysctl.kernel.hung_task_panic=1 log_buf_len=4M"
+no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M"
 	-serial "file:$job/console" -device virtio-serial-pci
 )
 if [ -n "${LAB_ICOUNT-}" ]; then
