@@ -84,6 +84,7 @@ impl<T: Send + Sync> Plan<T> {
     /// # Safety
     ///
     /// As for [`Tracepoint::new`].
+    #[cfg_attr(not(RDMA_PRIVATE_RXE), allow(dead_code))]
     pub(crate) unsafe fn add_tracepoint(
         &mut self,
         module: &'static str,

@@ -142,7 +142,7 @@ unsafe fn check_packet<O: Observer>(
     unsafe {
         let qp = Qp::from_raw(raw.cast());
         if qp.device().ops().size_ib_qp == size_of::<rxe_qp>()
-            && !(request && (*raw).resp.status == bindings::IB_WC_SUCCESS)
+            && (!request || (*raw).resp.status != bindings::IB_WC_SUCCESS)
         {
             examine_packet(observer, qp, skb, request);
         }
