@@ -24,6 +24,10 @@ pub const MAX_MESSAGE: usize = 255;
 /// The most arguments that fit into one record of the ring, if all are numbers.
 pub const INLINE_ARGUMENTS: usize = 4;
 
+/// A message whose arguments are a few numbers: its subject, its [`Ports`], and those.
+#[doc(hidden)]
+pub type Words = [u64; 2 + INLINE_ARGUMENTS];
+
 /// Logs a message, from any context. Neither waits, allocates nor formats.
 ///
 /// The format is that of [`format_args!`] without names, positions, fill characters or precision.
@@ -73,7 +77,7 @@ pub struct Description<'a> {
 extern "C" {
     static sdpprf_enabled: AtomicBool;
     fn sdpprf_register(site: &Description<'_>) -> u16;
-    fn sdpprf_put_words(subject: u64, ports: Ports, a: u64, b: u64, c: u64, d: u64);
+    fn sdpprf_put_words(words: &mut Words);
     fn sdpprf_put_values(subject: u64, ports: Ports, values: *const Value<'_>, count: usize);
 }
 
@@ -84,11 +88,32 @@ pub fn enabled() -> bool {
     unsafe { sdpprf_enabled.load(Relaxed) }
 }
 
-/// One use of [`prf!`]: 0, or its [`Signature`] above the 16-bit ID that sdpprf gave it.
+#[inline(always)]
+fn put_words(words: &mut Words, id: u16) {
+    words[0] |= u64::from(id);
+    // SAFETY: The function takes any numbers.
+    unsafe { sdpprf_put_words(words) };
+}
+
+/// Gives a site's format, the path of a function that is nested in it, and its line.
+#[doc(hidden)]
+pub trait Describe: FnOnce() -> (&'static str, &'static str, u32) {}
+
+impl<F: FnOnce() -> (&'static str, &'static str, u32)> Describe for F {}
+
+/// One use of [`prf!`]: 0, or its [`Signature`] above [`Site::KNOWN`] and the ID that sdpprf gave it.
 #[doc(hidden)]
 pub struct Site(AtomicU64);
 
 impl Site {
+    /// Above every ID.
+    const KNOWN: u64 = 1 << 15;
+
+    #[inline(always)]
+    fn known(signature: Signature) -> u64 {
+        (signature.0 << 16) | Self::KNOWN
+    }
+
     #[inline]
     #[expect(clippy::new_without_default)]
     pub const fn new() -> Self {
@@ -99,35 +124,53 @@ impl Site {
     #[inline(always)]
     pub fn log<const N: usize>(
         &self,
-        describe: impl FnOnce() -> (&'static str, &'static str, u32),
+        describe: impl Describe,
         ports: Ports,
         buffer: Token,
         values: [Value<'_>; N],
     ) {
-        let kinds = values.iter().rev().map(Value::kind);
-        let signature = kinds.fold(Signature::EMPTY, Signature::after);
-        // A site in a generic function can see several signatures.
-        let id = match u16::try_from(self.0.load(Acquire) ^ (signature.0 << 16)) {
-            Ok(id @ 1..) => id,
-            _ => self.register(describe, signature),
-        };
-        let subject = buffer.subject(id);
-        if N <= INLINE_ARGUMENTS && values.iter().all(|value| value.text().is_none()) {
-            let word = |n: usize| values.get(n).map_or(0, Value::number);
-            // SAFETY: The function takes any numbers.
-            unsafe { sdpprf_put_words(subject, ports, word(0), word(1), word(2), word(3)) };
-        } else {
+        let kinds = || values.iter().rev().map(Value::kind);
+        let signature = kinds().fold(Signature::EMPTY, Signature::after);
+        let few_numbers = N <= INLINE_ARGUMENTS && kinds().all(|kind| kind != Kind::Text);
+        if !few_numbers {
+            let id = self
+                .id(signature)
+                .unwrap_or_else(|| self.register(describe, signature));
             // SAFETY: The array has `N` values.
-            unsafe { sdpprf_put_values(subject, ports, values.as_ptr(), N) };
+            return unsafe { sdpprf_put_values(buffer.subject(id), ports, values.as_ptr(), N) };
+        }
+
+        // With the numbers in memory first, the rare call costs the usual way no registers.
+        let word = |n: usize| values.get(n).map_or(0, Value::number);
+        let words = &mut [
+            buffer.subject(0),
+            ports.0,
+            word(0),
+            word(1),
+            word(2),
+            word(3),
+        ];
+        match self.id(signature) {
+            Some(id) => put_words(words, id),
+            None => self.put_first(describe, signature, words),
         }
     }
 
+    /// A site in a generic function can see several signatures.
+    #[inline(always)]
+    fn id(&self, signature: Signature) -> Option<u16> {
+        let id = self.0.load(Acquire) ^ Self::known(signature);
+        (id < Self::KNOWN).then_some(id as u16)
+    }
+
     #[cold]
-    fn register(
-        &self,
-        describe: impl FnOnce() -> (&'static str, &'static str, u32),
-        signature: Signature,
-    ) -> u16 {
+    #[inline(never)]
+    fn put_first(&self, describe: impl Describe, signature: Signature, words: &mut Words) {
+        put_words(words, self.register(describe, signature));
+    }
+
+    #[cold]
+    fn register(&self, describe: impl Describe, signature: Signature) -> u16 {
         let (format, function, line) = describe();
         let site = Description {
             format: format.value(),
@@ -138,7 +181,8 @@ impl Site {
         // SAFETY: The function takes any description, and keeps no reference to it.
         let id = unsafe { sdpprf_register(&site) };
         // Release: whoever logs with the ID also publishes what sdpprf has stored under it.
-        self.0.store((signature.0 << 16) | u64::from(id), Release);
+        self.0
+            .store(Self::known(signature) | u64::from(id), Release);
         id
     }
 }

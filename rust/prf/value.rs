@@ -6,7 +6,7 @@ use core::{ffi::CStr, marker::PhantomData, ptr};
 
 /// The local and remote port of the connection that a message is about.
 ///
-/// It is the two ports, local first, below a bit that says that there are any.
+/// The low half is the two ports, local first. The top bit says that there are any.
 #[derive(Clone, Copy)]
 #[repr(transparent)]
 pub struct Ports(#[doc(hidden)] pub u64);
@@ -14,7 +14,7 @@ pub struct Ports(#[doc(hidden)] pub u64);
 impl Ports {
     /// No connection; prints as `-1:-1`.
     pub const NONE: Self = Self(0);
-    const SOME: u64 = 1 << 32;
+    const SOME: u64 = 1 << 63;
 
     /// The ports of a connection.
     #[inline]
@@ -43,7 +43,7 @@ impl Token {
         Self(object.addr() as u64)
     }
 
-    /// The token of a number, of which the low 47 bits count.
+    /// The token of a number, of which the low 48 bits count.
     #[inline]
     pub fn new(number: u64) -> Self {
         Self(number)
@@ -102,12 +102,12 @@ impl Iterator for Signature {
     fn next(&mut self) -> Option<Kind> {
         use Kind::*;
 
-        let kinds = [
+        const KINDS: &[Kind] = &[
             U8, U16, U32, U64, I8, I16, I32, I64, Bool, Byte, Text, Token,
         ];
         let first = (self.0 as usize & 0xf).wrapping_sub(1);
         self.0 >>= 4;
-        kinds.get(first).copied()
+        KINDS.get(first).copied()
     }
 }
 

@@ -12,7 +12,7 @@
 
 /* Defined by prf_sink::export!(). The first three are what prf!() calls. */
 u16 sdpprf_register(const void *description);
-void sdpprf_put_words(u64 subject, u64 ports, u64 a, u64 b, u64 c, u64 d);
+void sdpprf_put_words(u64 *words);
 void sdpprf_put_values(u64 subject, u64 ports, const void *values, size_t count);
 void sdpprf_put_list(struct sdpprf_site *site, int local, u16 remote,
 		     const void *buffer, const char *format, va_list *list);

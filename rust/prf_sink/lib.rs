@@ -14,7 +14,7 @@ use core::{
     },
 };
 use kernel::{prelude::*, sync::Arc};
-use prf::{Description, Ports, Signature, Value, INLINE_ARGUMENTS};
+use prf::{Description, Ports, Signature, Value, Words};
 use rdma::percpu::Here;
 
 /// A place in a module's source that logs.
@@ -30,6 +30,7 @@ pub struct Site<'a> {
 }
 
 /// One argument of a message.
+#[derive(Clone, Copy)]
 pub enum Item<'a> {
     /// Anything but text. Bits beyond those of its kind mean nothing.
     Number(u64),
@@ -41,11 +42,11 @@ pub enum Item<'a> {
 ///
 /// A `subject` is a [`prf::Token`] above the 16-bit ID of a site.
 pub trait Sink: Send + Sync + 'static {
-    /// Copies a site and returns its ID, which is the same for an equal site; 0 if it cannot.
+    /// Copies a site and returns its ID, which is below 2^14 and the same for an equal site.
     fn register(&self, site: &Site<'_>) -> u16;
 
-    /// Takes a message whose arguments are a few numbers.
-    fn words(&self, here: &Here, subject: u64, ports: Ports, words: [u64; INLINE_ARGUMENTS]);
+    /// Takes a message whose arguments are a few numbers. It may turn that into its record.
+    fn words(&self, here: &Here, words: &mut Words);
 
     /// Takes any message.
     fn items<'a>(
@@ -119,8 +120,8 @@ impl<S: Sink> Exports<S> {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn put_words(&self, subject: u64, ports: Ports, words: [u64; INLINE_ARGUMENTS]) {
-        self.with(|sink, here| sink.words(here, subject, ports, words));
+    pub fn put_words(&self, words: &mut Words) {
+        self.with(|sink, here| sink.words(here, words));
     }
 
     /// # Safety
@@ -168,7 +169,7 @@ macro_rules! export {
     ($name:ident: $sink:ty) => {
         static $name: $crate::Exports<$sink> = {
             use ::kernel::ffi::{c_char, c_int, c_void};
-            use ::prf::{Description, Ports, Token, Value};
+            use ::prf::{Description, Ports, Token, Value, Words};
 
             #[export_name = "sdpprf_enabled"]
             static ENABLED: ::core::sync::atomic::AtomicBool =
@@ -180,15 +181,8 @@ macro_rules! export {
             }
 
             #[no_mangle]
-            extern "C" fn sdpprf_put_words(
-                subject: u64,
-                ports: Ports,
-                a: u64,
-                b: u64,
-                c: u64,
-                d: u64,
-            ) {
-                $name.put_words(subject, ports, [a, b, c, d]);
+            extern "C" fn sdpprf_put_words(words: &mut Words) {
+                $name.put_words(words);
             }
 
             /// # Safety

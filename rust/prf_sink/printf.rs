@@ -203,7 +203,7 @@ impl Piece<'_> {
 
 /// Translates a printf format into `out`, and returns the kinds of its arguments.
 fn translate(format: &[u8], out: &mut Format) -> Option<Signature> {
-    let (mut signature, mut shifts) = (0, (0..Signature::MAX_ARGUMENTS as u32 * 4).step_by(4));
+    let (mut signature, mut shifts) = (0, (0..).step_by(4).take(Signature::MAX_ARGUMENTS));
     for piece in pieces(format) {
         match piece.text {
             b"%%" => out.push(b"%")?,
@@ -303,11 +303,12 @@ impl<S: Sink> Exports<S> {
             }
             let (subject, kinds) = (buffer.subject((state & ID) as u16), Signature(state >> 16));
             if state & WORDS != 0 {
-                let mut words = [0; INLINE_ARGUMENTS];
-                for (word, kind) in words.iter_mut().zip(kinds) {
+                let mut words = [subject, ports.0, 0, 0, 0, 0];
+                let [_, _, arguments @ ..] = &mut words;
+                for (word, kind) in arguments.iter_mut().zip(kinds) {
                     *word = list.number(kind);
                 }
-                sink.words(here, subject, ports, words);
+                sink.words(here, &mut words);
             } else if state & AT_ONCE == 0 {
                 sink.items(here, subject, ports, kinds.map(|kind| list.item(kind)));
             } else {

@@ -8,13 +8,13 @@ use core::ops::Deref;
 /// The number of words in a long record. Its slot is six cache lines.
 pub const LONG_WORDS: usize = if cfg!(loom) { 2 } else { 46 };
 
-/// Set in the first word of a record that only stands for a long one, whose index is above it.
-const LINK: u64 = 1;
+/// Set in the time of a record that only stands for a long one. Its first word is that one's index.
+const LINK: u64 = 1 << 63;
 
 /// A [`Ring`] of short records, and a second one that holds the bodies of the long ones.
 ///
 /// Every record takes one place in the first ring, which alone decides the order and the counts.
-/// A long record is lost as soon as either ring has overwritten its part.
+/// A long record is lost as soon as either ring has overwritten its part. Times have 63 bits.
 pub struct Journal<S, L> {
     short: Ring<S>,
     long: Ring<L>,
@@ -31,11 +31,10 @@ where
         Some(Self { short, long })
     }
 
-    /// Appends a short record as [`Ring::push`] does, without the top bit of its first word.
+    /// Appends a short record as [`Ring::push`] does.
     #[inline(always)]
-    pub fn push(&self, clock: impl Fn() -> u64, mut words: [u64; WORDS]) -> Option<u64> {
-        words[0] <<= 1;
-        self.short.push(clock, &words)
+    pub fn push(&self, clock: impl Fn() -> u64, words: &[u64; WORDS]) -> Option<u64> {
+        self.short.push(clock, words)
     }
 
     /// Appends a long record as [`Ring::push`] does.
@@ -46,20 +45,21 @@ where
             return None;
         };
         let mut link = [0; WORDS];
-        link[0] = (index << 1) | LINK;
-        self.short.push(clock, &link)
+        link[0] = index;
+        self.short
+            .push(|| clock() | LINK, &link)
+            .map(|time| time & !LINK)
     }
 
     /// Hands `out` the time and the words of each intact record, as [`Ring::read`] does.
     pub fn read(&self, mut out: impl FnMut(u64, &[u64])) -> Counts {
         let mut bodiless = 0u64;
-        let counts = self.short.read(|Record { time, mut words }| {
-            let (first, linked) = (words[0] >> 1, words[0] & LINK != 0);
-            if !linked {
-                words[0] = first;
+        let counts = self.short.read(|Record { time, words }| {
+            let [index, ..] = words;
+            if time & LINK == 0 {
                 out(time, &words);
-            } else if let Some(Ok(body)) = self.long.slot(first).map(|slot| slot.copy(first)) {
-                out(time, &body.words);
+            } else if let Some(Ok(body)) = self.long.slot(index).map(|slot| slot.copy(index)) {
+                out(time & !LINK, &body.words);
             } else {
                 bodiless = bodiless.wrapping_add(1);
             }

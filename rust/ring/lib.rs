@@ -67,7 +67,7 @@ use atomic::{
     Ordering::{Acquire, Relaxed, Release},
 };
 use core::ops::Deref;
-use slot::Missing;
+use slot::{Missing, Stamp};
 
 /// The usual number of words in a record.
 // With the time, one word is enough to show tearing, and keeps loom's search small.
@@ -144,7 +144,7 @@ impl<const N: usize, S: Deref<Target = [Slot<N>]>> Ring<S> {
     ///
     /// `clock` is called again each time another writer gets in first. Records are in time
     /// order if it never runs backwards as seen by the writers of this ring.
-    #[inline]
+    #[inline(always)]
     pub fn push(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<u64> {
         self.append(clock, words).map(|(_, time)| time)
     }
@@ -152,25 +152,46 @@ impl<const N: usize, S: Deref<Target = [Slot<N>]>> Ring<S> {
     /// Is [`Ring::push`], but returns the record's index too.
     #[inline(always)]
     fn append(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<(u64, u64)> {
+        // Nearly always the hint is right, and its slot holds the finished record of the last lap.
+        let index = self.head.load(Acquire);
+        let time = clock();
+        let usual = Stamp::finished(index.wrapping_sub(self.capacity() as u64));
+        self.try_append(index, usual, time, words)
+            .or_else(|| self.search(clock, words))
+    }
+
+    /// Writes the record at `index`, if its slot still has the stamp `seen`.
+    ///
+    /// The caller has seen that the previous index is claimed, and has read the clock since.
+    #[inline(always)]
+    fn try_append(
+        &self,
+        index: u64,
+        seen: Stamp,
+        time: u64,
+        words: &[u64; N],
+    ) -> Option<(u64, u64)> {
+        let claim = self.slot(index)?.claim(seen, index)?;
+        // INVARIANT: `index` is claimed. Release shows that to whoever uses the hint.
+        self.head.store(index.wrapping_add(1), Release);
+        claim.publish(time, words);
+        Some((index, time))
+    }
+
+    /// Is [`Ring::append`] after another writer has got in the way.
+    #[cold]
+    #[inline(never)]
+    fn search(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<(u64, u64)> {
         let mut index = self.head.load(Acquire);
         loop {
-            let slot = self.slot(index)?;
-            let stamp = slot.stamp();
+            let stamp = self.slot(index)?.stamp();
             if stamp.index() >= index {
                 index = stamp.index().wrapping_add(1);
-                continue;
-            }
-            if stamp.is_busy() {
+            } else if stamp.is_busy() {
                 self.dropped.fetch_add(1, Relaxed);
                 return None;
-            }
-
-            let time = clock();
-            if let Some(claim) = slot.claim(stamp, index) {
-                // INVARIANT: `index` is claimed. Release shows that to whoever uses the hint.
-                self.head.store(index.wrapping_add(1), Release);
-                claim.publish(time, words);
-                return Some((index, time));
+            } else if let done @ Some(_) = self.try_append(index, stamp, clock(), words) {
+                return done;
             }
         }
     }

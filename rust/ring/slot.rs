@@ -5,7 +5,7 @@
 use crate::{
     atomic::{
         fence, AtomicU64,
-        Ordering::{Acquire, Relaxed, Release},
+        Ordering::{AcqRel, Acquire, Relaxed, Release},
     },
     Record, WORDS,
 };
@@ -20,7 +20,7 @@ impl Stamp {
     const BUSY: u64 = 1;
 
     #[inline]
-    fn finished(index: u64) -> Self {
+    pub(crate) fn finished(index: u64) -> Self {
         Self(index << 1)
     }
 
@@ -80,10 +80,10 @@ impl<const N: usize> Slot<N> {
     /// Takes the slot for `index`, unless its stamp has changed from `seen`.
     #[inline]
     pub(crate) fn claim(&self, seen: Stamp, index: u64) -> Option<Claim<'_, N>> {
-        // Release: whoever sees this claim sees every earlier one. Loading `seen` has already
-        // acquired the previous record's stores.
+        // Release: whoever sees this claim sees every earlier one. Acquire: the previous record's
+        // stores come before ours.
         self.stamp
-            .compare_exchange(seen.0, Stamp::busy(index).0, Release, Relaxed)
+            .compare_exchange(seen.0, Stamp::busy(index).0, AcqRel, Relaxed)
             .ok()
             .map(|_| Claim { slot: self, index })
     }

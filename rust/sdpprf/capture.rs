@@ -15,9 +15,9 @@ use ring::{Merge, Record, LONG_WORDS, WORDS};
 const MAX_BYTES: usize = 512 << 20;
 /// What a copy is charged at least, which bounds their number too.
 const MIN_BYTES: usize = MAX_BYTES / 32;
-/// In the first word of a copied record, says that its second is an index into the long ones.
-/// The rings drop this bit from a short record.
-const LONG: u64 = 1 << 63;
+/// As the first word of a copied record, says that its second is an index into the long ones.
+/// No site has such an ID.
+const LONG: u64 = u64::MAX;
 
 static CHARGED: AtomicUsize = AtomicUsize::new(0);
 

@@ -9,15 +9,18 @@ use crate::{
     record::{self, Builder},
     sites::Sites,
 };
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{
+    AtomicU32, AtomicU64,
+    Ordering::{Acquire, Relaxed, Release},
+};
 use kernel::prelude::*;
-use prf::{Ports, INLINE_ARGUMENTS};
+use prf::{Ports, Words};
 use prf_sink::{Item, Sink, Site};
 use rdma::{
     monotonic_ns,
     percpu::{Cpu, Here, PerCpu},
 };
-use ring::{Counts, Journal, Slot, LONG_WORDS};
+use ring::{Counts, Journal, Slot, LONG_WORDS, WORDS};
 
 /// What SDP's ring held, and what a CPU gets by default.
 const USUAL_ENTRIES: usize = 1 << 16;
@@ -25,6 +28,11 @@ const USUAL_ENTRIES: usize = 1 << 16;
 const USUAL_BYTES: usize = (63 << 20) - Sites::BYTES;
 /// The most that all CPUs can be given.
 const MAX_BYTES: usize = 1 << 30;
+
+/// No event has come since the last clear.
+const EMPTY: u32 = 1;
+/// A QP has failed, and events are turned away.
+const FROZEN: u32 = 2;
 
 type LongSlot = Slot<LONG_WORDS>;
 pub(crate) type Ring = Journal<VVec<Slot>, VVec<LongSlot>>;
@@ -81,7 +89,8 @@ pub(crate) struct Log {
     pub(crate) size: Size,
     pub(crate) sites: Sites,
     groups: AtomicU32,
-    frozen: AtomicBool,
+    /// [`EMPTY`] and [`FROZEN`], in one word since every event has to look.
+    state: AtomicU32,
     /// The time of the first event since the last clear, or 0.
     origin: AtomicU64,
     /// What the rings had lost when they were cleared.
@@ -107,7 +116,7 @@ impl Log {
             size,
             sites: Sites::new()?,
             groups: AtomicU32::new(0),
-            frozen: AtomicBool::new(false),
+            state: AtomicU32::new(EMPTY),
             origin: AtomicU64::new(0),
             lost_before: AtomicU64::new(0),
         })
@@ -120,12 +129,24 @@ impl Log {
             return;
         };
         local.counters.add(Counter::Id(subject as u16));
-        if self.frozen.load(Relaxed) {
+        if self.state.load(Relaxed) == 0 {
+            push(&local.ring);
+        } else {
+            self.admit_rarely(local, push);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn admit_rarely(&self, local: &Local, push: impl FnOnce(&Ring) -> Option<u64>) {
+        if self.is_frozen() {
             local.skipped.fetch_add(1, Relaxed);
             local.counters.add(Counter::Skipped);
-        } else if let (Some(time), 0) = (push(&local.ring), self.origin.load(Relaxed)) {
+        } else if let Some(time) = push(&local.ring) {
             // Of two first events, either will do.
-            let _ = self.origin.compare_exchange(0, time, Relaxed, Relaxed);
+            if self.state.fetch_and(!EMPTY, Acquire) & EMPTY != 0 {
+                self.origin.store(time, Relaxed);
+            }
         }
     }
 
@@ -133,7 +154,8 @@ impl Log {
     pub(crate) fn push(&self, event: Event) {
         if self.groups().has(event.kind.group()) {
             let (subject, ports) = (event.token.subject(event.kind as u16), event.ports);
-            self.words(&Here::enter(), subject, ports, event.into_words());
+            let [a, b, c, d] = event.into_words();
+            self.words(&Here::enter(), &mut [subject, ports.0, a, b, c, d]);
         }
     }
 
@@ -146,6 +168,22 @@ impl Log {
         }
     }
 
+    /// Logs a message that has outgrown a short record.
+    #[inline(never)]
+    fn long<'a>(
+        &self,
+        here: &Here,
+        start: &Builder<WORDS>,
+        mut rest: impl Iterator<Item = Item<'a>>,
+    ) {
+        let mut message = start.grown();
+        // What does not fit lies beyond the end of the message.
+        let _ = rest.try_for_each(|item| message.push(item));
+        record::stamp(here, &mut message.words);
+        let words = &message.words;
+        self.admit(here, words[0], |ring| ring.push_long(monotonic_ns, words));
+    }
+
     pub(crate) fn count(&self, counter: Counter) {
         self.cpus.with_local(|local| local.counters.add(counter));
     }
@@ -153,7 +191,7 @@ impl Log {
     /// Says that a QP has failed, which may freeze the log.
     pub(crate) fn failed(&self) {
         if self.groups().has(Group::Freeze) {
-            self.frozen.store(true, Relaxed);
+            self.state.fetch_or(FROZEN, Relaxed);
         }
     }
 
@@ -165,12 +203,12 @@ impl Log {
     pub(crate) fn set_groups(&self, groups: Groups) {
         self.groups.store(groups.0, Relaxed);
         if !groups.has(Group::Freeze) {
-            self.frozen.store(false, Relaxed);
+            self.state.fetch_and(!FROZEN, Relaxed);
         }
     }
 
     pub(crate) fn is_frozen(&self) -> bool {
-        self.frozen.load(Relaxed)
+        self.state.load(Relaxed) & FROZEN != 0
     }
 
     pub(crate) fn clear(&self) {
@@ -181,7 +219,8 @@ impl Log {
             local.skipped.store(0, Relaxed);
         }
         self.origin.store(0, Relaxed);
-        self.frozen.store(false, Relaxed);
+        // Release: the next origin is stored after that.
+        self.state.store(EMPTY, Release);
     }
 
     pub(crate) fn origin(&self) -> u64 {
@@ -224,11 +263,12 @@ impl Sink for Log {
     }
 
     #[inline(always)]
-    fn words(&self, here: &Here, subject: u64, ports: Ports, words: [u64; INLINE_ARGUMENTS]) {
-        let record = record::short(here, subject, ports, words);
-        self.admit(here, subject, |ring| ring.push(monotonic_ns, record));
+    fn words(&self, here: &Here, words: &mut Words) {
+        record::stamp(here, words);
+        self.admit(here, words[0], |ring| ring.push(monotonic_ns, words));
     }
 
+    #[inline(always)]
     fn items<'a>(
         &self,
         here: &Here,
@@ -236,12 +276,10 @@ impl Sink for Log {
         ports: Ports,
         mut items: impl Iterator<Item = Item<'a>>,
     ) {
-        let mut record = Builder::new(here, subject, ports);
-        // What does not fit lies beyond the end of the message.
-        let _ = items.try_for_each(|item| record.push(item));
-        self.admit(here, subject, |ring| match record.short() {
-            Some(words) => ring.push(monotonic_ns, words),
-            None => ring.push_long(monotonic_ns, &record.words),
-        });
+        let mut start = Builder::new(subject, ports);
+        match items.find(|&item| start.push(item).is_none()) {
+            None => self.words(here, &mut start.words),
+            Some(next) => self.long(here, &start, Iterator::chain([next].into_iter(), items)),
+        }
     }
 }

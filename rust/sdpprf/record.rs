@@ -2,8 +2,8 @@
 
 //! The words of a record.
 //!
-//! The first is the subject: a token above the ID of a kind or a site. The second is the thread
-//! above the ports. The rest is an event's body, or a message's arguments: a word for each number,
+//! The first is the subject: a token above the ID of a kind or a site. The second is the
+//! [`Ports`], with the thread in their unused bits. The rest is an event's body, or a message's arguments: a word for each number,
 //! and for each text a byte with its length and then its bytes, padded to a word.
 
 use kernel::prelude::*;
@@ -13,50 +13,51 @@ use rdma::percpu::Here;
 use ring::{LONG_WORDS, WORDS};
 
 const HEAD_WORDS: usize = 2;
-const THREAD_SHIFT: u32 = 33;
-/// The bits of a token that even a short record keeps.
-const TOKEN_MASK: u64 = (1 << 47) - 1;
+/// The bits of a token that a subject keeps.
+const TOKEN_MASK: u64 = (1 << 48) - 1;
 
 const _: () = assert!(HEAD_WORDS + INLINE_ARGUMENTS == WORDS);
 const _: () =
     assert!(HEAD_WORDS + Signature::MAX_ARGUMENTS + MAX_MESSAGE.div_ceil(8) <= LONG_WORDS);
 
+/// Turns a message into a record, in place.
 #[inline(always)]
-fn second_word(here: &Here, ports: Ports) -> u64 {
-    (u64::from(here.thread()) << THREAD_SHIFT) | ports.0
+pub(crate) fn stamp<const N: usize>(here: &Here, words: &mut [u64; N]) {
+    if let Some(second) = words.get_mut(1) {
+        *second |= u64::from(here.thread()) << 32;
+    }
 }
 
-#[inline(always)]
-pub(crate) fn short(
-    here: &Here,
-    subject: u64,
-    ports: Ports,
-    [a, b, c, d]: [u64; INLINE_ARGUMENTS],
-) -> [u64; WORDS] {
-    [subject, second_word(here, ports), a, b, c, d]
-}
-
-/// A record that may turn out long.
-pub(crate) struct Builder {
-    pub(crate) words: [u64; LONG_WORDS],
+/// A message of up to `N` words that is being put together.
+pub(crate) struct Builder<const N: usize> {
+    pub(crate) words: [u64; N],
     used: usize,
     /// No message shows more text than this.
     text_left: usize,
 }
 
-impl Builder {
+impl Builder<WORDS> {
     #[inline]
-    pub(crate) fn new(here: &Here, subject: u64, ports: Ports) -> Self {
-        let mut words = [0; LONG_WORDS];
-        (words[0], words[1]) = (subject, second_word(here, ports));
+    pub(crate) fn new(subject: u64, ports: Ports) -> Self {
         Self {
-            words,
+            words: [subject, ports.0, 0, 0, 0, 0],
             used: HEAD_WORDS,
             text_left: MAX_MESSAGE,
         }
     }
 
-    #[inline]
+    pub(crate) fn grown(&self) -> Builder<LONG_WORDS> {
+        Builder {
+            words: core::array::from_fn(|n| self.words.get(n).copied().unwrap_or(0)),
+            used: self.used,
+            text_left: self.text_left,
+        }
+    }
+}
+
+impl<const N: usize> Builder<N> {
+    /// Appends an argument, or changes nothing if there is no room for it.
+    #[inline(always)]
     pub(crate) fn push(&mut self, item: Item<'_>) -> Option<()> {
         let room = self.words.get_mut(self.used..)?;
         let taken = match item {
@@ -73,17 +74,8 @@ impl Builder {
                 words_of_text(text.len())
             }
         };
-        self.used = self.used.saturating_add(taken);
+        self.used = self.used.wrapping_add(taken);
         Some(())
-    }
-
-    /// Returns the record, if it is short.
-    #[inline]
-    pub(crate) fn short(&self) -> Option<[u64; WORDS]> {
-        self.words
-            .first_chunk()
-            .copied()
-            .filter(|_| self.used <= WORDS)
     }
 }
 
@@ -111,7 +103,7 @@ impl<'a> View<'a> {
         Some(Self {
             id: subject as u16,
             token: token(subject >> 16),
-            thread: second >> THREAD_SHIFT,
+            thread: second << 1 >> 33,
             ports: Ports(second),
             rest,
         })

@@ -42,7 +42,7 @@ impl Log {
         let value = (u32::from(header.status) << 16) | u32::from(header.attribute);
         let event = Event::of_port(kind, mad.device, mad.port);
         // A request and its response share a token.
-        let event = event.about(Token::new(header.tid ^ (header.tid >> 47)));
+        let event = event.about(Token::new(header.tid ^ (header.tid >> 48)));
         self.push(event.with(header.class.into(), header.method.into(), value));
     }
 }

@@ -86,7 +86,7 @@ static void printk_to_trace(const void *buffer, u32 length, u32 credits)
 	do_trace_printk(FORMAT "\n", length, credits);
 }
 
-static void floor(const void *buffer, u32 length, u32 credits)
+static void clock_and_store(const void *buffer, u32 length, u32 credits)
 {
 	floor_entries[next_entry++ % ENTRIES] = (struct binary_entry) {
 		FORMAT, buffer, 0, 0, { length, credits, local_clock() }
@@ -106,7 +106,7 @@ static const struct {
 	{ "ftrace_ring", ftrace_ring },
 	{ "text_ring", text_ring },
 	{ "trace_printk", printk_to_trace },
-	{ "floor", floor },
+	{ "floor", clock_and_store },
 };
 
 /* In batches with interrupts off, so that neither a tick is counted nor a watchdog woken. */

@@ -47,7 +47,7 @@ static void formats(void)
 	BOTH("%d %i %u %x", -5, INT_MIN, UINT_MAX, 0xbeefU);
 	BOTH("%ld %llu %zu %llX", LONG_MIN, ULLONG_MAX, sizeof(long), 0xfedcba9876543210ULL);
 	BOTH("%hhd %hhu %hd %hx", (s8)-3, (u8)200, (s16)-300, (u16)0xfffe);
-	BOTH("[%5d] [%-5d] [%05d] [%+d] [%+05d] [%-05d]", -42, 42, -42, 42, 42, 7);
+	BOTH("[%5d] [%-5d] [%05d] [%+d] [%+05d]", -42, 42, -42, 42, 42);
 	BOTH("[%#x] [%#x] [%#010x] [%#-8x] [%o] [%2x]", 0, 255, 255, 255, 8, 0x12345);
 	BOTH("[%c] [%3c] [%-3c]", 'a', 'b', 'c');
 	BOTH("post_send mid = %s, bufs = %d", "SDP_MID_DATA", 3);

@@ -7,7 +7,7 @@
 #![cfg(loom)]
 
 use loom::{model::Builder, thread};
-use ring::{Counts, Ring, Slot, WORDS};
+use ring::{Counts, Journal, Ring, Slot, LONG_WORDS, WORDS};
 use std::sync::{
     atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     Arc,
@@ -130,5 +130,68 @@ fn a_clear_races_a_writer() {
 
         let (ids, counts) = model.read();
         assert!([2, 3].ends_with(&ids) && counts.lost == 0);
+    });
+}
+
+#[test]
+fn a_writer_is_interrupted_during_a_read() {
+    check(Some(3), |model| {
+        let shared = model.clone();
+        let reader = thread::spawn(move || assert!(shared.read().1.lost <= 1));
+        // The clock is the one place inside a push where a test can run. The models with two
+        // writers cover the other places, since a thread can do all that an interrupt can.
+        let interrupted = AtomicBool::new(false);
+        let clock = || {
+            let time = model.now.fetch_add(10, Relaxed) + 1;
+            if !interrupted.swap(true, Relaxed) {
+                assert!(model.push(2) && model.push(3));
+            }
+            time
+        };
+        assert!(model.ring.push(clock, &[1; WORDS]).is_some());
+        reader.join().unwrap();
+        assert_eq!(model.read(), (vec![3, 1], Counts { logged: 3, lost: 1 }));
+    });
+}
+
+#[test]
+fn a_clear_races_a_reader_and_a_wrap() {
+    check(Some(2), |model| {
+        model.push(1);
+        let (writer, shared) = (model.writer(&[2, 3]), model.clone());
+        let reader = thread::spawn(move || assert!(shared.read().1.logged <= 3));
+        model.ring.clear();
+        assert!(writer.join().unwrap());
+        reader.join().unwrap();
+        assert!([2, 3].ends_with(&model.read().0));
+    });
+}
+
+#[test]
+fn a_long_record_is_whole_or_lost() {
+    let mut builder = Builder::new();
+    builder.preemption_bound = Some(3);
+    builder.check(|| {
+        let short = (0..4).map(|_| Slot::default()).collect::<Vec<_>>();
+        let journal =
+            Arc::new(Journal::new(short, vec![Slot::default(), Slot::default()]).unwrap());
+        let read = |journal: &Journal<Vec<Slot>, Vec<Slot<LONG_WORDS>>>| {
+            let mut times = Vec::new();
+            let counts = journal.read(|time, words| {
+                assert_eq!(words, [time; LONG_WORDS], "torn, or another record's body");
+                times.push(time);
+            });
+            assert_eq!(counts.logged, counts.lost + times.len() as u64);
+            assert!(counts.lost <= 1);
+            times
+        };
+
+        let shared = journal.clone();
+        let reader = thread::spawn(move || read(&shared));
+        for time in 1..=3 {
+            assert_eq!(journal.push_long(|| time, &[time; LONG_WORDS]), Some(time));
+        }
+        reader.join().unwrap();
+        assert_eq!(read(&journal), [2, 3]);
     });
 }
