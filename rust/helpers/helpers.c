@@ -14,6 +14,7 @@
 #include "kernel.c"
 #include "netdev.c"
 #include "probe.c"
+#include "rc.c"
 #include "traffic.c"
 #include "ud.c"
 #include "verbs.c"

@@ -26,6 +26,7 @@ pub mod percpu;
 pub mod polling;
 pub mod procfs;
 pub mod qp;
+pub mod rc;
 pub mod secret;
 pub mod text;
 pub mod traffic;
