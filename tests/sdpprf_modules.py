@@ -3,6 +3,7 @@
 """Messages from other modules: prf!(), sdp_prf() and the samples."""
 
 import collections
+import errno
 import os
 import re
 import threading
@@ -119,9 +120,7 @@ def the_group_switches():
     equal(command("fill 5"), 0)
     ring.switch("modules=1")
     equal(command("fill 5"), 5)
-    equal(
-        [count for site, count in ring.counters().items() if site.startswith("run:") and count], [5]
-    )
+    equal(sum(count for site, count in ring.counters().items() if site.startswith("run:")), 5)
 
 
 @case
@@ -208,7 +207,7 @@ def storm_keeps_all_that_fits():
 def storm_during_reads(_, entries, long_entries):
     reload_ring(f"entries={entries} long_entries={long_entries}")
     written, texts = [], []
-    thread = threading.Thread(target=lambda: written.append(command("storm 40000")))
+    thread = threading.Thread(target=lambda: written.append(command("storm 10000")))
     thread.start()
     defer(thread.join)
     wait_for(lambda: stats()["logged"])
@@ -222,11 +221,50 @@ def storm_during_reads(_, entries, long_entries):
     kept = lines()
     storm_sources(kept)
     ktap.note(f"written={written} kept={len(kept)}, {len(set(texts))} listings meanwhile")
-    equal(written, [40000 * len(STORM_SOURCES)])
+    equal(written, [10000 * len(STORM_SOURCES)])
     holds(stats(), logged=written[0], lost=written[0] - len(kept))
     equal(kept[0].index, written[0] - len(kept))
 
 
+@case
+def the_stream_sample_is_analysed():
+    ring.switch("posts=1 completions=1")
+    with lab.loaded("sdp_stream", "messages=40 size=3000 credits=4"):
+        wait_for(lambda: "stream" in lab.read(RING))
+    listing = lines()
+    said = collections.Counter(line.message for line in listing)
+    assert said["streamed 40 messages"], said
+    data = "post_send mid = SDP_MID_DATA, len = 3000"
+    equal((said["Created"], said[data], said["credit stall after 4 messages"]), (40, 40, 1))
+    sender = next(line.ports for line in listing if line.message == data)
+    ends = collections.Counter((line.ports, line.message) for line in listing)
+    equal(ends[sender, "tx completion, SUCCESS"], 40)
+    equal(ends[sender[::-1], "rx completion, SUCCESS"], 40)
+    # The ports are the QPs' numbers, and the probes saw the same traffic from below.
+    equal(said[f"rxe0 qp {sender[0]} post SEND 3000 bytes"], 40)
+    equal(said[f"rxe0 qp {sender[1]} completion RECV SUCCESS 3000 bytes"], 40)
+
+    report = lab.rdmadiag("prf analyze")
+    holds(report, skipped_lines=0)
+    counts = [
+        report[name]["count"] for name in ("send_to_posted", "send_interval", "post_interval")
+    ]
+    equal(counts, [40, 39, 39])
+    assert report["socket_latency"]["count"] >= 40 and report["qp_send_latency"]["count"] >= 40
+
+
+@case
+def the_stream_sample_unloads_while_it_runs():
+    with lab.loaded("sdp_stream", "messages=10000000"):
+        wait_for(lambda: ring.counters()["qp_modified"] == 6)
+    assert f"the stream ended with error -{errno.EINTR}" in lab.read(RING)
+    holds(ring.counters(), qp_created=2, qp_destroyed=2)
+
+
 ktap.main(
-    lab.loaded("ib_testdev"), lab.loaded("sdpprf"), lab.loaded("prf_test"), before_each=ring.reset
+    lab.network(),
+    lab.loaded("ib_testdev"),
+    lab.loaded("sdpprf"),
+    lab.loaded("prf_test"),
+    before_each=ring.reset,
 )

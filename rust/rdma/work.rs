@@ -73,8 +73,11 @@ pub trait Observer: Send + Sync + 'static {
     /// A request has completed on rxe, or its completion has been polled elsewhere.
     fn completed(&self, device: &Device, completion: &Completion);
 
-    /// A process has filled its send queue up to `end`. Returns the last such index, if known.
-    fn doorbell(&self, qp: &Qp, end: u32) -> Option<u32>;
+    /// Keeps an index of 24 bits for `qp`: atomically replaces it with what `next` makes of it.
+    ///
+    /// It is 0 for a queue pair that is new, and may be forgotten. `next` can be
+    /// called more than once, and its last call counts.
+    fn update_index(&self, qp: &Qp, next: impl FnMut(Option<u32>) -> u32);
 }
 
 /// The probes that feed an [`Observer`]. Dropping it sleeps until the last call has returned.
@@ -184,7 +187,7 @@ pub(crate) unsafe fn report_sends(
         // no data, so those are not read.
         let post = unsafe {
             let opcode = SendOpcode::try_from((*wr).opcode).ok();
-            let most = (*qp.device().as_raw()).attrs.max_send_sge as u32;
+            let most = (*qp.device().as_raw()).attrs.max_send_sge;
             let length = match opcode {
                 None | Some(SendOpcode::RegMr | SendOpcode::LocalInv | SendOpcode::BindMw) => 0,
                 _ => length((*wr).sg_list, (*wr).num_sge, most),
@@ -234,7 +237,7 @@ unsafe fn receiving<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     // SAFETY: The poster keeps the queue pair and the list.
     unsafe {
         let qp = Qp::from_raw(arguments.pointer::<0, _>());
-        let most = (*qp.device().as_raw()).attrs.max_recv_sge as u32;
+        let most = (*qp.device().as_raw()).attrs.max_recv_sge;
         let first = arguments.pointer::<1, bindings::ib_recv_wr>().as_ref();
         for wr in core::iter::successors(first, |wr| wr.next.as_ref()).take(MAX_BATCH) {
             let post = Post {

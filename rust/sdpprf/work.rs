@@ -7,14 +7,15 @@ use crate::{
     event::{bits, Event, Kind, NONE, NO_NUMBER},
     log::Log,
 };
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{
+    AtomicU64,
+    Ordering::{AcqRel, Acquire, Relaxed},
+};
 use kernel::{prelude::*, sync::Arc};
 use prf::Token;
 use rdma::{
-    attr::Change,
     device::Device,
     monotonic_ns,
-    names::QpState,
     qp::Qp,
     secret::Identity,
     watch,
@@ -73,6 +74,18 @@ impl<const BITS: u32> Memo<BITS> {
         None
     }
 
+    fn update(&self, hash: u64, mut next: impl FnMut(Option<u64>) -> u64) {
+        let (tag, value) = (self.place(hash).0, |word| word & Self::VALUE);
+        let change =
+            |word| (word & !Self::VALUE == tag).then(|| tag | value(next(Some(value(word)))));
+        let updated = self
+            .find(hash)
+            .map(|(word, _)| word.fetch_update(AcqRel, Acquire, change));
+        if !matches!(updated, Some(Ok(_))) {
+            self.put(hash, next(None));
+        }
+    }
+
     fn take(&self, hash: u64) -> Option<u64> {
         let (word, value) = self.find(hash)?;
         word.store(0, Relaxed);
@@ -89,8 +102,8 @@ const AMBIGUOUS: u64 = 0;
 #[derive(Clone, Copy)]
 enum Fact {
     Number,
-    /// How far its process had filled the send queue.
-    Doorbell,
+    /// See [`work::Observer::update_index`].
+    Index,
 }
 
 pub(crate) struct Work {
@@ -116,7 +129,7 @@ impl Work {
 
     /// Returns what a post and its completion share.
     fn token(request: &Request) -> Token {
-        Token::new(mix(bits(request.qp) | u64::from(request.receive), request.id) >> 17)
+        Token::new(mix(bits(request.qp) | u64::from(request.receive), request.id) >> 16)
     }
 }
 
@@ -171,11 +184,10 @@ impl work::Observer for Work {
             .push(event.with(opcode, completion.status as u32, completion.length));
     }
 
-    fn doorbell(&self, qp: &Qp, end: u32) -> Option<u32> {
-        let before = self
-            .qps
-            .put(Self::key(qp.identity(), Fact::Doorbell), end.into());
-        before.map(|index| index as u32)
+    fn update_index(&self, qp: &Qp, mut next: impl FnMut(Option<u32>) -> u32) {
+        let key = Self::key(qp.identity(), Fact::Index);
+        self.qps
+            .update(key, |index| next(index.map(|index| index as u32)).into());
     }
 }
 
@@ -184,17 +196,11 @@ impl watch::Observer for Work {
     fn created(&self, qp: &Qp) {
         self.qps
             .put(Self::key(qp.identity(), Fact::Number), qp.number().into());
-        self.qps.put(Self::key(qp.identity(), Fact::Doorbell), 0);
-    }
-
-    fn modified(&self, qp: &Qp, change: &Change<'_>, result: Result) {
-        if result.is_ok() && change.state() == Some(QpState::Reset) {
-            self.created(qp);
-        }
+        self.qps.put(Self::key(qp.identity(), Fact::Index), 0);
     }
 
     fn destroyed(&self, _: &Device, qp: Identity, _: u32) {
-        for fact in [Fact::Number, Fact::Doorbell] {
+        for fact in [Fact::Number, Fact::Index] {
             self.qps.take(Self::key(qp, fact));
         }
     }

@@ -106,8 +106,8 @@ fn warn_of(report: &Report<'_>) {
             count(pair.to_events, "event")
         )),
         None if report.latency.is_empty() && report.send_interval.count == 0 => warn(
-            "the log has no posts to measure: switch on sdpprf's posts and completions, \
-             or choose events with --from and --to",
+            "the log has no posts to measure: write posts=1 completions=1 to \
+             /proc/net/sdpprf_control, or choose events with --from and --to",
         ),
         _ => {}
     }

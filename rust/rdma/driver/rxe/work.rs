@@ -24,44 +24,73 @@ pub(crate) fn plan<O: Observer>(plan: &mut Plan<O>) -> Result {
     }
 }
 
+impl RxeQp<'_> {
+    fn signals_all(self) -> bool {
+        // SAFETY: By the type's invariants.
+        unsafe { (*self.raw()).sq_sig_type == bindings::IB_SIGNAL_ALL_WR }
+    }
+
+    /// Returns the send queue of a process's queue pair.
+    ///
+    /// # Safety
+    ///
+    /// A send is being posted or completed for as long as the result lives.
+    unsafe fn mapped_sends(self) -> Option<Queue<rxe_send_wqe>> {
+        let raw = self.raw();
+        // SAFETY: Either keeps the send queue, which is never resized.
+        unsafe { (*raw).is_user.then(|| Queue::new(self, (*raw).sq.queue))? }
+    }
+}
+
+/// Reports the requests that a process has written into its queue since the last call.
+fn report_written(observer: &impl Observer, qp: RxeQp<'_>, queue: &Queue<rxe_send_wqe>) {
+    let (mut start, mut end) = (0, 0);
+    observer.update_index(qp.0, |reported| {
+        // SAFETY: By the invariants of both types. Any bytes are valid for an index.
+        unsafe {
+            start = reported.unwrap_or(peek!((*qp.raw()).req.wqe_index) as u32);
+            end = peek!((*queue.buffer).producer_index) & queue.mask;
+        }
+        end
+    });
+    for n in (0..end.wrapping_sub(start) & queue.mask).take(MAX_BATCH) {
+        let index = start.wrapping_add(n) & queue.mask;
+        let request = queue.request(index);
+        // SAFETY: By the invariants of `Queue`. Any bytes are valid for the flags.
+        let flags = unsafe { peek!((*queue.slot(index)).wr.send_flags) };
+        let post = Post {
+            request: Request {
+                slot: Some(index),
+                ..Request::new(qp.0.identity(), request.id.unwrap_or(0), false)
+            },
+            opcode: match request.opcode {
+                Some(Opcode::Send(opcode)) => Some(opcode),
+                _ => None,
+            },
+            length: request.length.unwrap_or(0),
+            signalled: qp.signals_all() || flags & bindings::IB_SEND_SIGNALED as u32 != 0,
+        };
+        observer.posted(qp.0, &post);
+    }
+}
+
 /// A process writes its requests into the queue itself, and makes this call only to say so.
 ///
 /// # Safety
 ///
 /// For the entry to `rxe_post_send(qp, wr, bad_wr)`.
 unsafe fn sending<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: By this function's requirements.
-    let Some(qp) = (unsafe { RxeQp::from_arguments(arguments) }) else {
-        return false;
-    };
-    let raw = qp.raw();
-    // SAFETY: The caller keeps the queue pair, whose send queue is never resized, and the list.
-    // Any bytes are valid for what is read from the queue, and every index is masked.
+    // SAFETY: By this function's requirements. The caller keeps the list.
     unsafe {
-        let signal_all = (*raw).sq_sig_type == bindings::IB_SIGNAL_ALL_WR;
-        if !(*raw).is_user {
-            report_sends(observer, qp.0, arguments.pointer::<1, _>(), signal_all);
-        } else if let Some(queue) = Queue::<rxe_send_wqe>::new(qp, (*raw).sq.queue) {
-            let end = peek!((*queue.buffer).producer_index) & queue.mask;
-            let unsent = peek!((*raw).req.wqe_index) as u32;
-            let start = observer.doorbell(qp.0, end).unwrap_or(unsent);
-            for n in (0..end.wrapping_sub(start) & queue.mask).take(MAX_BATCH) {
-                let index = start.wrapping_add(n) & queue.mask;
-                let request = queue.request(index);
-                let flags = peek!((*queue.slot(index)).wr.send_flags);
-                let post = Post {
-                    request: Request {
-                        slot: Some(index),
-                        ..Request::new(qp.0.identity(), request.id.unwrap_or(0), false)
-                    },
-                    opcode: match request.opcode {
-                        Some(Opcode::Send(opcode)) => Some(opcode),
-                        _ => None,
-                    },
-                    length: request.length.unwrap_or(0),
-                    signalled: signal_all || flags & bindings::IB_SEND_SIGNALED as u32 != 0,
-                };
-                observer.posted(qp.0, &post);
+        if let Some(qp) = RxeQp::from_arguments(arguments) {
+            match qp.mapped_sends() {
+                Some(queue) => report_written(observer, qp, &queue),
+                None => report_sends(
+                    observer,
+                    qp.0,
+                    arguments.pointer::<1, _>(),
+                    qp.signals_all(),
+                ),
             }
         }
     }
@@ -122,27 +151,24 @@ unsafe fn completing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     let Some((qp, receive)) = (unsafe { poster(arguments) }) else {
         return false;
     };
-    // SAFETY: The caller has zeroed the completion and filled in the form that goes with the queue
-    // pair. If the send task is running, it has just taken the request off its queue.
-    let (id, status, opcode, length, slot) = unsafe {
-        let (raw, cqe) = (
-            qp.raw(),
-            &(*arguments.pointer::<1, rxe_cqe>()).__bindgen_anon_1,
-        );
-        if (*raw).is_user {
-            let sends = (!receive).then(|| Queue::<rxe_send_wqe>::new(qp, (*raw).sq.queue));
-            let slot = sends.flatten().map(|q| q.index.wrapping_sub(1) & q.mask);
+    // SAFETY: A send is being completed.
+    let sends = (!receive).then(|| unsafe { qp.mapped_sends() }).flatten();
+    let slot = sends.map(|queue| {
+        // A task that is already running does not wait for the doorbell.
+        report_written(observer, qp, &queue);
+        // It has just taken the request off the queue.
+        queue.index.wrapping_sub(1) & queue.mask
+    });
+    // SAFETY: The caller has zeroed the completion, and filled in the form that goes with the
+    // queue pair.
+    let (id, status, opcode, length) = unsafe {
+        let cqe = &(*arguments.pointer::<1, rxe_cqe>()).__bindgen_anon_1;
+        if (*qp.raw()).is_user {
             let wc = &cqe.uibwc;
-            (wc.wr_id, wc.status, wc.opcode, wc.byte_len, slot)
+            (wc.wr_id, wc.status, wc.opcode, wc.byte_len)
         } else {
             let wc = &cqe.ibwc;
-            (
-                wc.__bindgen_anon_1.wr_id,
-                wc.status,
-                wc.opcode,
-                wc.byte_len,
-                None,
-            )
+            (wc.__bindgen_anon_1.wr_id, wc.status, wc.opcode, wc.byte_len)
         }
     };
     let status = status.try_into().unwrap_or(Status::GeneralErr);
