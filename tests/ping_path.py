@@ -85,13 +85,13 @@ def failed_job(traffic_class=0):
         context = Context(name=name)
         defer(context.close)
         wanted = "ffff:" + bytes(map(int, address.split("."))).hex(":", 2)
-        entry = next(e for e in context.query_gid_table(16) if e.gid.gid.endswith(wanted))
+        index = next(n for n in range(16) if context.query_gid(1, n).gid.endswith(wanted))
         pd, cq = PD(context), CQ(context, 4)
         qp = QP(pd, QPInitAttr(qp_type=enums.IBV_QPT_RC, scq=cq, rcq=cq, cap=QPCap()))
         access = enums.IBV_ACCESS_LOCAL_WRITE | enums.IBV_ACCESS_REMOTE_WRITE
-        ends.append((qp, entry, MR(pd, 8192, access), cq))
-    for (qp, ours, *_), (other, theirs, *_) in (ends, ends[::-1]):
-        route = GlobalRoute(theirs.gid, LABEL, ours.gid_index, 64, traffic_class)
+        ends.append((qp, (index, context.query_gid(1, index)), MR(pd, 8192, access), cq))
+    for (qp, (index, _), *_), (other, (_, gid), *_) in (ends, ends[::-1]):
+        route = GlobalRoute(gid, LABEL, index, 64, traffic_class)
         attr = QPAttr()
         attr.ah_attr = AHAttr(is_global=1, gr=route, port_num=1)
         attr.dest_qp_num, attr.path_mtu = other.qp_num, enums.IBV_MTU_4096

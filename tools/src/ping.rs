@@ -12,7 +12,6 @@ mod output;
 mod probe;
 mod route;
 mod session;
-#[allow(dead_code)]
 mod survey;
 mod sweep;
 mod tally;
@@ -29,10 +28,8 @@ use std::{io, path::PathBuf, process::ExitCode, time::Duration};
 
 pub use like::ask_about;
 pub use link::Unreachable;
-#[allow(unused_imports)]
 pub use survey::{survey, Finding};
 pub use tally::{Outcome, Times};
-#[allow(unused_imports)]
 pub use targets::gather;
 pub use wire::QpInfo;
 

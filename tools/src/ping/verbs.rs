@@ -118,9 +118,11 @@ pub fn register_agent(umad: BorrowedFd) -> io::Result<u32> {
 
 /// Whether a network interface has the IP address that `gid` stands for.
 pub fn has_address(interface: &str, gid: Ipv6Addr) -> bool {
+    let Ok(name) = CString::new(interface) else {
+        return false;
+    };
     // SAFETY: The name is a C string.
-    CString::new(interface)
-        .is_ok_and(|name| unsafe { shim_has_address(name.as_ptr(), &gid.octets()) })
+    unsafe { shim_has_address(name.as_ptr(), &gid.octets()) }
 }
 
 /// A live object, and the verb that destroys it.

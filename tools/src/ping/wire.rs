@@ -214,7 +214,7 @@ pub struct PathRecord {
 /// Asks for one reversible path between two GIDs.
 pub fn path_query(tid: u64, from: Ipv6Addr, to: Ipv6Addr) -> Mad {
     // The two GIDs, reversibility and the number of paths.
-    const GIVEN: u64 = 1 << 2 | 1 << 3 | 1 << 11 | 1 << 12;
+    const GIVEN: u64 = (1 << 2) | (1 << 3) | (1 << 11) | (1 << 12);
     let mut mad = get(PATH_RECORD, tid);
     mad[SA_MASK..SA_DATA].copy_from_slice(&GIVEN.to_be_bytes());
     let record = &mut mad[SA_DATA..];
