@@ -12,37 +12,59 @@ struct ib_umad_file;
 struct ib_user_mad_hdr;
 
 /* The core's types stay opaque to Rust, and a headers package lacks them. */
-#if !defined(__BINDGEN__) && __has_include(<core/mad_priv.h>)
+#if !defined(__BINDGEN__) && __has_include("core/mad_priv.h")
 #include <core/mad_priv.h>
-#define IF_MAD_PRIV(known, unknown) (known)
-#else
-#define IF_MAD_PRIV(known, unknown) (unknown)
-#endif
 
 bool rdma_helper_mad_core_known(void)
 {
-	return IF_MAD_PRIV(true, false);
+	return true;
 }
 
 struct ib_device *rdma_helper_mad_qp_device(struct ib_mad_qp_info *qp)
 {
-	return IF_MAD_PRIV(qp->port_priv->device, NULL);
+	return qp->port_priv->device;
 }
 
 u32 rdma_helper_mad_qp_port(struct ib_mad_qp_info *qp)
 {
-	return IF_MAD_PRIV(qp->port_priv->port_num, 0);
+	return qp->port_priv->port_num;
 }
 
 struct ib_mad_send_buf *rdma_helper_mad_send_buf(struct ib_mad_send_wr_private *wr)
 {
-	return IF_MAD_PRIV(&wr->send_buf, NULL);
+	return &wr->send_buf;
 }
 
 struct ib_mad_send_wr_private *rdma_helper_mad_listed_send(struct list_head *entry)
 {
-	return IF_MAD_PRIV(list_entry(entry, struct ib_mad_send_wr_private, agent_list), NULL);
+	return list_entry(entry, struct ib_mad_send_wr_private, agent_list);
 }
+#else
+bool rdma_helper_mad_core_known(void)
+{
+	return false;
+}
+
+struct ib_device *rdma_helper_mad_qp_device(struct ib_mad_qp_info *qp)
+{
+	return NULL;
+}
+
+u32 rdma_helper_mad_qp_port(struct ib_mad_qp_info *qp)
+{
+	return 0;
+}
+
+struct ib_mad_send_buf *rdma_helper_mad_send_buf(struct ib_mad_send_wr_private *wr)
+{
+	return NULL;
+}
+
+struct ib_mad_send_wr_private *rdma_helper_mad_listed_send(struct list_head *entry)
+{
+	return NULL;
+}
+#endif
 
 /*
  * ib_umad declares its file and its port in no header. These are laid out as
