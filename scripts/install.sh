@@ -49,7 +49,7 @@ install_tool() {
 		sed "s|/usr/bin/rdmadiag|$PREFIX/bin/rdmadiag|" "$unit" >"$UNITS/${unit##*/}"
 	done
 	install -D -m 644 -t "$TO/share/doc/rdmadiag" Documentation/*.rst
-	install -D -m 644 -t "$TO/share/rdmadiag" tools/prometheus/rdmadiag.rules.yml
+	install -D -m 644 -t "$TO/share/rdmadiag/prometheus" tools/prometheus/rdmadiag.rules.yml
 	if [ -n "$SOS_PLUGINS" ]; then
 		install -D -m 644 -t "$DESTDIR$SOS_PLUGINS" tools/sos/rdmadiag.py
 	else

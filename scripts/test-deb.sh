@@ -45,7 +45,7 @@ boot() {
 		-kernel "$FRESH/usr/lib/modules/$RELEASE/vmlinuz.unsigned" -initrd "$OUT/initrd" \
 		-append "console=ttyS0 panic=-1 oops=panic mitigations=off tsc=reliable \
 systemd.unit=guest.service systemd.mask=getty.target systemd.mask=timers.target \
-systemd.mask=ldconfig.service" \
+systemd.mask=ldconfig.service no_timer_check" \
 		-virtfs "local,mount_tag=root,path=$FRESH,$share" \
 		-virtfs "local,mount_tag=stage,path=$layer,$share" \
 		-serial stdio -serial "file:$WORK/guest" </dev/null

@@ -24,7 +24,7 @@ the_tool_has_its_pages_and_completions() {
 	cd "$work/tool/usr"
 	prints "^rdmadiag $(sed -n 's/^Version: //p' ../DEBIAN/control)$" bin/rdmadiag --version
 	ls share/man/man1/rdmadiag{,-snap-list}.1.gz share/zsh/vendor-completions/_rdmadiag \
-		share/fish/vendor_completions.d/rdmadiag.fish share/rdmadiag/rdmadiag.rules.yml \
+		share/fish/vendor_completions.d/rdmadiag.fish share/rdmadiag/prometheus/rdmadiag.rules.yml \
 		share/doc/rdmadiag/{index.rst,html/walkthrough.html} \
 		lib/python3/dist-packages/sos/report/plugins/rdmadiag.py
 	# shellcheck disable=SC2016
