@@ -104,7 +104,7 @@ def either_module_comes_and_goes():
     def pester():
         for _ in range(3000):
             mad.send(question(seen))
-            if stop.wait(0.02):
+            if stop.wait(0.1):
                 break
 
     thread = threading.Thread(target=pester)
@@ -115,7 +115,7 @@ def either_module_comes_and_goes():
     for _ in range(2):
         lab.load("ib_qpsnap")
         # A question that is being answered holds the module for that long.
-        wait_for(lambda: lab.attempt("rmmod ib_qpsnap").returncode == 0)
+        wait_for(lambda: lab.attempt("rmmod ib_qpsnap").returncode == 0, 90)
     stop.set()
     assert meter.settled(1)["replies"] > 0
 

@@ -12,13 +12,11 @@ import os
 import pathlib
 import subprocess
 import sys
-import tempfile
 
-HERE = pathlib.Path(__file__).resolve().parent
-sys.path.insert(0, str(HERE.parent))
+sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
-from lib import lab  # noqa: E402
-from lib.ktap import wait_for  # noqa: E402
+from lib import lab
+from lib.ktap import wait_for
 
 COUNT = 400
 # Busy processes for each CPU.
@@ -76,15 +74,13 @@ def compare(title, target, server):
     }
     for name, (ratio, most) in ratios.items():
         print(f"  {name:30} {ratio:10.3f}   at most {most}: {'met' if ratio <= most else 'MISSED'}")
+    sys.stdout.flush()
     ratios = {name: round(ratio, 3) for name, (ratio, _) in ratios.items()}
     return {"ib_pingd": ours, "user": user, "core": core, **ratios}
 
 
-results = {}
-with tempfile.TemporaryDirectory() as folder:
-    responder = f"{folder}/ping_responder"
-    lab.run(f"gcc -O2 -Wall -Werror -o {responder} {HERE}/ping_responder.c")
-    results["roce"] = compare("RoCE v2, rxe0 to rxe1", "192.0.2.2", [responder, umad_of("rxe1")])
+responder = [f"{lab.BUILD}/ping_responder", umad_of("rxe1")]
+results = {"roce": compare("RoCE v2, rxe0 to rxe1", "192.0.2.2", responder)}
 with lab.loaded("ib_testdev", "ports=2"):
     server = ["ibping", "-S", "-C", "testdev0", "-P", "2"]
     results["infiniband"] = compare("InfiniBand, ib_testdev", "2", server)

@@ -1,0 +1,9 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Build the user-space responder out here, where that is quick, and run ping.py in the lab.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/../../scripts/lib.sh"
+
+gcc -O2 -Wall -Werror -o "$OUT/tests/ping_responder" "$TOP/tests/bench/ping_responder.c"
+LAB_ICOUNT=1 LAB_CPUS=1 exec "$TOP/scripts/vm.sh" "$TOP/tests/bench/ping.py"
