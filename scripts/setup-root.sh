@@ -26,40 +26,6 @@ install_host_tools() {
 apt-get install -qq -y --no-install-recommends ${missing[*]}" >&2
 }
 
-# The host's own Debian mirror. With none, mmdebstrap picks its default.
-host_mirror() {
-	# shellcheck disable=SC2016
-	apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' |
-		grep -m 1 -E '^https?://' || true
-}
-
-bootstrap() {
-	local mirror=${RDMADIAG_MIRROR:-$(host_mirror)} options=() line run=()
-
-	while read -r line; do
-		options+=("--aptopt=$line")
-	done < <(apt-config dump | grep -E '^Acquire::(https?::Proxy|Check-)')
-
-	if [ "$(id -u)" = 0 ]; then
-		options+=(--mode=root)
-	elif grep -qs "^$(id -un):" /etc/subuid && unshare -Ur true; then
-		options+=(--mode=unshare)
-	else
-		options+=(--mode=root)
-		run=(as_root)
-	fi
-
-	rm -rf "$ROOT"
-	mkdir -p "$ROOT"
-	# Unpacking an archive leaves every file owned by the caller.
-	"${run[@]}" mmdebstrap "${options[@]}" --verbose --variant=apt --format=tar \
-		--keyring="$KEYRING" --include="$PACKAGES" \
-		--dpkgopt='path-exclude=/usr/share/locale/*' \
-		--dpkgopt=force-unsafe-io \
-		"$SUITE" - ${mirror:+"$mirror"} |
-		tar -x -C "$ROOT" --no-same-owner --exclude='./dev/*'
-}
-
 [ "$(uname -m)" = x86_64 ] ||
 	die "the lab needs an x86-64 host; on $(uname -m), use: make modules KDIR=DIR"
 case $TOP$CACHE in
@@ -69,4 +35,5 @@ esac
 lock "$CACHE/root.lock"
 install_host_tools
 [ -d "$ROOT" ] || rm -f "$ROOT.done"
-step "$ROOT.done" "$PACKAGES" "Bootstrapping Debian $SUITE in $ROOT (about 2 minutes)" bootstrap
+step "$ROOT.done" "$PACKAGES" "Bootstrapping Debian $SUITE in $ROOT (about 2 minutes)" \
+	"$TOP/scripts/bootstrap.sh" "$ROOT" --include="$PACKAGES"
