@@ -10,7 +10,7 @@ test: TEST_BUILDS := all
 selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basics),all)
 
 .PHONY: help setup lab run vm test lint selftest bench format docs modules tool install \
-	uninstall deb intree test-deb test-builtin test-cross test-debug clean
+	uninstall deb intree test-deb test-builtin test-cross test-debug test-intree clean
 .NOTPARALLEL:
 
 help:
@@ -86,7 +86,7 @@ intree:
 test-deb: deb
 	@scripts/test-deb.sh
 
-test-builtin test-cross test-debug: lab
+test-builtin test-cross test-debug test-intree: lab
 	@$(ENTER) scripts/$@.sh $$T
 
 clean:

@@ -14,11 +14,12 @@ show() {
 }
 
 heading "Load the modules"
-show modprobe -a ib_pingd sdpprf ib_qpsnap
+show modprobe -a ib_pingd sdpprf ib_qpsnap ib_madstat
 
 heading "Ping the peer over RoCE"
 show rdmadiag ping -c 2 192.0.2.2
 show rdmadiag ping -c 2 2001:db8::2
+show rdmadiag ping --sweep-size 192.0.2.2
 
 heading "A healthy connection leaves no snapshot"
 ip netns exec peer timeout 60 rping -s -a 192.0.2.2 -C 2 &>/dev/null &
@@ -41,4 +42,5 @@ heading "What the host knows"
 show cat /proc/net/sdpprf
 show rdmadiag snap list
 show rdmadiag snap show 1
+show rdmadiag mad
 rdmadiag snap list | grep -q RETRY_EXC_ERR

@@ -45,7 +45,7 @@ clippy_host() {
 	local package
 
 	for package in "${PACKAGES[@]}"; do
-		cargo clippy --manifest-path "$package" --locked --all-targets -- -D warnings
+		cargo clippy --manifest-path "$package" --locked --release --all-targets -- -D warnings
 	done
 }
 
@@ -60,6 +60,11 @@ shell() {
 python() {
 	"$RUFF" check --no-cache .
 	"$RUFF" format --no-cache --check .
+	mypy --strict --cache-dir="$OUT/mypy" tools/sos/*.py
+}
+
+manual() {
+	scripts/docs.sh
 }
 
 licences() {
@@ -81,7 +86,7 @@ if [ "${1-}" = --fix ]; then
 fi
 
 failed=0
-for linter in "rustfmt_all --check" clippy_modules clippy_host checkpatch shell python licences; do
+for linter in "rustfmt_all --check" clippy_modules clippy_host checkpatch shell python manual licences; do
 	name=${linter%% *}
 	# A subshell that is not a condition, so that any failing command ends the linter.
 	set +e

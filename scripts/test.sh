@@ -6,36 +6,62 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-LOG=$OUT/test.log
-passed=0 failed=0
+work=$(mktemp -d)
+trap 'rm -rf "$work"' EXIT
 
 # suite TITLE PASS FAIL COMMAND...: run it, and count the lines that match PASS and FAIL.
 # A command that fails without saying why, or that runs nothing, counts as a failure.
 suite() {
-	local title=$1 pass=$2 fail=$3 status=0 passes failures
+	local title=$1 pass=$2 fail=$3 log=$work/$BASHPID.log start=$SECONDS status=0 passes failures
 	shift 3
 
 	say "$title"
-	"$@" 2>&1 | tee "$LOG" || status=$?
-	passes=$(grep -cE "$pass" "$LOG" || true)
-	failures=$(grep -cE "$fail" "$LOG" || true)
-	passed=$((passed + passes))
-	failed=$((failed + (failures == 0 && (status != 0 || passes == 0) ? 1 : failures)))
+	"$@" 2>&1 | tee "$log" || status=$?
+	passes=$(grep -cE "$pass" "$log" || true)
+	failures=$(grep -cE "$fail" "$log" || true)
+	failures=$((failures == 0 && (status != 0 || passes == 0) ? 1 : failures))
+	echo "$passes $failures $((SECONDS - start)) $title" >>"$work/results"
+}
+
+script_suite() {
+	suite "$1" '^ok' '^not ok' "${@:2}"
 }
 
 cargo_suite() {
 	suite "$1" '^test .* ok$' '^test .* FAILED$' "${@:2}" --locked --release --no-fail-fast
 }
 
-cd "$TOP"
-suite Linters '^ok' '^not ok' scripts/lint.sh
-cargo_suite "Host tests: rdmadiag" cargo test --manifest-path tools/Cargo.toml
-cargo_suite "Host tests: the ring" cargo test --manifest-path rust/ring/Cargo.toml
-cargo_suite "Host tests: the ring under loom" \
-	env RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR="$OUT/loom" \
-	cargo test --manifest-path rust/ring/Cargo.toml --test loom
-suite "The lab" '^ok' '^not ok' scripts/test-lab.sh
-suite Selftests '^  ok' '^  not ok' env LAB_TIMEOUT="${LAB_TIMEOUT:-1500}" scripts/vm.sh tests/run.sh
+on_the_host() {
+	renice -n 19 -p "$BASHPID" >/dev/null
+	script_suite Linters scripts/lint.sh
+	cargo_suite "Host tests: rdmadiag" cargo test --manifest-path tools/Cargo.toml
+	cargo_suite "Host tests: the ring" cargo test --manifest-path rust/ring/Cargo.toml
+	cargo_suite "Host tests: the ring under loom" \
+		env RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR="$OUT/loom" \
+		cargo test --manifest-path rust/ring/Cargo.toml --test loom
+	script_suite "The packages" tools/packaging/test/contents.sh
+	script_suite "The graft into a kernel tree" scripts/test-intree.sh
+}
 
+in_guests() {
+	script_suite "The lab" scripts/test-lab.sh
+	script_suite "Two guests" scripts/test-pair.sh
+	suite Selftests '^  ok [^#]*$' '^  not ok|^  ok .*# SKIP' \
+		env LAB_TIMEOUT="${LAB_TIMEOUT:-2100}" scripts/vm.sh tests/run.sh
+}
+
+# A guest leaves much of two cores idle, so the rest runs beside it, at a lower priority.
+cd "$TOP"
+on_the_host >"$work/host" 2>&1 &
+in_guests
+say "Waiting for the linters and the host tests"
+wait $! || echo "0 1 0 Running the host's suites" >>"$work/results"
+cat "$work/host"
+
+passed=0 failed=0
+while read -r passes failures seconds title; do
+	printf '%5d s  %4d ok  %3d not ok  %s\n' "$seconds" "$passes" "$failures" "$title"
+	passed=$((passed + passes)) failed=$((failed + failures))
+done <"$work/results"
 echo "$passed passed, $failed failed"
 [ "$failed" = 0 ]
