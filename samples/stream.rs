@@ -2,8 +2,9 @@
 
 //! Streams data over an RC connection with credits, as SDP did, and logs it as SDP did.
 //!
-//! Both ends are on the first port that is up. Each message uses up a credit, which stands for a
-//! receive that the other end has posted. That end hands credits back as it posts receives again.
+//! Both ends are on the first device whose first port is up. Each message uses up a credit, which
+//! stands for a receive that the other end has posted. That end hands credits back as it posts
+//! receives again.
 
 use kernel::{
     prelude::*,

@@ -228,7 +228,21 @@ def posts_and_completions_on_another_driver():
         lab.testdev(f"destroy {qpn}")
     told = story("testdev0", qpn)
     in_order(told, "post RDMA_WRITE 0 bytes", "completion SEND WR_FLUSH_ERR", "post RECV 0 bytes")
-    assert sum(counters()["completion_ns"].values()) + counters()["untimed"] >= 1
+    # What fails is not timed.
+    holds(counters(), completion_ns={}, untimed=0)
+
+
+@case
+def sends_are_timed_on_another_driver():
+    with lab.loaded("ib_testdev"), lab.loaded("ib_pingd"):
+        ring.switch("posts=1 completions=1")
+        lid = int(lab.read("/sys/class/infiniband/testdev0/ports/2/lid"), 16)
+        lab.run(f"ibping -C testdev0 -P 1 -c 1 {lid}")
+        # The request and the reply, each from its port's QP1.
+        done = "testdev0 qp 1 completion SEND SUCCESS 0 bytes"
+        wait_for(lambda: messages().count(done) == 2)
+    found = counters()
+    equal((found["send_bytes"], sum(found["completion_ns"].values())), ({(256, 511): 2}, 2))
 
 
 @case

@@ -51,10 +51,10 @@ macro_rules! prf {
                 $crate::format::fits($format, <[&str]>::len(&[$(stringify!($argument)),*])),
                 "prf!: the format is too long, is not supported, or does not fit its arguments",
             );
-            static SITE: $crate::Site = $crate::Site::new();
-            fn here() {}
-            SITE.log(
-                || ($format, ::core::any::type_name_of_val(&here), line!()),
+            static __PRF_SITE: $crate::Site = $crate::Site::new();
+            fn __prf_here() {}
+            __PRF_SITE.log(
+                || ($format, ::core::any::type_name_of_val(&__prf_here), line!()),
                 $ports,
                 $buffer,
                 [$($crate::Argument::value(&$argument)),*],

@@ -17,6 +17,9 @@ use crate::{
 use core::net::Ipv6Addr;
 use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
 
+/// Well above the last of `enum rdma_driver_id`.
+const MAX_DRIVER_ID: u32 = 64;
+
 /// A memory region, without its keys and its address.
 pub struct Region {
     /// Its identity.
@@ -141,8 +144,8 @@ unsafe fn gid_added<O: Observer>(observer: &O, arguments: &Arguments, result: c_
             Ipv6Addr::from(attr.gid.raw),
         )
     };
-    // A GID of zero stands for an empty entry.
-    if result == 0 && !address.is_unspecified() {
+    // A GID of zero stands for an empty entry. A QP can use only the first 256.
+    if result == 0 && attr.index <= u8::MAX.into() && !address.is_unspecified() {
         observer.gid(device, attr.port_num, attr.index.into(), address, true);
     }
 }
@@ -213,16 +216,17 @@ impl<O: Observer> Notifier<O> {
         unsafe {
             let this = &*kernel::container_of!(Opaque::cast_from(raw), Self, raw);
             let netdev = bindings::rdma_helper_mtu_change(info, &mut before, &mut after);
-            let device = bindings::ib_device_get_by_netdev(netdev, bindings::RDMA_DRIVER_UNKNOWN);
-            if device.is_null() {
-                return 0;
+            let name = Name::from_ptr(bindings::rdma_helper_netdev_name(netdev));
+            // An interface can have a device of each driver, and a lookup finds only one.
+            let devices =
+                (1..MAX_DRIVER_ID).map(|id| bindings::ib_device_get_by_netdev(netdev, id));
+            for raw in devices.filter(|device| !device.is_null()) {
+                if bindings::ib_query_netdev_port(raw, netdev, &mut port) == 0 {
+                    let device = Device::from_raw(raw);
+                    this.observer.mtu_changed(device, port, name, before, after);
+                }
+                bindings::ib_device_put(raw);
             }
-            if bindings::ib_query_netdev_port(device, netdev, &mut port) == 0 {
-                let name = Name::from_ptr(bindings::rdma_helper_netdev_name(netdev));
-                this.observer
-                    .mtu_changed(Device::from_raw(device), port, name, before, after);
-            }
-            bindings::ib_device_put(device);
         }
         0
     }

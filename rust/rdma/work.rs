@@ -35,7 +35,7 @@ pub struct Request {
     pub id: u64,
     /// Whether it is a receive. Hardware does not say so of one that fails.
     pub receive: bool,
-    /// Its place in the send queue, if that is known both at its post and at its completion.
+    /// Its place in the send queue, if that is known both at its post and at its success.
     pub slot: Option<u32>,
 }
 

@@ -61,6 +61,8 @@ impl Capture {
         let held = counts.logged.saturating_sub(counts.lost) as usize;
         let room = held.saturating_add(cpus.saturating_mul(4));
         let long_room = room.min(log.size.long_entries.saturating_mul(cpus));
+        // That vector grows by doubling.
+        let long_room = long_room.next_power_of_two();
         let long_bytes = long_room.saturating_mul(size_of::<[u64; LONG_WORDS]>());
         let bytes = room.saturating_mul(size_of::<Record>());
         let _charge = Charge::new(bytes.saturating_add(long_bytes))?;

@@ -43,7 +43,9 @@ impl Taps {
     }
 
     fn missed(&self, sleep: &MaySleep) -> u64 {
-        let work = self.work.as_ref().map_or(0, |(tap, _)| tap.missed(sleep));
+        let work = self.work.as_ref().map_or(0, |(tap, watch)| {
+            tap.missed(sleep).saturating_add(watch.missed(sleep))
+        });
         let mads = self.mads.as_ref().map_or(0, traffic::Tap::missed);
         self.missed.saturating_add(work).saturating_add(mads)
     }

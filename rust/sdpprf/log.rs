@@ -61,12 +61,22 @@ impl Size {
                 long_entries: asked(long_entries).unwrap_or(usual),
             })
         });
-        let size = match (entries, long_entries) {
-            (0, 0) => sizes.find(|size| fits(size, USUAL_BYTES)),
+        let size = match entries {
+            0 => sizes.find(|size| fits(size, USUAL_BYTES)),
             _ => sizes.take(4).find(|size| fits(size, MAX_BYTES)),
         };
-        size.ok_or(E2BIG)
-            .inspect_err(|_| pr_err!("rings of that size on {} CPUs are more than 1 GiB\n", cpus))
+        size.ok_or(E2BIG).inspect_err(|_| {
+            let limit = if entries == 0 {
+                "64 MiB: set entries too"
+            } else {
+                "1 GiB"
+            };
+            pr_err!(
+                "rings of that size on {} CPUs are more than {}\n",
+                cpus,
+                limit
+            )
+        })
     }
 
     fn bytes(&self) -> usize {
@@ -212,15 +222,16 @@ impl Log {
     }
 
     pub(crate) fn clear(&self) {
+        // This comes first, so that no event that survives is older than the origin.
+        self.origin.store(0, Relaxed);
+        // Release: the next origin is stored after that.
+        self.state.store(EMPTY, Release);
         for local in self.cpus.iter() {
             self.lost_before
                 .fetch_add(local.ring.counts().lost, Relaxed);
             local.ring.clear();
             local.skipped.store(0, Relaxed);
         }
-        self.origin.store(0, Relaxed);
-        // Release: the next origin is stored after that.
-        self.state.store(EMPTY, Release);
     }
 
     pub(crate) fn origin(&self) -> u64 {

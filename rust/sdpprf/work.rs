@@ -16,6 +16,7 @@ use prf::Token;
 use rdma::{
     device::Device,
     monotonic_ns,
+    names::Status,
     qp::Qp,
     secret::Identity,
     watch,
@@ -59,19 +60,18 @@ impl<const BITS: u32> Memo<BITS> {
         Some((word, seen & Self::VALUE))
     }
 
-    /// Stores a value, and returns the one that it replaces.
-    fn put(&self, hash: u64, value: u64) -> Option<u64> {
+    fn put(&self, hash: u64, value: u64) {
         let (tag, ways) = self.place(hash);
         let entry = tag | (value & Self::VALUE);
-        if let Some((word, before)) = self.find(hash) {
-            word.store(entry, Relaxed);
-            return Some(before);
-        }
         let claim = |word: &AtomicU64| word.compare_exchange(0, entry, Relaxed, Relaxed).is_ok();
-        if !ways.iter().any(claim) {
-            ways.get(hash as usize % Self::WAYS)?.store(entry, Relaxed);
+        let word = match self.find(hash) {
+            Some((word, _)) => Some(word),
+            None if ways.iter().any(claim) => None,
+            None => ways.get(hash as usize % Self::WAYS),
+        };
+        if let Some(word) = word {
+            word.store(entry, Relaxed);
         }
-        None
     }
 
     fn update(&self, hash: u64, mut next: impl FnMut(Option<u64>) -> u64) {
@@ -86,10 +86,10 @@ impl<const BITS: u32> Memo<BITS> {
         }
     }
 
-    fn take(&self, hash: u64) -> Option<u64> {
-        let (word, value) = self.find(hash)?;
-        word.store(0, Relaxed);
-        Some(value)
+    fn forget(&self, hash: u64) {
+        if let Some((word, _)) = self.find(hash) {
+            word.store(0, Relaxed);
+        }
     }
 }
 
@@ -127,6 +127,21 @@ impl Work {
         mix(bits(request.qp), request.slot.map_or(request.id, u64::from))
     }
 
+    fn time(&self, request: &Request, status: Status) {
+        // The mark stays, since nothing says when the last send with its ID has completed.
+        let found = self.times.find(Self::time_key(request));
+        let posted = found.filter(|&(_, time)| time != AMBIGUOUS);
+        if let Some((word, _)) = posted {
+            word.store(0, Relaxed);
+        }
+        if status == Status::Success {
+            self.log.count(posted.map_or(Counter::Untimed, |(_, time)| {
+                let latency = (monotonic_ns() | 1).wrapping_sub(time) & Times::VALUE;
+                Counter::Latency(Counter::bucket(latency))
+            }));
+        }
+    }
+
     /// Returns what a post and its completion share.
     fn token(request: &Request) -> Token {
         Token::new(mix(bits(request.qp) | u64::from(request.receive), request.id) >> 16)
@@ -141,12 +156,15 @@ impl work::Observer for Work {
         if !request.receive {
             self.log
                 .count(Counter::Size(Counter::bucket(post.length.into())));
-            let key = Self::time_key(request);
+        }
+        if !request.receive && post.signalled {
             // A slot is reused only once its last request is done, but an ID at any time.
-            let repeated = post.signalled && self.times.put(key, monotonic_ns() | 1).is_some();
-            if repeated && request.slot.is_none() {
-                self.times.put(key, AMBIGUOUS);
-            }
+            self.times.update(Self::time_key(request), |before| {
+                match (before, request.slot) {
+                    (Some(_), None) => AMBIGUOUS,
+                    _ => monotonic_ns() | 1,
+                }
+            });
         }
 
         let kind = if request.receive {
@@ -163,12 +181,7 @@ impl work::Observer for Work {
     fn completed(&self, device: &Device, completion: &Completion) {
         let request = &completion.request;
         if !request.receive {
-            let posted = self.times.take(Self::time_key(request));
-            let latency = |posted| (monotonic_ns() | 1).wrapping_sub(posted) & Times::VALUE;
-            self.log.count(match posted {
-                None | Some(AMBIGUOUS) => Counter::Untimed,
-                Some(posted) => Counter::Latency(Counter::bucket(latency(posted))),
-            });
+            self.time(request, completion.status);
         }
 
         let kind = if request.receive {
@@ -201,7 +214,7 @@ impl watch::Observer for Work {
 
     fn destroyed(&self, _: &Device, qp: Identity, _: u32) {
         for fact in [Fact::Number, Fact::Index] {
-            self.qps.take(Self::key(qp, fact));
+            self.qps.forget(Self::key(qp, fact));
         }
     }
 }

@@ -156,7 +156,7 @@ unsafe fn completing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     let slot = sends.map(|queue| {
         // A task that is already running does not wait for the doorbell.
         report_written(observer, qp, &queue);
-        // It has just taken the request off the queue.
+        // After a success, it has just taken the request off the queue.
         queue.index.wrapping_sub(1) & queue.mask
     });
     // SAFETY: The caller has zeroed the completion, and filled in the form that goes with the
