@@ -124,6 +124,8 @@ impl Life {
             // It was found so, and may have been so for long.
             _ => self.created().map_or(-ENDLESS, |created| created.min(high)),
         };
+        // The ring may have had an event before the driver gave up.
+        let low = in_ring.map_or(low, |time| time.min(low));
         Some(Span { low, high })
     }
 

@@ -81,12 +81,13 @@ fn was_told(told: &Facts, refuser: &Facts) -> bool {
     (nak && refused) || (told.site() == Some("peer_terminated") && (refused || terminated))
 }
 
-/// A refusal and the error that it causes are recorded within a second of each other.
+/// A refusal and the error that it causes are recorded within seconds of each other. Either may be
+/// the earlier, since the responder answers before it fails.
 pub fn refusal_bound(told: &Life, refuser: &Life) -> Option<Bound> {
     let (ours, theirs) = (told.trouble()?, refuser.trouble()?);
     let prompt = |facts: &Facts| ["driver", "event", "completion"].contains(&&*facts.trigger);
     let time = told.time(ours.time_ns);
-    let ahead = Span::at(refuser.time(theirs.time_ns) - time).widened(SECOND);
+    let ahead = Span::at(refuser.time(theirs.time_ns) - time).widened(5 * SECOND);
     (was_told(ours, theirs) && prompt(ours) && prompt(theirs)).then_some(Bound { ahead, time })
 }
 

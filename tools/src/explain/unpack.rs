@@ -50,7 +50,9 @@ fn damage(error: io::Error) -> Error {
     match error.kind() {
         _ if error.raw_os_error().is_some() => error.into(),
         ErrorKind::FileTooLarge => anyhow!(text),
-        kind if kind == ErrorKind::UnexpectedEof || text.contains("EOF") => anyhow!(CUT_OFF),
+        ErrorKind::UnexpectedEof => anyhow!(CUT_OFF),
+        // tar tells of that only in words.
+        _ if text.contains("EOF") || text.contains("entire block") => anyhow!(CUT_OFF),
         _ => anyhow!("it is damaged ({text:.200}): copy it again, as binary"),
     }
 }
