@@ -4,13 +4,17 @@ ib-src := $(srctree)/drivers/infiniband
 
 ifdef KBUILD_EXTMOD
 # Out of tree there is no Kconfig. A back end is built if its headers are there.
-CONFIG_INFINIBAND_PINGD ?= m
-CONFIG_INFINIBAND_SDPPRF ?= m
-CONFIG_INFINIBAND_QPSNAP ?= m
-CONFIG_INFINIBAND_MADSTAT ?= m
-CONFIG_INFINIBAND_DIAG_SAMPLES ?= $(if $(wildcard $(src)/samples),m)
+CONFIG_INFINIBAND_DIAG := m
+CONFIG_INFINIBAND_PINGD ?= y
+CONFIG_INFINIBAND_SDPPRF ?= y
+CONFIG_INFINIBAND_QPSNAP ?= y
+CONFIG_INFINIBAND_MADSTAT ?= y
+CONFIG_INFINIBAND_DIAG_SAMPLES ?= $(if $(wildcard $(src)/samples),y)
 CONFIG_INFINIBAND_DIAG_RXE ?= $(if $(wildcard $(ib-src)/sw/rxe/rxe.h),y)
 CONFIG_INFINIBAND_DIAG_SIW ?= $(if $(wildcard $(ib-src)/sw/siw/siw.h),y)
+samples-src := $(src)/samples
+else
+samples-src := $(srctree)/samples/rdmadiag
 endif
 
 private-y := $(if $(wildcard $(ib-src)/core/cma_priv.h),RDMA_PRIVATE_CMA)
@@ -20,26 +24,44 @@ private-$(CONFIG_INFINIBAND_DIAG_SIW) += RDMA_PRIVATE_SIW
 ccflags-y := -I$(src)/include -I$(ib-src) $(addprefix -D,$(private-y))
 rustflags-y := -L $(obj)/rust $(addprefix --cfg ,$(private-y))
 
-# Each module links its own copy of the abstractions, so that it loads alone.
 rdma-objects := rust/rdma/lib.o rust/bindings/lib.o rust/helpers/helpers.o
 $(addprefix $(obj)/,$(rdma-objects)): private modfile := $(obj)/rdma
 
-obj-$(CONFIG_INFINIBAND_PINGD) += ib_pingd.o
-ib_pingd-y := rust/pingd/pingd.o $(rdma-objects)
+# Each module links its own copy of the abstractions, so that it loads alone.
+# Built in, they share one.
+ifeq ($(CONFIG_INFINIBAND_DIAG),y)
+obj-y += $(rdma-objects)
+else
+own-copy := $(rdma-objects)
+endif
 
-obj-$(CONFIG_INFINIBAND_SDPPRF) += sdpprf.o
+parts-$(CONFIG_INFINIBAND_PINGD) += ib_pingd.o
+ib_pingd-y := rust/pingd/pingd.o $(own-copy)
+
+parts-$(CONFIG_INFINIBAND_SDPPRF) += sdpprf.o
 sdpprf-y := rust/sdpprf/sdpprf.o rust/ring/lib.o rust/prf_sink/lib.o \
-	rust/prf_sink/exports.o $(rdma-objects)
+	rust/prf_sink/exports.o $(own-copy)
 
-obj-$(CONFIG_INFINIBAND_QPSNAP) += ib_qpsnap.o
-ib_qpsnap-y := rust/qpsnap/qpsnap.o $(if $(wildcard $(src)/rust/qpsnap/export.c),rust/qpsnap/export.o) $(rdma-objects)
+parts-$(CONFIG_INFINIBAND_QPSNAP) += ib_qpsnap.o
+ib_qpsnap-y := rust/qpsnap/qpsnap.o rust/qpsnap/export.o $(own-copy)
 
-obj-$(CONFIG_INFINIBAND_MADSTAT) += ib_madstat.o
-ib_madstat-y := rust/madstat/madstat.o $(rdma-objects)
+parts-$(CONFIG_INFINIBAND_MADSTAT) += ib_madstat.o
+ib_madstat-y := rust/madstat/madstat.o $(own-copy)
 
-obj-$(CONFIG_INFINIBAND_DIAG_SAMPLES) += sdp_hello.o $(if $(wildcard $(src)/samples/stream.rs),sdp_stream.o)
+parts-$(CONFIG_INFINIBAND_DIAG_SAMPLES) += sdp_hello.o $(if $(wildcard $(samples-src)/stream.rs),sdp_stream.o)
 sdp_hello-y := samples/hello.o
-sdp_stream-y := samples/stream.o $(rdma-objects)
+sdp_stream-y := samples/stream.o $(own-copy)
+
+parts-$(CONFIG_INFINIBAND_DIAG_KUNIT_TEST) += rdmadiag_kunit.o
+rdmadiag_kunit-y := rust/kunit/kunit.o $(own-copy)
+
+obj-$(CONFIG_INFINIBAND_DIAG) += $(parts-y) $(parts-m)
+
+# Kbuild orders crates only within one Makefile, so the samples are built from here.
+$(obj)/samples/%.o: $(samples-src)/%.c FORCE
+	$(call if_changed_rule,cc_o_c)
+$(obj)/samples/%.o: $(samples-src)/%.rs FORCE
+	+$(call if_changed_rule,rustc_o_rs)
 
 # With CLIPPY=1, refuse whatever can panic.
 no-panic := $(addprefix -Dclippy::,arithmetic_side_effects expect_used \
@@ -56,6 +78,7 @@ RUSTFLAGS_rust/pingd/pingd.o := $(module)
 RUSTFLAGS_rust/sdpprf/sdpprf.o := $(module) --extern ring --extern prf --extern prf_sink
 RUSTFLAGS_rust/qpsnap/qpsnap.o := $(module)
 RUSTFLAGS_rust/madstat/madstat.o := $(module)
+RUSTFLAGS_rust/kunit/kunit.o := $(module)
 RUSTFLAGS_samples/stream.o := $(module) --extern prf
 
 $(obj)/rust/bindings/lib.o: $(obj)/rust/bindings/generated.rs
@@ -65,6 +88,7 @@ $(obj)/rust/prf_sink/lib.o $(obj)/samples/stream.o: $(obj)/rust/rdma/lib.o $(obj
 $(obj)/rust/sdpprf/sdpprf.o: $(obj)/rust/prf_sink/lib.o $(obj)/rust/ring/lib.o
 $(obj)/rust/qpsnap/qpsnap.o: $(obj)/rust/rdma/lib.o
 $(obj)/rust/madstat/madstat.o: $(obj)/rust/rdma/lib.o
+$(obj)/rust/kunit/kunit.o: $(obj)/rust/rdma/lib.o
 
 # bindgen parses with libclang whatever the compiler is, so it gets only the
 # flags that decide what the headers mean.
