@@ -14,6 +14,11 @@ ROOT=$CACHE/root
 KERNEL=$CACHE/kernel-$KERNEL_SERIES
 # Each checkout builds into a folder of its own.
 OUT=$CACHE/out/$(basename "$TOP")-$(printf %s "$TOP" | sha256sum | cut -c1-8)
+# The kernels that are built from source, with a checkout grafted in.
+GRAFTED=$KERNEL/grafted
+
+# What any of the kernel's checks prints when it finds something.
+SPLAT='WARNING:|BUG:|UBSAN:|Oops|Kernel panic|blocked for more than|detected stalls?|rust_kernel: panicked'
 
 die() {
 	printf 'error: %s\n' "$*" >&2
@@ -23,6 +28,13 @@ die() {
 say() {
 	printf '==> %s\n' "$*" >&2
 }
+
+# The lab's kernel is built in OBJTREE, and what it boots with is in LAB.
+case ${LAB_KERNEL:=stock} in
+stock) OBJTREE=$KERNEL/build LAB=$OUT ;;
+debug | builtin) OBJTREE=$GRAFTED/debug LAB=$OUT/$LAB_KERNEL ;;
+*) die "LAB_KERNEL=$LAB_KERNEL is not one of: stock, debug, builtin" ;;
+esac
 
 # as_root COMMAND...: run a command as root, through sudo if need be.
 as_root() {
@@ -89,4 +101,20 @@ step() {
 	rm -f "$stamp"
 	progress "$title" "$stamp.log" "$@"
 	printf '%s\n' "$key" >"$stamp"
+}
+
+# verdict TITLE LOG COMMAND...: run a check as progress does, and print "ok" or "not ok"
+# for it. A failure sets $failed.
+verdict() {
+	local status
+
+	set +e
+	(set -e && progress "$@")
+	status=$?
+	set -e
+	[ "$status" = 0 ] || {
+		failed=1
+		printf 'not '
+	}
+	echo "ok - $1"
 }
