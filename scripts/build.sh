@@ -7,16 +7,43 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
+# build_tests MAKE ARGUMENT...
 build_tests() {
-	make -C "$TOP/tests" --no-print-directory OUTPUT="$OUT/tests" KDIR="$KERNEL/build" \
-		KERNELRELEASE="$(cat "$KERNEL/release")" CONFIG_DEBUG_INFO_BTF_MODULES= \
-		-j"$(nproc)" "$1"
+	progress "Building the test programs and modules" "$LAB/tests.log" \
+		make -C "$TOP/tests" --no-print-directory OUTPUT="$LAB/tests" KDIR="$OBJTREE" \
+		-j"$(nproc)" "$@"
 }
 
+# stage MODULE...
+stage() {
+	"$TOP/scripts/stage.sh" "$@" "$LAB"/tests/*.ko "$OUT/cargo/release/rdmadiag" "$LAB"/tests/rdma-fault
+}
+
+for_stock_kernel() {
+	progress "Building the modules" "$OUT/modules.log" "$TOP/scripts/kbuild.sh" "$TOP" "$OUT/modules"
+	build_tests KERNELRELEASE="$(cat "$KERNEL/release")" CONFIG_DEBUG_INFO_BTF_MODULES= "$1"
+	mapfile -t modules < <(sed "s|^|$OUT/modules/|; s/o$/ko/" "$OUT/modules/modules.order")
+	stage "${modules[@]}"
+}
+
+for_grafted_kernel() (
+	lock "$GRAFTED/lock"
+	"$TOP/scripts/build-kernel.sh"
+	# This kernel has a siw of its own.
+	mkdir -p "$LAB/tests"
+	cp "$OBJTREE/drivers/infiniband/sw/siw/siw.ko" "$LAB/tests/"
+	build_tests LLVM=1 PRODUCT="$OBJTREE/drivers/infiniband/diag" basics
+	progress "Building the deliberate faults" "$LAB/faulty.log" make -C "$OBJTREE" LLVM=1 \
+		M="$TOP/tests/debug/faulty" MO="$LAB/faulty" modules
+	mapfile -t modules < <(sed "s|^|$OBJTREE/|; s/o$/ko/" "$OBJTREE/modules.order")
+	stage "${modules[@]}" "$LAB"/faulty/*.ko
+)
+
 lock "$OUT/lock"
-progress "Building the modules" "$OUT/modules.log" "$TOP/scripts/kbuild.sh" "$TOP" "$OUT/modules"
 progress "Building rdmadiag" "$OUT/tool.log" \
 	cargo build --manifest-path "$TOP/tools/Cargo.toml" --locked --release
-progress "Building the test programs and modules" "$OUT/tests.log" build_tests "$1"
-"$TOP/scripts/stage.sh" "$OUT"/modules/*.ko "$OUT"/tests/*.ko \
-	"$OUT/cargo/release/rdmadiag" "$OUT/tests/rdma-fault"
+if [ "$LAB_KERNEL" = stock ]; then
+	for_stock_kernel "$1"
+else
+	for_grafted_kernel
+fi

@@ -8,7 +8,7 @@ set -e
 /bin/busybox --install -s /bin
 mount -t devtmpfs dev /dev
 for module in /modules/*; do
-	insmod "$module"
+	[ ! -f "$module" ] || insmod "$module"
 done
 
 options=trans=virtio,version=9p2000.L,msize=512000,ro,cache=loose

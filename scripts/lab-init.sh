@@ -12,6 +12,26 @@ attach() {
 	busybox mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000,$3" "$1" "$2"
 }
 
+# Report the memory that nothing points to any more.
+find_leaks() {
+	local leaks=/sys/kernel/debug/kmemleak module
+
+	# What a module still points to leaks only when it goes.
+	while read -r module _; do
+		case $module in
+		ib_madstat | ib_pingd | ib_qpsnap | sdpprf*) rmmod "$module" || true ;;
+		esac
+	done <<<"$(cat /proc/modules)"
+	# An object counts once it is five seconds old and the same in two scans.
+	sleep 5
+	if ! echo scan >$leaks || ! echo scan >$leaks; then
+		echo "BUG: kmemleak has turned itself off"
+	elif [ -n "$(head -n 1 $leaks)" ]; then
+		echo "BUG: kmemleak found leaks"
+		head -n 400 $leaks
+	fi
+}
+
 mkdir -p /dev/pts /dev/shm
 while read -r type target; do
 	busybox mount -t "$type" "$type" "$target"
@@ -39,7 +59,7 @@ attach cache "$CACHE" ro,cache=loose
 attach top "$TOP" ro,cache=loose
 # With any cache, 9p garbles what is appended to a file.
 [ $# = 0 ] || attach folder "$folder" cache=none
-export RDMADIAG_BUILD=$OUT/tests
+export RDMADIAG_BUILD=$LAB/tests LAB_KERNEL
 modprobe configfs
 busybox mount -t configfs configfs /sys/kernel/config
 
@@ -72,10 +92,15 @@ else
 	wait "$copier"
 fi
 
-# The job may have turned the console down, so ask the taint flags too: D, W and L.
-if (($(cat /proc/sys/kernel/tainted) & (1 << 7 | 1 << 9 | 1 << 14))); then
+[ "$LAB_KERNEL" != debug ] || find_leaks >/dev/console
+if grep -qsE '^ debug_locks: +0' /proc/lockdep_stats; then
+	echo "BUG: lockdep has turned itself off" >/dev/console
+fi
+# The job may have turned the console down, so ask the log and the taint flags too: B, D, W and L.
+if (($(cat /proc/sys/kernel/tainted) & (1 << 5 | 1 << 7 | 1 << 9 | 1 << 14))) ||
+	busybox dmesg | grep -qE "$SPLAT"; then
 	dmesg >/dev/console
-	echo "WARNING: the kernel is tainted by a warning, oops or lockup" >/dev/console
+	echo "WARNING: the kernel's log or taint shows a problem" >/dev/console
 fi
 sync
 echo "$status" >/run/job/status

@@ -6,36 +6,52 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-RELEASE=$(cat "$KERNEL/release")
-STOCK=$KERNEL/image/lib/modules/$RELEASE
-STAGE=$OUT/stage
+if [ "$LAB_KERNEL" = stock ]; then
+	RELEASE=$(cat "$KERNEL/release")
+	# The folder with the kernel's lists of modules.
+	LISTS=$KERNEL/image/lib/modules/$RELEASE
+else
+	RELEASE=$(cat "$OBJTREE/include/config/kernel.release")
+	LISTS=$OBJTREE
+fi
+STAGE=$LAB/stage
 MODULES=$STAGE/usr/lib/modules/$RELEASE
 
+# The modules that the kernel needs to mount its root, in order.
+boot_modules() {
+	[ "$LAB_KERNEL" = stock ] || return 0
+	modprobe -d "$KERNEL/image" -S "$RELEASE" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
+		awk '$1 == "insmod" && !seen[$2]++ { print $2 }'
+}
+
 make_initrd() {
-	local tree=$OUT/initrd.d count=10 module
+	local tree=$LAB/initrd.d count=10 module
 
 	rm -rf "$tree"
 	mkdir -p "$tree/bin" "$tree/modules"
 	cp /usr/bin/busybox "$tree/bin/"
 	cp "$TOP/scripts/initramfs-init.sh" "$tree/init"
-	modprobe -d "$KERNEL/image" -S "$RELEASE" --show-depends -a virtio_pci 9pnet_virtio 9p overlay |
-		awk '$1 == "insmod" && !seen[$2]++ { print $2 }' |
-		while read -r module; do
-			count=$((count + 1))
-			xz -dc "$module" >"$tree/modules/$count.ko"
-		done
-	(cd "$tree" && find . | cpio --quiet -o -H newc -R 0:0) >"$OUT/initrd"
+	boot_modules | while read -r module; do
+		count=$((count + 1))
+		xz -dc "$module" >"$tree/modules/$count.ko"
+	done
+	(cd "$tree" && find . | cpio --quiet -o -H newc -R 0:0) >"$LAB/initrd"
 }
 
 index_modules() {
-	ln -sfn "$STOCK/kernel" "$MODULES/kernel"
-	cp "$STOCK"/modules.{order,builtin,builtin.modinfo} "$MODULES/"
+	[ "$LAB_KERNEL" != stock ] || ln -sfn "$LISTS/kernel" "$MODULES/kernel"
+	cp "$LISTS"/modules.{order,builtin,builtin.modinfo} "$MODULES/"
 	depmod -b "$STAGE" -m /usr/lib/modules "$RELEASE"
 }
 
 mkdir -p "$MODULES/updates" "$STAGE"/usr/local/{bin,sbin}
 install -C "$TOP/scripts/lab-init.sh" "$STAGE/usr/local/sbin/lab-init"
 install -C "$TOP/tests/lab-net.sh" "$STAGE/usr/local/sbin/lab-net"
+if [ "$LAB_KERNEL" != stock ] && [ ! "$LAB/kernel" -nt "$OBJTREE/vmlinux" ]; then
+	# A copy, since another checkout may be grafted in next.
+	cp "$OBJTREE/vmlinux" "$LAB/kernel.new"
+	mv "$LAB/kernel.new" "$LAB/kernel"
+fi
 for file in "$@"; do
 	case $file in
 	*.ko) [ "$MODULES/updates/${file##*/}" -nt "$file" ] ||
@@ -44,8 +60,8 @@ for file in "$@"; do
 	esac
 done
 
-step "$OUT/initrd.done" "$RELEASE $(cksum <"$TOP/scripts/initramfs-init.sh")" \
+step "$LAB/initrd.done" "$RELEASE $(cksum <"$TOP/scripts/initramfs-init.sh")" \
 	"Building the initramfs" make_initrd
-step "$OUT/depmod.done" \
+step "$LAB/depmod.done" \
 	"$RELEASE $(find "$MODULES/updates" -name '*.ko' -print -exec modinfo -F depends {} \; | sort | cksum)" \
 	"Indexing the lab's modules" index_modules

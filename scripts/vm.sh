@@ -5,17 +5,25 @@
 # usage: vm.sh [FILE [ARG]...]
 #
 # With FILE, run it in its own folder and exit with its status; else give a shell.
-# A kernel warning, oops or hang is a failure either way.
+# A kernel warning, oops, leak or hang is a failure either way.
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
 
-RELEASE=$(cat "$KERNEL/release")
-TIMEOUT=${LAB_TIMEOUT:-900}
-SPLAT='WARNING:|BUG:|Oops|Kernel panic|blocked for more than|detected stalls?|rust_kernel: panicked'
+if [ "$LAB_KERNEL" = stock ]; then
+	IMAGE=$KERNEL/image/lib/modules/$(cat "$KERNEL/release")/vmlinuz.unsigned
+	TIMEOUT=${LAB_TIMEOUT:-900}
+else
+	IMAGE=$LAB/kernel
+	TIMEOUT=${LAB_TIMEOUT:-5400}
+fi
+# The slowest checks are left to the debug kernel. Ours is for tests/debug/builtin.py.
+parameters=
+[ "$LAB_KERNEL" != builtin ] || parameters="kmemleak=off lockdep.prove_locking=0 ib_qpsnap.burst_gap_ms=5001"
+[ -f "$LAB/initrd" ] || die "the lab has not been built: run LAB_KERNEL=$LAB_KERNEL make lab"
 
 job=$(mktemp -d "$OUT/job.XXXXXX")
-trap 'cp "$job/console" "$OUT/console.log"; rm -rf "$job"' EXIT
+trap 'cp "$job/console" "$LAB/console.log"; rm -rf "$job"' EXIT
 touch "$job/console"
 
 # share TAG DIR [OPTIONS]: export a folder to the guest.
@@ -26,9 +34,9 @@ share() {
 qemu=(
 	qemu-system-x86_64 -nodefaults -display none -no-reboot -nic none
 	-machine q35 -m "${LAB_MEMORY:-3G}" -smp "${LAB_CPUS:-2}"
-	-kernel "$KERNEL/image/lib/modules/$RELEASE/vmlinuz.unsigned" -initrd "$OUT/initrd"
+	-kernel "$IMAGE" -initrd "$LAB/initrd"
 	-append "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off tsc=reliable \
-no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M"
+no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M $parameters"
 	-serial "file:$job/console" -device virtio-serial-pci
 )
 if [ -n "${LAB_ICOUNT-}" ]; then
@@ -46,7 +54,7 @@ if [ -n "${LAB_CABLE-}" ]; then
 fi
 share root "$ROOT" ,readonly=on
 share cache "$CACHE" ,readonly=on
-share stage "$OUT/stage" ,readonly=on
+share stage "$LAB/stage" ,readonly=on
 share top "$TOP" ,readonly=on
 share job "$job"
 
@@ -57,7 +65,7 @@ if [ $# != 0 ]; then
 	set -- "./$(basename "$1")" "${@:2}"
 fi
 {
-	declare -p TOP CACHE OUT folder
+	declare -p TOP CACHE OUT LAB LAB_KERNEL SPLAT folder
 	printf 'set --'
 	[ $# = 0 ] || printf ' %q' "$@"
 	printf '\nTERM=%q\nsize=%q\n' "${TERM:-dumb}" "$(stty size 2>/dev/null || echo 24 80)"
@@ -73,7 +81,7 @@ else
 fi
 
 fail() {
-	printf 'error: %s (the console log is %s)\n' "$1" "$OUT/console.log" >&2
+	printf 'error: %s (the console log is %s)\n' "$1" "$LAB/console.log" >&2
 	exit 1
 }
 

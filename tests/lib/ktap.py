@@ -1,5 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A KTAP runner for the cases of one file. There are no skips: what cannot run, fails."""
+"""A KTAP runner for the cases of one file.
+
+What cannot run, fails. Only on a kernel other than the stock one are cases left out, as skips:
+those in left-out.txt, and those that would unload something built in.
+"""
 
 import contextlib
 import functools
@@ -10,11 +14,18 @@ import sys
 import time
 import traceback
 
-CASE_SECONDS = 180
-SPLAT = re.compile(r"WARNING:|BUG:|Oops|blocked for more than|detected stall")
+KERNEL = os.environ.get("LAB_KERNEL", "stock")
+# How much longer to wait on a kernel that checks every access and lock.
+PATIENCE = 5 if KERNEL in ("debug", "builtin") else 1
+CASE_SECONDS = 180 * PATIENCE
+SPLAT = re.compile(r"WARNING:|BUG:|UBSAN:|Oops|blocked for more than|detected stall")
 
 _cases = []
-_cleanup = contextlib.ExitStack()
+_deferred = []
+
+
+class LeftOut(BaseException):
+    """The running case cannot be done on this kernel. The argument says why."""
 
 
 def case(function):
@@ -37,7 +48,7 @@ def cases(table):
 
 def defer(function, *args, **kwargs):
     """Call function when the running case ends, last deferred first."""
-    _cleanup.callback(function, *args, **kwargs)
+    _deferred.append(functools.partial(function, *args, **kwargs))
 
 
 def note(text):
@@ -57,6 +68,7 @@ def holds(mapping, **expected):
 
 def wait_for(function, seconds=20):
     """Return the first true result of function."""
+    seconds *= PATIENCE
     deadline = time.monotonic() + seconds
     while not (result := function()):
         assert time.monotonic() < deadline, f"still {result!r} after {seconds} s"
@@ -86,20 +98,42 @@ def _timed_out(*_):
     raise TimeoutError(f"the case took more than {CASE_SECONDS} s")
 
 
-def _run(function, before_each, log):
-    signal.alarm(CASE_SECONDS)
-    try:
-        with _cleanup:
-            before_each()
-            function()
+def _check_listed(name):
+    """Raise LeftOut if left-out.txt has this case for this kernel."""
+    with open(os.path.join(os.path.dirname(__file__), "..", "left-out.txt")) as file:
+        rows = [line.split(maxsplit=2) for line in file if line.strip() and line[0] != "#"]
+    for kernels, prefix, reason in rows:
+        if KERNEL in kernels.split(",") and name.startswith(prefix):
+            raise LeftOut(reason.strip())
+
+
+def _run(name, function, before_each, log):
+    """Return whether nothing failed, and why the case was left out, if it was."""
+    passed, left_out = True, None
+
+    # A case and its clean-up are judged apart, so that neither hides a failure of the other.
+    def attempt(*steps):
+        nonlocal passed, left_out
+        try:
+            for step in steps:
+                step()
+        except LeftOut as reason:
+            left_out = left_out or reason
+        except Exception:  # noqa: BLE001 - whatever it is, it fails this case alone
+            note(traceback.format_exc())
+            passed = False
+
+    def check_log():
         messages = log.read()
         assert not SPLAT.search(messages), f"the kernel warned:\n{messages[-4000:]}"
-    except Exception:  # noqa: BLE001 - whatever it is, it fails this case alone
-        note(traceback.format_exc())
-        return False
-    finally:
-        signal.alarm(0)
-    return True
+
+    signal.alarm(CASE_SECONDS)
+    attempt(lambda: _check_listed(name), before_each, function)
+    while _deferred:
+        attempt(_deferred.pop())
+    attempt(check_log)
+    signal.alarm(0)
+    return passed, left_out
 
 
 def main(*fixtures, before_each=lambda: None):
@@ -109,14 +143,16 @@ def main(*fixtures, before_each=lambda: None):
         sys.exit(f"no case starts with {sys.argv[1:]}; there are: {[name for name, _ in _cases]}")
     signal.signal(signal.SIGALRM, _timed_out)
     print("KTAP version 1")
-    print(f"# Subtest: {os.path.basename(sys.argv[0]).removesuffix('.py')}")
+    file = os.path.basename(sys.argv[0]).removesuffix(".py")
+    print(f"# Subtest: {file}")
     print(f"1..{len(wanted)}")
     log, failed = KernelLog(), False
     with contextlib.ExitStack() as stack:
         for fixture in fixtures:
             stack.enter_context(fixture)
         for number, (name, function) in enumerate(wanted, 1):
-            passed = _run(function, before_each, log)
+            passed, left_out = _run(f"{file}:{name}", function, before_each, log)
             failed |= not passed
-            print(f"{'ok' if passed else 'not ok'} {number} {name}")
+            skip = f" # SKIP {left_out}" if passed and left_out else ""
+            print(f"{'ok' if passed else 'not ok'} {number} {name}{skip}")
     sys.exit(failed)

@@ -2,12 +2,13 @@
 """Commands, modules and devices, in the lab or on a test kernel of one's own."""
 
 import contextlib
+import functools
 import json
 import os
 import shlex
 import subprocess
 
-from lib.ktap import defer, wait_for
+from lib.ktap import PATIENCE, LeftOut, defer, wait_for
 
 TESTS = os.path.dirname(os.path.dirname(os.path.abspath(__file__)))
 # What is not installed is taken from here.
@@ -20,6 +21,8 @@ SIW_ADDRESS = "198.51.100.1"
 def attempt(command, **options):
     """Run a command line, without a shell, whatever comes of it."""
     argv = shlex.split(command) if isinstance(command, str) else command
+    if "timeout" in options:
+        options["timeout"] *= PATIENCE
     return subprocess.run(argv, capture_output=True, text=True, check=False, **options)
 
 
@@ -60,12 +63,28 @@ def fields(line):
     return {key: int(value) if value.isdigit() else value for key, value in pairs}
 
 
+@functools.cache
+def _built_in_modules():
+    with contextlib.suppress(FileNotFoundError):
+        paths = read(f"/lib/modules/{os.uname().release}/modules.builtin").split()
+        return {os.path.basename(path).removesuffix(".ko").replace("-", "_") for path in paths}
+    return set()
+
+
+def built_in(module):
+    return module in _built_in_modules()
+
+
 def load(module, parameters=""):
+    if parameters and built_in(module):
+        raise LeftOut(f"{module} is built in, and cannot be loaded with {parameters}")
     if attempt(f"modprobe {module} {parameters}").returncode != 0:
         run(f"insmod {BUILD}/{module}.ko {parameters}")
 
 
 def unload(module):
+    if built_in(module):
+        raise LeftOut(f"{module} is built in, and cannot be unloaded")
     if os.path.exists(f"/sys/module/{module}"):
         run(f"rmmod {module}")
 
@@ -76,7 +95,8 @@ def loaded(module, parameters=""):
     try:
         yield
     finally:
-        unload(module)
+        if not built_in(module):
+            unload(module)
 
 
 @contextlib.contextmanager
