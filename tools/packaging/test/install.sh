@@ -55,7 +55,7 @@ apt_installs_both_and_DKMS_builds() {
 
 	install "linux-source-$series=$version" /opt/test/*.deb
 	cat /var/lib/dkms/rdmadiag/*/build/make.log 2>/dev/null || true
-	prints "$release.*: installed" dkms status rdmadiag
+	prints ': installed' dkms status rdmadiag -k "$release"
 	for module in "${MODULES[@]}"; do
 		[ "$(modinfo -k "$release" -F vermagic "$module" | cut -d' ' -f1)" = "$release" ]
 	done
