@@ -7,6 +7,7 @@ perftest's own spinning would make the baseline larger and the share smaller.
 """
 
 import contextlib
+import glob
 import itertools
 import json
 import os
@@ -23,12 +24,14 @@ from lib.ktap import wait_for
 # The command, the packets that rxe0 sends for each message, and the messages that are counted.
 # In ib_send_lat it sends one message and acknowledges another. With -e, perftest does not spin.
 PERFTEST = {
-    "ib_send_lat 1 B": ("ib_send_lat -e -s 1", 1, 1500),
-    "ib_send_bw 1 B": ("ib_send_bw -e -s 1", 1, 2000),
-    "ib_write_bw 1 B": ("ib_write_bw -s 1", 1, 2000),
-    "ib_write_bw 64 KiB": ("ib_write_bw -s 65536 -t 16", 64, 32),
+    "ib_send_lat 1 B": ("ib_send_lat -e -s 1", 1, 800),
+    "ib_send_bw 1 B": ("ib_send_bw -e -s 1", 1, 1200),
+    "ib_write_bw 1 B": ("ib_write_bw -s 1", 1, 1200),
+    "ib_write_bw 64 KiB": ("ib_write_bw -s 65536 -t 16", 64, 16),
 }
 POLLS = 2000
+FEATURES = "/sys/kernel/debug/sched/features"
+QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
 def sent():
@@ -52,22 +55,49 @@ def sample(processes, packets):
     return figures
 
 
+def schedule_workers(policy, priority):
+    for path in glob.glob("/proc/[0-9]*/comm"):
+        with contextlib.suppress(OSError):
+            if lab.read(path).startswith("kworker/u"):
+                os.sched_setscheduler(int(path.split("/")[2]), policy, os.sched_param(priority))
+
+
+@contextlib.contextmanager
+def steady_scheduling(latency):
+    """Else a slight shift in timing changes the task switches, by more than is looked for.
+
+    For latency, rxe's workers run at once and in turn. For bandwidth they wait until perftest has
+    posted a whole batch, which gives the smallest baseline.
+    """
+    if latency:
+        schedule_workers(os.SCHED_FIFO, 1)
+    else:
+        lab.write(FEATURES, "NO_WAKEUP_PREEMPTION")
+    yield
+    schedule_workers(os.SCHED_OTHER, 0)
+    lab.write(FEATURES, "WAKEUP_PREEMPTION")
+
+
 def perftest(command, packets, messages):
     """Sample a run in its steady state, and stop it there."""
     command += " -F -x 1 -m 1024 -u 20 -n 30000"
     with contextlib.ExitStack() as stack:
 
         def start(line):
-            process = stack.enter_context(subprocess.Popen(line.split(), stdout=subprocess.DEVNULL))
+            process = stack.enter_context(subprocess.Popen(line.split(), **QUIET))
             stack.callback(process.kill)
             return process
 
         server = start(f"ip netns exec peer {command} -d rxe1")
         wait_for(lambda: lab.run("ss -N peer -Hltn sport = 18515"))
         ends = [server, start(f"{command} -d rxe0 192.0.2.2")]
-        marks = [sample(ends, count) for count in (1, *[packets * messages] * 3)]
-    # The least of three leaves out what else the kernel had to do.
-    return min((b[1] - a[1]) * packets / (b[0] - a[0]) for a, b in itertools.pairwise(marks))
+        sample(ends, 1)
+        with steady_scheduling("_lat" in command):
+            marks = [sample(ends, count) for count in (1, *[packets * messages] * 3)]
+    costs = [(b[1] - a[1]) * packets / (b[0] - a[0]) for a, b in itertools.pairwise(marks)]
+    print("#", command, [round(each) for each in costs], flush=True)
+    # The least leaves out what else the kernel had to do.
+    return min(costs)
 
 
 def testdev():
@@ -87,10 +117,7 @@ def testdev():
 
 def measure(modules):
     with cost.loaded(modules):
-        figures = {}
-        for name, row in PERFTEST.items():
-            figures[name] = perftest(*row)
-            print(f"{name}, {len(modules)} modules: {figures[name]:.0f}", flush=True)
+        figures = {name: perftest(*row) for name, row in PERFTEST.items()}
         return figures | {"ib_testdev": testdev()}
 
 
