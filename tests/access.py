@@ -48,6 +48,14 @@ def root_container():
     keep_capabilities(CONTAINER_CAPABILITIES)
 
 
+def host_network_container():
+    os.unshare(os.CLONE_NEWPID)
+    if pid := os.fork():
+        os.waitpid(pid, 0)
+        os._exit(0)
+    keep_capabilities(CONTAINER_CAPABILITIES)
+
+
 def full_root_in_peer():
     with open("/run/netns/peer") as namespace:
         os.setns(namespace)
@@ -56,10 +64,11 @@ def full_root_in_peer():
 STRANGERS = {
     "user": (become_nobody,),
     "rootless_container": (rootless_container,),
-    # These three keep the host's user ID 0, which owns the files.
+    # The rest keep the host's user ID 0, which owns the files.
     "user_and_network_namespace": (lambda: os.unshare(os.CLONE_NEWUSER | os.CLONE_NEWNET),),
     "user_namespace": (lambda: os.unshare(os.CLONE_NEWUSER),),
     "root_container": (root_container,),
+    "host_network_container": (host_network_container,),
 }
 
 

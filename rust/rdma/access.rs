@@ -8,13 +8,21 @@
 
 use crate::bindings;
 use kernel::{
-    bindings::{capable, CAP_SYS_ADMIN, CAP_SYS_MODULE},
+    bindings::{capable, init_pid_ns, CAP_SYS_ADMIN, CAP_SYS_MODULE},
     error::to_result,
     prelude::*,
 };
 
-/// Whether the running task is in the initial user and network namespaces.
+/// Whether the running task is in the initial user, network and PID namespaces.
+///
+/// Containers that use RDMA often share the host's network, so that alone would not tell.
 fn on_the_host() -> bool {
+    let pids = current!()
+        .active_pid_ns()
+        .map(|namespace| namespace.as_ptr());
+    if pids != Some(&raw mut init_pid_ns) {
+        return false;
+    }
     // SAFETY: The functions have no preconditions.
     unsafe {
         bindings::rdma_helper_current_in_init_user_ns()
