@@ -3,7 +3,7 @@
 //! From the facts of a record to its cause.
 //!
 //! A verdict states only what the record shows. What it suggests goes among the guesses. Scripts
-//! depend on the causes, which `Documentation/causes.md` lists.
+//! depend on the causes, which `Documentation/causes.rst` lists.
 
 mod keys;
 mod live;

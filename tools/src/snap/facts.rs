@@ -2,7 +2,7 @@
 
 //! What the kernel recorded, as far as the tool reasons about it.
 //!
-//! `Documentation/snapshot-format.md` gives the meaning of each field.
+//! `Documentation/snapshot-format.rst` gives the meaning of each field.
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
