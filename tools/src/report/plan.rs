@@ -4,6 +4,7 @@
 
 use super::format::{port_attribute, Devices};
 use memchr::memmem;
+use std::collections::BTreeSet;
 
 /// What sos's infiniband plugin runs once, and for each port of [`fabric_ports`].
 const SOS: [&str; 5] = [
@@ -17,7 +18,7 @@ const SOS: [&str; 5] = [
 const SOS_EACH_PORT: [&str; 5] = ["ibhosts", "iblinkinfo", "sminfo", "perfquery", "ibswitches"];
 
 const KERNEL_LOG: &str = "dmesg";
-const OURS: [&str; 17] = [
+const OURS: [&str; 16] = [
     "rdma -j resource show qp",
     "rdma -d resource show qp",
     "rdma resource show",
@@ -30,7 +31,6 @@ const OURS: [&str; 17] = [
     "rdma -d dev show",
     "rdma -d link show",
     "rdma system show",
-    "rdma statistic show",
     "rdma statistic qp show",
     "ip -j address show",
     "tc -s qdisc show",
@@ -123,6 +123,16 @@ fn fabric_ports(devices: &Devices) -> Vec<(&str, &str)> {
     ports
 }
 
+/// Each `DEVICE/PORT` whose driver keeps counters.
+fn counting_links(devices: &Devices) -> BTreeSet<String> {
+    let links = devices.iter().flat_map(|(device, attributes)| {
+        let ports = attributes.keys().filter_map(|path| port_attribute(path));
+        let counting = ports.filter(|(_, rest)| rest.starts_with("hw_counters/"));
+        counting.map(move |(port, _)| format!("{device}/{port}"))
+    });
+    links.collect()
+}
+
 /// Those that ask the fabric come last, since they are the likeliest to be slow.
 pub fn commands(devices: &Devices, namespaces: &[String], keys: bool) -> Vec<Command> {
     let words = |line: &'static str| line.split(' ').collect::<Vec<_>>();
@@ -130,6 +140,11 @@ pub fn commands(devices: &Devices, namespaces: &[String], keys: bool) -> Vec<Com
     let ours = ours.map(|line| Command::new("rdmadiag", &[&words(line)]));
     let mut commands: Vec<_> = ours.collect();
 
+    // "rdma statistic show" stops at the first device that has no counters, or a bad one.
+    for link in counting_links(devices) {
+        let statistic = ["rdma", "statistic", "show", "link", &link];
+        commands.push(Command::new("rdmadiag", &[&statistic]));
+    }
     let named = namespaces.iter().map(|name| vec!["ip", "-netns", name]);
     for ip in [vec!["ip"]].into_iter().chain(named) {
         commands.extend(NETWORK.map(|line| Command::new("rdmadiag", &[&ip, &words(line)])));
