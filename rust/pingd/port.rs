@@ -24,6 +24,8 @@ use rdma::{
 
 /// The most requests of a port that wait or are being sent. The MAD core would queue any number.
 const MAX_BACKLOG: u64 = 512;
+/// How many slow questions a port takes in a second. They cost firmware commands, and the RTNL.
+const SLOW_RATE: u32 = 100;
 
 /// A request that deserves an answer.
 pub(crate) trait Task: Send + 'static {
@@ -57,6 +59,8 @@ pub(crate) struct Port {
     #[pin]
     limiter: Mutex<KBox<Limiter<Sender>>>,
     #[pin]
+    slow_limiter: Mutex<KBox<Limiter<Sender>>>,
+    #[pin]
     seats: Mutex<KBox<Seats<Sender>>>,
     workers: Workqueue,
 }
@@ -64,6 +68,7 @@ pub(crate) struct Port {
 impl Port {
     pub(crate) fn new(device: &Device, number: u32, counters: Arc<Counters>) -> Result<Arc<Self>> {
         let limiter = KBox::new(Limiter::new(), GFP_KERNEL)?;
+        let slow_limiter = KBox::new(Limiter::new(), GFP_KERNEL)?;
         let seats = KBox::new(Seats::new(), GFP_KERNEL)?;
         let port = try_pin_init!(Self {
             device: device.try_get().ok_or(ENODEV)?,
@@ -71,6 +76,7 @@ impl Port {
             counters,
             echo <- new_mutex!(None),
             limiter <- new_mutex!(limiter),
+            slow_limiter <- new_mutex!(slow_limiter),
             seats <- new_mutex!(seats),
             workers: Workqueue::new(c"ib_pingd", WORKERS)?,
         });
@@ -134,6 +140,11 @@ impl Port {
             let result = path.map_err(|_| Fate::Unresolved).and_then(|path| {
                 if !resolved {
                     port.admit(&origin)?;
+                }
+                if task.is_slow() {
+                    let now_ns = rdma::monotonic_ns();
+                    let grant = port.slow_limiter.lock().admit(sender, now_ns, SLOW_RATE);
+                    grant.ok_or(Fate::Limited)?;
                 }
                 task.answer(&port, &path, sleep)
             });

@@ -37,6 +37,8 @@ const RMPP_ACK: u8 = 2;
 const RMPP_ACTIVE: u8 = 1;
 const RMPP_FIRST: u8 = 2;
 const RMPP_LAST: u8 = 4;
+/// The most segments that one acknowledgement brings. It is the MAD core's usual window.
+const RMPP_WINDOW: u32 = 64;
 
 /// Starts the data of our own attributes. `ibping -S` answers those too, but with its name.
 const SIGNATURE: [u8; 4] = *b"\0RD\x01";
@@ -89,6 +91,7 @@ pub(crate) fn parse(mad: &Mad) -> Option<Question> {
     if class == SYSSTAT && flags & RMPP_ACTIVE != 0 {
         // The acknowledgement says all that is needed to go on, so a transfer has no state here.
         let (acknowledged, window) = (word(RMPP + 4)?, word(RMPP + 8)?);
+        let window = window.min(acknowledged.saturating_add(RMPP_WINDOW));
         let wanted = Question::Cpus(acknowledged.checked_add(1)?..=window);
         return (kind == RMPP_ACK && attribute == 0x12).then_some(wanted);
     }

@@ -148,7 +148,14 @@ impl Origin {
             (attr.grh.traffic_class, attr.grh.flow_label) = self.flow();
         }
         // INVARIANT: The function has taken the reference, if there is a GID.
-        Ok(Path { device, attr })
+        let path = Path { device, attr };
+        // SAFETY: Each member of the union is plain bytes.
+        let [first, ..] = unsafe { attr.__bindgen_anon_1.roce.dmac };
+        // The core resolves a subnet's broadcast address like any other.
+        if device.is_roce(self.port) && first & 1 != 0 {
+            return Err(EINVAL);
+        }
+        Ok(path)
     }
 
     /// Returns the way back if that takes no waiting: on RoCE v2, if the next hop is known.
