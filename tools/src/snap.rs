@@ -200,7 +200,7 @@ fn find<'a>(listing: &'a Listing, id: u64, filter: &Filter) -> Result<&'a Record
     // IDs start again when the module is loaded again, and on each host.
     if matches.next().is_some() {
         output::warn(format!(
-            "several records have the ID {id}; this is the last: choose with --device, --qp or --pid"
+            "several records have the ID {id}; this is the last: choose with --boot, --device, --qp or --pid"
         ));
     }
     Ok(record)
