@@ -8,6 +8,7 @@
 mod access;
 mod c_enum;
 mod context;
+mod lock;
 mod probe;
 mod shared_probe;
 

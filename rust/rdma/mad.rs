@@ -7,6 +7,7 @@
 use crate::{
     bindings,
     device::Device,
+    lock::with_class,
     ud::{Header, Origin, Path},
     MaySleep,
 };
@@ -14,7 +15,7 @@ use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+    sync::{Arc, Mutex},
 };
 
 /// The bytes of a MAD.
@@ -74,7 +75,7 @@ impl<'a, H: Handler> Agent<'a, H> {
             oui: filter.oui,
             method_mask: [usize::MAX; 2],
         };
-        let link = Arc::pin_init(new_mutex!(None), GFP_KERNEL)?;
+        let link = Arc::pin_init(with_class!(Mutex, None), GFP_KERNEL)?;
         let context = Arc::new(Context { handler, link }, GFP_KERNEL)?;
 
         // Requests can arrive before the call returns; their replies wait for the lock.

@@ -12,6 +12,7 @@ use crate::{
     bindings,
     device::{Device, DeviceRef},
     driver::{WorkError, WorkRequest},
+    lock::with_class,
     names::Status,
     probe::{always, Arguments, Function, Point, Probe},
     secret::Identity,
@@ -20,7 +21,7 @@ use crate::{
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    sync::{new_mutex, new_spinlock_irq, Arc, Mutex, SpinLockIrq},
+    sync::{Arc, Mutex, SpinLockIrq},
 };
 
 /// What a [`Polling`] reports to. Each call may come in an interrupt.
@@ -75,12 +76,12 @@ impl<O: Observer> Polling<O> {
     pub fn new(observer: Arc<O>) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
             let search =
-                pin_init!(Search { observer, devices <- new_spinlock_irq!(RBTree::new()) });
+                pin_init!(Search { observer, devices <- with_class!(SpinLockIrq, RBTree::new()) });
             let search = Arc::pin_init(search, GFP_KERNEL)?;
             // SAFETY: `logging` is written for this function.
             let point = unsafe { Point::new(Function::Named(c"ib_wc_status_msg"), logging, None) };
             let logging = Probe::attach(point, search.clone())?;
-            Ok(try_pin_init!(Self { search, logging, probes <- new_mutex!(KVec::new()) }))
+            Ok(try_pin_init!(Self { search, logging, probes <- with_class!(Mutex, KVec::new()) }))
         })
     }
 

@@ -7,12 +7,12 @@
 //!
 //! C header: [`include/linux/proc_fs.h`](srctree/include/linux/proc_fs.h)
 
-use crate::{access, bindings, text::Text, MaySleep};
+use crate::{access, bindings, lock::with_class, text::Text, MaySleep};
 use core::ptr::{self, NonNull};
 use kernel::{
     error::from_result,
     prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+    sync::{Arc, Mutex},
     uaccess::UserSlice,
 };
 
@@ -126,7 +126,7 @@ impl<T: File> Entry<T> {
                 text: Text::with_capacity(T::PIECE)?,
                 offset: 0,
             };
-            let reader = KBox::pin_init(new_mutex!(reader), GFP_KERNEL)?;
+            let reader = KBox::pin_init(with_class!(Mutex, reader), GFP_KERNEL)?;
             // SAFETY: `raw` is ours during `open`. The mutex is not moved before `release`.
             // INVARIANT: Sets `private_data`.
             unsafe {

@@ -2,10 +2,11 @@
 
 //! Probes on drivers' operations, each shared by all the devices that have that operation.
 
+use crate::lock::with_class;
 use crate::probe::{Point, Probe};
 use kernel::{
     prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+    sync::{Arc, Mutex},
 };
 
 struct Entry<T: Send + Sync> {
@@ -37,7 +38,7 @@ pub(crate) struct Share<'a, T: Send + Sync> {
 impl<T: Send + Sync> Shared<T> {
     pub(crate) fn new(target: Arc<T>) -> impl PinInit<Self> {
         let (live, missed) = (KVec::new(), 0);
-        pin_init!(Self { target, entries <- new_mutex!(Entries { live, missed }) })
+        pin_init!(Self { target, entries <- with_class!(Mutex, Entries { live, missed }) })
     }
 
     /// Attaches `point`, which is for the function at `address`, unless that has a probe already.

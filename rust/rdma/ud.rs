@@ -12,13 +12,14 @@ pub use address::{Origin, Path, Sender};
 use crate::{
     bindings,
     device::{Device, DeviceRef},
+    lock::with_class,
     MaySleep,
 };
 use core::{mem::ManuallyDrop, ptr};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+    sync::{Arc, Mutex},
 };
 
 const HEADER: usize = size_of::<Header>();
@@ -226,7 +227,7 @@ impl<H: Handler> Endpoint<H> {
             port,
             qkey,
             completions: [bindings::ib_cqe { done: Some(Self::completed) }; SLOTS],
-            queues <- new_mutex!(queues),
+            queues <- with_class!(Mutex, queues),
         });
         let link = Arc::pin_init(link, GFP_KERNEL)?;
         let mut this = Self {

@@ -4,13 +4,13 @@
 //!
 //! C header: [`include/linux/workqueue.h`](srctree/include/linux/workqueue.h)
 
-use crate::{bindings, MaySleep};
+use crate::{bindings, lock::with_class, MaySleep};
 use core::ptr::NonNull;
 use kernel::{
     bindings::{destroy_workqueue, wq_flags_WQ_MEM_RECLAIM, wq_flags_WQ_UNBOUND},
     prelude::*,
     sync::Arc,
-    workqueue::{impl_has_work, new_work, Queue, Work, WorkItem},
+    workqueue::{impl_has_work, Queue, Work, WorkItem},
 };
 
 /// An unbound workqueue. Dropping it sleeps until all its work has run.
@@ -99,7 +99,7 @@ impl_has_work! {
 impl<T: Job> Worker<T> {
     /// Allocates a worker for `job`.
     pub fn new(job: impl PinInit<T, Error>) -> Result<Arc<Self>> {
-        let init = try_pin_init!(Self { job <- job, work <- new_work!("rdma::Worker") });
+        let init = try_pin_init!(Self { job <- job, work <- with_class!(Work) });
         Arc::pin_init(init, GFP_KERNEL)
     }
 

@@ -6,11 +6,11 @@
 //! comes back.
 
 use super::{tracepoint::Tracepoint, Entry, Exit, Function, Point, Probe};
-use crate::{bindings, text::Name};
+use crate::{bindings, lock::with_class, text::Name};
 use kernel::{
     error::to_result,
     prelude::*,
-    sync::{new_mutex, Arc, Mutex},
+    sync::{Arc, Mutex},
     types::Opaque,
 };
 
@@ -143,7 +143,7 @@ impl<T: Send + Sync> ProbeSet<T> {
         // INVARIANT: A `Self` exists only if `register` succeeded.
         let init = try_pin_init!(Self {
             target,
-            slots <- new_mutex!(plan.0),
+            slots <- with_class!(Mutex, plan.0),
             notifier <- Opaque::try_ffi_init(register),
         });
         let this = KBox::pin_init(init, GFP_KERNEL)?;
