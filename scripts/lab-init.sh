@@ -22,9 +22,9 @@ find_leaks() {
 		ib_madstat | ib_pingd | ib_qpsnap | sdpprf*) rmmod "$module" || true ;;
 		esac
 	done <<<"$(cat /proc/modules)"
-	# An object counts once it is five seconds old and the same in two scans.
+	# An object counts once it is five seconds old and the same in the scans after its first.
 	sleep 5
-	if ! echo scan >$leaks || ! echo scan >$leaks; then
+	if ! echo scan >$leaks || ! echo scan >$leaks || ! echo scan >$leaks; then
 		echo "BUG: kmemleak has turned itself off"
 	elif [ -n "$(head -n 1 $leaks)" ]; then
 		echo "BUG: kmemleak found leaks"

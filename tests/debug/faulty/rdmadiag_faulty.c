@@ -36,8 +36,8 @@ static void sleep_in_atomic(void)
 
 static noinline void leak_memory(void)
 {
-	/* Several, since a stale register or stack slot can hide one. */
-	for (int i = 0; i < 8; i++)
+	/* Many, since a stale pointer in a stack or a slab's sheaf hides one. */
+	for (int i = 0; i < 1000; i++)
 		hidden((unsigned long)kmalloc(200, GFP_KERNEL));
 }
 
