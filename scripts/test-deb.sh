@@ -19,7 +19,8 @@ install_packages() {
 		"$TOP"/build/rdmadiag{,-dkms}_*.deb "$WORK/test/"
 	# Removal runs depmod in the guest, which reads every module: keep only those it needs.
 	options+=('--dpkgopt=path-exclude=/usr/lib/modules/*/kernel/*')
-	for folder in drivers/infiniband/{core,sw} drivers/net/veth 'net/ipv?/*udp_tunnel' lib/crc; do
+	for folder in drivers/infiniband/{core,sw} drivers/net/veth 'net/ipv?/*udp_tunnel' lib/crc \
+		fs/configfs; do
 		options+=("--dpkgopt=path-include=/usr/lib/modules/*/kernel/$folder*")
 	done
 	# shellcheck disable=SC2016
