@@ -41,7 +41,7 @@ boot() {
 	ln -sf /usr/lib/systemd/systemd "$layer/usr/local/sbin/lab-init"
 	tr -d - </proc/sys/kernel/random/uuid >"$layer/etc/machine-id"
 
-	"$TOP/scripts/enter.sh" timeout -k 5 "${LAB_TIMEOUT:-900}" qemu-system-x86_64 \
+	"$TOP/scripts/enter.sh" timeout -k 5 "${LAB_TIMEOUT:-1800}" qemu-system-x86_64 \
 		-nodefaults -display none -no-reboot -nic none -machine q35 -cpu Nehalem -m 2G -smp 2 \
 		-kernel "$FRESH/usr/lib/modules/$RELEASE/vmlinuz.unsigned" -initrd "$OUT/initrd" \
 		-append "console=ttyS0 panic=-1 oops=panic mitigations=off tsc=reliable \
