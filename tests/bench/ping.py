@@ -19,8 +19,9 @@ from lib import lab
 from lib.ktap import wait_for
 
 COUNT = 400
-# Busy processes for each CPU.
-HOGS = 2
+# Busy processes for each CPU. The second load is a node with more threads than cores,
+# where a task that wakes has several others to queue behind.
+LOADS = {"busy": 2, "crowded": 8}
 # The client stands for another host, so it does not wait for the busy CPU.
 CLIENT = "chrt --fifo 50 rdmadiag ping -W 10 --json"
 
@@ -50,11 +51,13 @@ def measure(target, answered="received"):
 
 def idle_and_busy(target):
     wait_for(lambda: lab.attempt(f"{CLIENT} -c 1 {target}").returncode == 0)
-    idle = measure(target)
-    with contextlib.ExitStack() as stack:
-        for _ in range(HOGS * os.cpu_count()):
-            stack.enter_context(running(["sh", "-c", "while :; do :; done"]))
-        return {"median_us": idle["median"], "busy_p99_us": measure(target)["p99"]}
+    row = {"median_us": measure(target)["median"]}
+    for load, hogs in LOADS.items():
+        with contextlib.ExitStack() as stack:
+            for _ in range(hogs * os.cpu_count()):
+                stack.enter_context(running(["sh", "-c", "while :; do :; done"]))
+            row[f"{load}_p99_us"] = measure(target)["p99"]
+    return row
 
 
 def compare(title, target, server):
@@ -64,14 +67,16 @@ def compare(title, target, server):
         user = idle_and_busy(target)
     core = {"median_us": measure(target, "refused")["median"]}
 
-    print(f"\n{title:32} {'median us':>10} {'busy p99 us':>12}")
+    print(f"\n{title:32} {'median us':>10} {'busy p99 us':>15} {'crowded p99 us':>15}")
     for name, row in [("ib_pingd", ours), (os.path.basename(server[0]), user), ("MAD core", core)]:
-        print(f"  {name:30} {row['median_us']:10.1f} {row.get('busy_p99_us', '-'):>12}")
+        tails = " ".join(f"{row.get(f'{load}_p99_us', '-'):>15}" for load in LOADS)
+        print(f"  {name:30} {row['median_us']:10.1f} {tails}")
     ratios = {
         "median_to_user": (ours["median_us"] / user["median_us"], 0.7),
         "median_to_core": (ours["median_us"] / core["median_us"], 1.2),
-        "busy_p99_to_user": (ours["busy_p99_us"] / user["busy_p99_us"], 0.2),
     }
+    for load in LOADS:
+        ratios[f"{load}_p99_to_user"] = (ours[f"{load}_p99_us"] / user[f"{load}_p99_us"], 0.2)
     for name, (ratio, most) in ratios.items():
         print(f"  {name:30} {ratio:10.3f}   at most {most}: {'met' if ratio <= most else 'MISSED'}")
     sys.stdout.flush()
