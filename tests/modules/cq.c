@@ -84,7 +84,7 @@ static int td_create_cq(struct ib_cq *ibcq, const struct ib_cq_init_attr *attr,
 	struct td_cq *cq = to_td_cq(ibcq);
 
 	ibcq->cqe = attr->cqe;
-	cq->interrupt = IRQ_WORK_INIT_HARD(td_cq_interrupt);
+	cq->interrupt = IRQ_WORK_INIT(td_cq_interrupt);
 	spin_lock_init(&cq->lock);
 	INIT_LIST_HEAD(&cq->entries);
 	return 0;

@@ -27,7 +27,7 @@ static int td_raise(void (*handler)(struct ib_event *, void *),
 		    struct ib_event *event, void *context)
 {
 	struct td_interrupt irq = {
-		.work = IRQ_WORK_INIT_HARD(td_interrupt_run),
+		.work = IRQ_WORK_INIT(td_interrupt_run),
 		.handler = handler,
 		.event = event,
 		.context = context,

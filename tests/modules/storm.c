@@ -125,7 +125,7 @@ static void td_storm_work(struct work_struct *work)
 		cond_resched();
 
 	td_start_timer(soft, HRTIMER_MODE_REL_PINNED_SOFT);
-	td_start_timer(hard, HRTIMER_MODE_REL_PINNED_HARD);
+	td_start_timer(hard, HRTIMER_MODE_REL_PINNED);
 	while (td_request_nmi(self->nmi_target) || !td_source_done(task) ||
 	       !td_source_done(soft) || !td_source_done(hard)) {
 		/* Left alone, the task would finish before the others began. */
