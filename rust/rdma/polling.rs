@@ -16,12 +16,13 @@ use crate::{
     names::Status,
     probe::{always, Arguments, Function, Point, Probe},
     secret::Identity,
+    shared_probe::{Share, Shared},
     MaySleep,
 };
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    sync::{Arc, Mutex, SpinLockIrq},
+    sync::{Arc, SpinLockIrq},
 };
 
 /// What a [`Polling`] reports to. Each call may come in an interrupt.
@@ -47,12 +48,6 @@ struct Search<O: Observer> {
     devices: SpinLockIrq<RBTree<Identity, DeviceRef>>,
 }
 
-struct Shared<O: Observer> {
-    function: usize,
-    users: usize,
-    probe: Pin<KBox<Probe<O>>>,
-}
-
 /// Probes that find error completions.
 #[pin_data]
 pub struct Polling<O: Observer> {
@@ -60,28 +55,29 @@ pub struct Polling<O: Observer> {
     logging: Pin<KBox<Probe<Search<O>>>>,
     /// Those on drivers' `poll_cq`, one for all the devices of a driver.
     #[pin]
-    probes: Mutex<KVec<Shared<O>>>,
+    probes: Shared<O>,
 }
 
 /// Keeps the completions of a device under watch.
 pub struct Subscription<'a, O: Observer> {
     polling: &'a Polling<O>,
     device: Identity,
-    /// The `poll_cq` that is probed, for its driver's other devices too.
-    function: Option<usize>,
+    /// The probe on its `poll_cq`.
+    share: Option<Share<'a, O>>,
 }
 
 impl<O: Observer> Polling<O> {
     /// Creates a set that watches no device.
     pub fn new(observer: Arc<O>) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
+            let probes = Shared::new(observer.clone());
             let search =
                 pin_init!(Search { observer, devices <- with_class!(SpinLockIrq, RBTree::new()) });
             let search = Arc::pin_init(search, GFP_KERNEL)?;
             // SAFETY: `logging` is written for this function.
             let point = unsafe { Point::new(Function::Named(c"ib_wc_status_msg"), logging, None) };
             let logging = Probe::attach(point, search.clone())?;
-            Ok(try_pin_init!(Self { search, logging, probes <- with_class!(Mutex, KVec::new()) }))
+            Ok(try_pin_init!(Self { search, logging, probes <- probes }))
         })
     }
 
@@ -95,13 +91,18 @@ impl<O: Observer> Polling<O> {
         _: &MaySleep,
     ) -> Result<Subscription<'a, O>> {
         let function = device.ops().poll_cq.filter(|_| every_poll);
-        let function = function.map(|function| function as usize);
+        let share = function.and_then(|function| {
+            let address = function as usize;
+            // SAFETY: `polled` is written for `poll_cq`.
+            let point = unsafe { Point::new(Function::At(address), always, Some(polled::<O>)) };
+            self.probes.share(address, point).ok()
+        });
         let subscription = Subscription {
             polling: self,
             device: device.identity(),
-            function: function.filter(|&function| self.share_probe(function).is_ok()),
+            share,
         };
-        if subscription.function.is_none() {
+        if !subscription.sees_every_poll() {
             let reference = device.try_get().ok_or(ENODEV)?;
             let node = RBTreeNode::new(device.identity(), reference, GFP_KERNEL)?;
             // INVARIANT: The subscription borrows the device from the client.
@@ -110,46 +111,22 @@ impl<O: Observer> Polling<O> {
         Ok(subscription)
     }
 
-    fn share_probe(&self, function: usize) -> Result {
-        let mut probes = self.probes.lock();
-        if let Some(shared) = probes.iter_mut().find(|s| s.function == function) {
-            shared.users = shared.users.saturating_add(1);
-            return Ok(());
-        }
-        // SAFETY: `polled` is written for `poll_cq`.
-        let point = unsafe { Point::new(Function::At(function), always, Some(polled::<O>)) };
-        let shared = Shared {
-            function,
-            users: 1,
-            probe: Probe::attach(point, self.search.observer.clone())?,
-        };
-        Ok(probes.push(shared, GFP_KERNEL)?)
-    }
-
-    /// Returns how many calls the present probes did not see.
+    /// Returns how many calls the probes did not see.
     pub fn missed(&self, _: &MaySleep) -> u64 {
-        let probes = self.probes.lock();
-        let counts = probes.iter().map(|shared| shared.probe.missed());
-        counts.fold(self.logging.missed(), u64::saturating_add)
+        self.probes.missed().saturating_add(self.logging.missed())
     }
 }
 
 impl<O: Observer> Subscription<'_, O> {
     /// Whether every poll is probed.
     pub fn sees_every_poll(&self) -> bool {
-        self.function.is_some()
+        self.share.is_some()
     }
 }
 
 impl<O: Observer> Drop for Subscription<'_, O> {
     fn drop(&mut self) {
         self.polling.search.devices.lock().remove(&self.device);
-        self.polling.probes.lock().retain(|shared| {
-            if Some(shared.function) == self.function {
-                shared.users = shared.users.saturating_sub(1);
-            }
-            shared.users != 0
-        });
     }
 }
 
