@@ -83,7 +83,8 @@ def the_earliest_failure_comes_first():
 def a_peer_that_was_gone_is_not_the_later_qp_with_its_number():
     found = paired("gone", "retry_exceeded", "bravo", "gone")
     equal(list(remarks(found, "disagreements")), ["gone"])
-    in_order(found, "bravo rxe0 qp 17 destroyed", "alpha rxe0 qp 17 error RETRY_EXC_ERR")
+    alpha, bravo = (f"{host} rxe0 qp {TRUTH['gone'][host]}" for host in ("alpha", "bravo"))
+    in_order(found, f"{bravo} destroyed", f"{alpha} error RETRY_EXC_ERR")
 
 
 @CHECKS.append
