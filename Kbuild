@@ -48,7 +48,7 @@ ib_qpsnap-y := rust/qpsnap/qpsnap.o rust/qpsnap/export.o $(own-copy)
 parts-$(CONFIG_INFINIBAND_MADSTAT) += ib_madstat.o
 ib_madstat-y := rust/madstat/madstat.o $(own-copy)
 
-parts-$(CONFIG_INFINIBAND_DIAG_SAMPLES) += sdp_hello.o $(if $(wildcard $(samples-src)/stream.rs),sdp_stream.o)
+parts-$(CONFIG_INFINIBAND_DIAG_SAMPLES) += sdp_hello.o sdp_stream.o
 sdp_hello-y := samples/hello.o
 sdp_stream-y := samples/stream.o $(own-copy)
 

@@ -21,7 +21,8 @@ stage() {
 
 for_stock_kernel() {
 	progress "Building the modules" "$OUT/modules.log" "$TOP/scripts/kbuild.sh" "$TOP" "$OUT/modules"
-	build_tests KERNELRELEASE="$(cat "$KERNEL/release")" CONFIG_DEBUG_INFO_BTF_MODULES= "$1"
+	build_tests KERNELRELEASE="$(cat "$KERNEL/release")" CONFIG_DEBUG_INFO_BTF_MODULES= \
+		PRODUCT="$OUT/modules" "$1"
 	mapfile -t modules < <(sed "s|^|$OUT/modules/|; s/o$/ko/" "$OUT/modules/modules.order")
 	stage "${modules[@]}"
 }

@@ -42,6 +42,8 @@ else
 	output=$OUT/modules
 	"$TOP/scripts/enter.sh" scripts/kbuild.sh "$TOP" "$output"
 fi
-mkdir -p "$TOP/build"
-cp "$output"/*.ko "$TOP/build/"
+# With what a module needs in order to log into the ring.
+mkdir -p "$TOP/build/rust"
+cp "$output"/{*.ko,Module.symvers} "$TOP/build/"
+cp "$output/rust/libprf.rmeta" "$TOP/build/rust/"
 say "The modules are in $TOP/build"

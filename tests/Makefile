@@ -6,7 +6,7 @@
 KDIR ?= /lib/modules/$(shell uname -r)/build
 OUTPUT ?= $(abspath ../build)
 # Where the product's modules were built.
-PRODUCT ?= $(abspath $(OUTPUT)/../modules)
+PRODUCT ?= $(OUTPUT)
 CFLAGS ?= -O1 -Wall -Wextra -Werror
 
 DRIVERS := $(firstword $(wildcard $(addsuffix /drivers/infiniband/sw,$(KDIR)/source $(KDIR))))
