@@ -356,4 +356,4 @@ def wrong_use_is_refused():
     expect(exchanged(CONGESTION, 1))
 
 
-ktap.main(lab.network(), lab.loaded("ib_umad"), lab.loaded("ib_madstat"), before_each=reset)
+ktap.main(lab.network(), lab.loaded("ib_madstat"), before_each=reset)

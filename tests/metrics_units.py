@@ -27,6 +27,8 @@ class Systemd:
             os.makedirs(f"{home}/{folder}", exist_ok=True)
         for name in (SNAPSHOTS, METRICS):
             text = lab.read(f"{lab.TESTS}/../tools/systemd/{name}")
+            # In a PID namespace, the modules' files take this capability.
+            text = text.replace("NoNewPriv", "CapabilityBoundingSet=CAP_SYS_MODULE\nNoNewPriv")
             lab.write(f"{home}/units/{name}", text.replace("/usr/bin/rdmadiag", "/run/rdmadiag"))
         shutil.copy("/usr/lib/systemd/system/modprobe@.service", f"{home}/units")
         for name in ("sysinit", "default"):
