@@ -10,17 +10,7 @@
 #include <net/sock.h>
 #include <rdma/sdpprf.h>
 
-/* Defined by prf_sink::export!(). The first three are what prf!() calls. */
-u16 sdpprf_register(const void *description);
-void sdpprf_put_words(u64 *words);
-void sdpprf_put_values(u64 subject, u64 ports, const void *values, size_t count);
-void sdpprf_put_list(struct sdpprf_site *site, int local, u16 remote,
-		     const void *buffer, const char *format, va_list *list);
-
-EXPORT_SYMBOL_GPL(sdpprf_enabled);
-EXPORT_SYMBOL_GPL(sdpprf_register);
-EXPORT_SYMBOL_GPL(sdpprf_put_words);
-EXPORT_SYMBOL_GPL(sdpprf_put_values);
+#include "symbols.h"
 
 void sdpprf_printf(struct sdpprf_site *site, const struct sock *sk,
 		   const void *buffer, const char *format, ...)

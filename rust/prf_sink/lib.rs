@@ -163,7 +163,7 @@ impl<S: Sink> Drop for Attachment<S> {
     }
 }
 
-/// Defines the symbols of `exports.c`, and the [`Exports`] behind them: `NAME: SinkType`.
+/// Defines what `symbols.h` declares, and the [`Exports`] behind them: `NAME: SinkType`.
 #[macro_export]
 macro_rules! export {
     ($name:ident: $sink:ty) => {

@@ -80,7 +80,7 @@ fn the_file_is_replaced_whole_and_others_can_read_it() {
 #[test]
 fn wrong_calls_name_their_cause() {
     let folder = tempfile::tempdir().unwrap();
-    let many: String = (0..1025).map(|n| format!("192.0.2.1%{n}\n")).collect();
+    let many = Vec::from_iter((0..1025).map(|n| format!("192.0.2.1%{n}"))).join("\n");
     for (name, text) in [
         ("many", many.as_str()),
         ("none", "# x\n"),

@@ -48,7 +48,7 @@ pub struct Counts<T = u64> {
 }
 
 impl<T> Counts<T> {
-    pub fn to_array(self) -> [T; 5] {
+    pub fn into_array(self) -> [T; 5] {
         [
             self.umad_reads,
             self.umad_writes,
@@ -224,7 +224,7 @@ pub mod tests {
             let row = rows
                 .find(|row| row.device == device && row.class == class)
                 .unwrap();
-            (row.name, row.counts.to_array())
+            (row.name, row.counts.into_array())
         };
         assert_eq!(row("rxe0", 0x21), ("congestion", [5, 5, 5, 5, 0]));
         assert_eq!(row("rxe0", 0x0a), ("vendor", [2, 2, 0, 4, 2]));

@@ -60,8 +60,8 @@ pub fn rows<'a>(now: &'a Sample, before: Option<&Sample>) -> Vec<RatedRow<'a>> {
             .get(&key(row))
             .copied()
             .unwrap_or_default()
-            .to_array();
-        let new = row.counts.to_array();
+            .into_array();
+        let new = row.counts.into_array();
         Counts::from_array(std::array::from_fn(|i| span.rate(old[i], new[i])))
     };
     let rated = |row| Rated {
@@ -138,8 +138,8 @@ pub fn row_table(out: &mut impl Write, rows: &[RatedRow]) -> io::Result<()> {
     )?;
     for (Rated { totals, per_second }, name) in rows.iter().zip(names) {
         let counts = match per_second {
-            Some(rates) => rates.to_array().map(|rate| format!("{rate:.1}")),
-            None => totals.counts.to_array().map(|count| count.to_string()),
+            Some(rates) => rates.into_array().map(|rate| format!("{rate:.1}")),
+            None => totals.counts.into_array().map(|count| count.to_string()),
         };
         line(
             &name,

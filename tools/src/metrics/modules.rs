@@ -126,7 +126,7 @@ fn add_mads(metrics: &mut Metrics, sample: &Sample) {
     let rows = sample
         .rows
         .iter()
-        .map(|r| (&r.device, r.port, r.class, r.counts.to_array()));
+        .map(|r| (&r.device, r.port, r.class, r.counts.into_array()));
     for (device, port, class, counts) in zeros.chain(rows) {
         let (port, class) = (port.to_string(), class_label(class));
         let labels = [
