@@ -234,7 +234,7 @@ def posts_and_completions_on_another_driver():
 
 @case
 def sends_are_timed_on_another_driver():
-    with lab.loaded("ib_testdev"), lab.loaded("ib_pingd"):
+    with lab.loaded("ib_testdev", "ports=2"), lab.loaded("ib_pingd"):
         ring.switch("posts=1 completions=1")
         lid = int(lab.read("/sys/class/infiniband/testdev0/ports/2/lid"), 16)
         lab.run(f"ibping -C testdev0 -P 1 -c 1 {lid}")
