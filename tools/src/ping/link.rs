@@ -18,7 +18,7 @@ use rustix::{
     rand::{getrandom, GetRandomFlags},
 };
 use std::{
-    fmt, io,
+    fmt, io, mem,
     os::fd::{AsFd, BorrowedFd},
     rc::Rc,
     time::Duration,
@@ -61,9 +61,7 @@ pub trait Link: AsFd {
     fn send(&mut self, qpn: u32, payload: &[u8]) -> Result<()>;
 
     /// Called after the descriptor was readable, before [`Link::receive`].
-    fn woken(&mut self) -> Result<()> {
-        Ok(())
-    }
+    fn woken(&mut self) {}
 
     /// Returns the next datagram, without waiting.
     fn receive(&mut self) -> Result<Option<Received>>;
@@ -91,6 +89,8 @@ pub struct Datagrams {
     device: Rc<Device>,
     qkey: u32,
     endpoint: Endpoint,
+    /// Whether the endpoint has an event that has not been taken.
+    woken: bool,
 }
 
 fn endpoint(route: &Route, device: &Rc<Device>, qkey: u32) -> Result<Endpoint> {
@@ -121,6 +121,7 @@ impl Datagrams {
                     device,
                     qkey,
                     endpoint,
+                    woken: false,
                 });
             };
             match Errno::from_io_error(&error) {
@@ -153,6 +154,7 @@ impl Link for Datagrams {
     fn send(&mut self, qpn: u32, payload: &[u8]) -> Result<()> {
         if self.is_broken() {
             self.endpoint = endpoint(&self.route, &self.device, self.qkey)?;
+            self.woken = false;
             if self.endpoint.connect(&self.route.address()).is_err() {
                 // The path may come back.
                 return Ok(());
@@ -161,12 +163,17 @@ impl Link for Datagrams {
         self.endpoint.send(qpn, payload).context("cannot send")
     }
 
-    fn woken(&mut self) -> Result<()> {
-        self.endpoint.rearm().context("lost the device")
+    fn woken(&mut self) {
+        self.woken = true;
     }
 
     fn receive(&mut self) -> Result<Option<Received>> {
-        let datagram = self.endpoint.receive().context("the QP failed")?;
+        let mut datagram = self.endpoint.receive().context("the QP failed")?;
+        // Rearming takes two system calls, which are no part of a reply's round trip.
+        if datagram.is_none() && mem::take(&mut self.woken) {
+            self.endpoint.rearm().context("lost the device")?;
+            datagram = self.endpoint.receive().context("the QP failed")?;
+        }
         Ok(datagram.map(|datagram| {
             let (header, payload) = wire::split(&datagram.bytes);
             let from_peer = match (self.route.lid, self.route.global) {

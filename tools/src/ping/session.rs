@@ -76,7 +76,7 @@ impl Stop {
         }
         let [readable, signalled] = files.map(|file| !file.revents().is_empty());
         if readable {
-            link.woken()?;
+            link.woken();
         }
         Ok(!signalled)
     }

@@ -102,7 +102,6 @@ struct ibv_qp *shim_create_qp(struct ibv_pd *pd, struct ibv_cq *cq, uint32_t sen
 			.max_recv_sge = 1,
 		},
 		.qp_type = IBV_QPT_UD,
-		.sq_sig_all = 1,
 	};
 
 	return ibv_create_qp(pd, &init);
@@ -158,7 +157,7 @@ int shim_post_recv(struct ibv_qp *qp, uint64_t wr_id, struct ibv_mr *mr, void *s
 }
 
 int shim_post_send(struct ibv_qp *qp, uint64_t wr_id, struct ibv_mr *mr, void *start,
-		   uint32_t length, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey)
+		   uint32_t length, struct ibv_ah *ah, uint32_t qpn, uint32_t qkey, bool signalled)
 {
 	struct ibv_sge sge = { .addr = (uintptr_t)start, .length = length, .lkey = mr->lkey };
 	struct ibv_send_wr wr = {
@@ -166,6 +165,7 @@ int shim_post_send(struct ibv_qp *qp, uint64_t wr_id, struct ibv_mr *mr, void *s
 		.sg_list = &sge,
 		.num_sge = 1,
 		.opcode = IBV_WR_SEND,
+		.send_flags = signalled ? IBV_SEND_SIGNALED : 0,
 		.wr.ud = { .ah = ah, .remote_qpn = qpn, .remote_qkey = qkey },
 	};
 	struct ibv_send_wr *bad;

@@ -96,6 +96,7 @@ extern "C" {
         ah: Raw,
         qpn: u32,
         qkey: u32,
+        signalled: bool,
     ) -> c_int;
     fn shim_arm_cq(cq: Raw) -> c_int;
     fn shim_poll_cq(cq: Raw, completion: &mut Completion) -> c_int;
@@ -211,6 +212,9 @@ impl Device {
 const RECEIVES: usize = 32;
 const SENDS: usize = 16;
 const SLOTS: usize = RECEIVES + SENDS;
+/// One send in this many asks for a completion, which wakes us in the middle of a round trip.
+/// A send that fails has one anyway.
+const SIGNAL_EVERY: usize = SENDS / 2;
 /// A network header and the largest MTU, since a datagram that does not fit can break the QP.
 const SLOT_SIZE: usize = 40 + 4096;
 
@@ -260,8 +264,10 @@ pub struct Endpoint {
     slots: Slots,
     _device: Rc<Device>,
 
-    /// The send slots that are not posted.
-    idle: Vec<usize>,
+    /// The send slots are used in turn. This counts from the first of them.
+    next_send: usize,
+    /// How many slots before `next_send` the device may still be reading.
+    sending: usize,
     qkey: u32,
     failed: bool,
 }
@@ -295,7 +301,8 @@ impl Endpoint {
                 pd,
                 slots,
                 _device: device,
-                idle: (RECEIVES..SLOTS).collect(),
+                next_send: 0,
+                sending: 0,
                 qkey,
                 failed: false,
             }
@@ -327,17 +334,22 @@ impl Endpoint {
     pub fn send(&mut self, qpn: u32, payload: &[u8]) -> io::Result<()> {
         assert!(payload.len() <= SLOT_SIZE);
         let ah = self.ah.as_ref().ok_or(io::ErrorKind::NotConnected)?.raw;
-        let Some(slot) = self.idle.pop() else {
+        if self.sending == SENDS {
             return Ok(());
-        };
+        }
+        let slot = RECEIVES + self.next_send;
+        let signalled = self.next_send % SIGNAL_EVERY == SIGNAL_EVERY - 1;
         let (qp, mr, id) = (self.qp.raw, self.mr.raw, slot as u64);
         let (start, length) = (self.slots.start(slot), payload.len() as u32);
         // SAFETY: The slot was idle, so the device is not using it, and the payload fits. The
         // objects are live.
         check(unsafe {
             start.copy_from_nonoverlapping(payload.as_ptr(), payload.len());
-            shim_post_send(qp, id, mr, start, length, ah, qpn, self.qkey)
-        })
+            shim_post_send(qp, id, mr, start, length, ah, qpn, self.qkey, signalled)
+        })?;
+        self.next_send = (self.next_send + 1) % SENDS;
+        self.sending += 1;
+        Ok(())
     }
 
     /// Takes the event that made the descriptor readable, and asks for the next.
@@ -358,7 +370,8 @@ impl Endpoint {
         while let Some(completion) = self.poll()? {
             let slot = completion.wr_id as usize;
             if slot >= RECEIVES {
-                self.idle.push(slot);
+                // Sends complete in order, so only those after this one are left.
+                self.sending = (self.next_send + SLOTS - 1 - slot) % SENDS;
                 continue;
             }
             let length = SLOT_SIZE.min(completion.length as usize);
