@@ -217,7 +217,8 @@ impl Observer for Recorder {
             check_unreported(table, &qp);
             if let Some(entry) = table.entries.get_mut(&qp.identity()) {
                 entry.history.asked.get_or_insert((state, Act::now()));
-                if entry.flushed_to.is_some() {
+                // rxe can flush for a modify without any hook seeing it begin.
+                if state == QpState::Error || entry.flushed_to.is_some() {
                     count_flushes(table.backend, entry, &qp);
                 }
             }
@@ -246,9 +247,11 @@ impl Observer for Recorder {
             if result.is_ok() {
                 change.apply(&mut history.attributes);
             } else if history.attributes.state != change.state() {
-                history
-                    .asked
-                    .take_if(|(state, _)| Some(*state) == change.state());
+                let refused = |(state, _): &mut (QpState, Act)| Some(*state) == change.state();
+                if history.asked.take_if(refused).is_some() && !entry.recorded() {
+                    entry.flushed_to = None;
+                    entry.update(|outcome| outcome.flushed = 0);
+                }
             }
         });
     }
