@@ -7,9 +7,9 @@
 use ring::{Journal, Merge, Record, Slot, LONG_WORDS, WORDS};
 use std::{hint::black_box, sync::Barrier, thread, time::Instant};
 
-const ROUNDS: usize = 15;
+const ROUNDS: usize = 100;
 const ENTRIES: usize = 65536;
-const EVENTS: u64 = 2_000_000;
+const EVENTS: u64 = 250_000;
 
 type Ring = Journal<Vec<Slot>, Vec<Slot<LONG_WORDS>>>;
 
@@ -21,30 +21,37 @@ fn ring(entries: usize) -> Ring {
     Journal::new(slots(entries), slots(2)).expect("a power of two")
 }
 
-fn write(ring: &Ring, events: u64, origin: Instant) {
-    for n in 0..events {
-        black_box(ring.push(|| origin.elapsed().as_nanos() as u64, &[n; WORDS]));
-    }
+fn ours(ring: &Ring, n: u64, origin: Instant) {
+    black_box(ring.push(|| origin.elapsed().as_nanos() as u64, &[n; WORDS]));
 }
 
-/// Returns the slowest writer's nanoseconds for an event. Each has its own ring, as a CPU has.
-fn writers(rings: &[Ring]) -> f64 {
+/// The control, which shares nothing: what two threads cost each other on this machine anyway.
+fn clock_alone(_: &Ring, _: u64, origin: Instant) {
+    black_box(origin.elapsed().as_nanos() as u64);
+}
+
+/// Returns the nanoseconds for an event of each writer. Each has its own ring, as a CPU has.
+///
+/// The time runs from the first start to the last end, so that taking turns does not look fast.
+fn writers(rings: &[Ring], event: impl Fn(&Ring, u64, Instant) + Sync) -> f64 {
     let barrier = Barrier::new(rings.len());
     let timed = |ring| {
         barrier.wait();
         let start = Instant::now();
-        write(ring, EVENTS, start);
-        start.elapsed().as_nanos() as f64 / EVENTS as f64
+        (0..EVENTS).for_each(|n| event(ring, n, start));
+        [start, Instant::now()]
     };
     thread::scope(|scope| {
         let threads: Vec<_> = rings
             .iter()
             .map(|ring| scope.spawn(|| timed(ring)))
             .collect();
-        let times = threads
+        let mut times: Vec<_> = threads
             .into_iter()
-            .map(|thread| thread.join().expect("no panic"));
-        times.fold(0.0, f64::max)
+            .flat_map(|thread| thread.join().expect("no panic"))
+            .collect();
+        times.sort();
+        (times[times.len() - 1] - times[0]).as_nanos() as f64 / EVENTS as f64
     })
 }
 
@@ -82,26 +89,30 @@ fn read(rings: &[Ring], records: &mut Vec<Record>) -> f64 {
 fn main() {
     let rings = [ring(ENTRIES), ring(ENTRIES)];
     let (small, large, mut copy) = (filled(ENTRIES), filled(10 * ENTRIES), Vec::new());
-    let mut best = [f64::MAX; 4];
+    let mut best = [f64::MAX; 6];
     for _ in 0..ROUNDS {
         let round = [
-            writers(&rings[..1]),
-            writers(&rings),
+            writers(&rings[..1], ours),
+            writers(&rings, ours),
+            writers(&rings[..1], clock_alone),
+            writers(&rings, clock_alone),
             read(&small, &mut copy),
             read(&large, &mut copy),
         ];
         best = std::array::from_fn(|n| best[n].min(round[n]));
     }
 
-    let [one, two, small, large] = best;
-    let (sharing, growth) = (two / one, large / small);
+    let [one, two, one_clock, two_clocks, small, large] = best;
+    let (sharing, control, growth) = (two / one, two_clocks / one_clock, large / small);
     println!("Natively, with a ring for each writer");
     println!("  one writer {one:.1} ns an event, each of two {two:.1} ns: {sharing:.2} times");
+    println!("  the clock alone {one_clock:.1} ns and {two_clocks:.1} ns: {control:.2} times");
     println!(
         "  reading {ENTRIES} a CPU {small:.2} ms, ten times that {large:.2} ms: {growth:.1} times"
     );
     println!(
         "{{\"one_writer_ns\": {one:.1}, \"two_writers_ns\": {two:.1}, \
+         \"one_clock_ns\": {one_clock:.1}, \"two_clocks_ns\": {two_clocks:.1}, \
          \"read_ms\": {small:.2}, \"read_ten_times_ms\": {large:.2}}}"
     );
 }
