@@ -28,13 +28,13 @@ for_stock_kernel() {
 }
 
 for_grafted_kernel() (
-	lock "$GRAFTED/lock"
+	lock "$OBJTREE.lock"
 	"$TOP/scripts/build-kernel.sh"
 	# This kernel has a siw of its own.
 	mkdir -p "$LAB/tests"
 	cp "$OBJTREE/drivers/infiniband/sw/siw/siw.ko" "$LAB/tests/"
-	build_tests LLVM=1 PRODUCT="$OBJTREE/drivers/infiniband/diag" basics
-	progress "Building the deliberate faults" "$LAB/faulty.log" make -C "$OBJTREE" LLVM=1 \
+	build_tests LLVM="$CLANG" PRODUCT="$OBJTREE/drivers/infiniband/diag" basics
+	progress "Building the deliberate faults" "$LAB/faulty.log" make -C "$OBJTREE" LLVM="$CLANG" \
 		M="$TOP/tests/debug/faulty" MO="$LAB/faulty" modules
 	mapfile -t modules < <(sed "s|^|$OBJTREE/|; s/o$/ko/" "$OBJTREE/modules.order")
 	stage "${modules[@]}" "$LAB"/faulty/*.ko

@@ -14,8 +14,6 @@ ROOT=$CACHE/root
 KERNEL=$CACHE/kernel-$KERNEL_SERIES
 # Each checkout builds into a folder of its own.
 OUT=$CACHE/out/$(basename "$TOP")-$(printf %s "$TOP" | sha256sum | cut -c1-8)
-# The kernels that are built from source, with a checkout grafted in.
-GRAFTED=$KERNEL/grafted
 
 # What any of the kernel's checks prints when it finds something.
 SPLAT='WARNING:|BUG:|UBSAN:|Oops|Kernel panic|blocked for more than|detected stalls?|rust_kernel: panicked'
@@ -30,9 +28,11 @@ say() {
 }
 
 # The lab's kernel is built in OBJTREE, and what it boots with is in LAB.
+# Rust with KASAN needs clang.
 case ${LAB_KERNEL:=stock} in
-stock) OBJTREE=$KERNEL/build LAB=$OUT ;;
-debug | builtin) OBJTREE=$GRAFTED/debug LAB=$OUT/$LAB_KERNEL ;;
+stock) OBJTREE=$KERNEL/build LAB=$OUT CLANG= ;;
+debug) OBJTREE=$KERNEL/grafted/debug LAB=$OUT/debug CLANG=1 ;;
+builtin) OBJTREE=$KERNEL/grafted/builtin LAB=$OUT/builtin CLANG= ;;
 *) die "LAB_KERNEL=$LAB_KERNEL is not one of: stock, debug, builtin" ;;
 esac
 

@@ -17,9 +17,9 @@ else
 	IMAGE=$LAB/kernel
 	TIMEOUT=${LAB_TIMEOUT:-5400}
 fi
-# The slowest checks are left to the debug kernel. Ours is for tests/debug/builtin.py.
+# tests/debug/builtin.py looks for this.
 parameters=
-[ "$LAB_KERNEL" != builtin ] || parameters="kmemleak=off lockdep.prove_locking=0 ib_qpsnap.burst_gap_ms=5001"
+[ "$LAB_KERNEL" != builtin ] || parameters="ib_qpsnap.burst_gap_ms=5001"
 [ -f "$LAB/initrd" ] || die "the lab has not been built: run LAB_KERNEL=$LAB_KERNEL make lab"
 
 job=$(mktemp -d "$OUT/job.XXXXXX")

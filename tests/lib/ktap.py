@@ -16,7 +16,7 @@ import traceback
 
 KERNEL = os.environ.get("LAB_KERNEL", "stock")
 # How much longer to wait on a kernel that checks every access and lock.
-PATIENCE = 5 if KERNEL in ("debug", "builtin") else 1
+PATIENCE = 5 if KERNEL == "debug" else 1
 CASE_SECONDS = 180 * PATIENCE
 SPLAT = re.compile(r"WARNING:|BUG:|UBSAN:|Oops|blocked for more than|detected stall")
 
