@@ -18,6 +18,7 @@ samples-src := $(srctree)/samples/rdmadiag
 endif
 
 private-y := $(if $(wildcard $(ib-src)/core/cma_priv.h),RDMA_PRIVATE_CMA)
+private-y += $(if $(wildcard $(ib-src)/core/restrack.h),RDMA_PRIVATE_RESTRACK)
 private-$(CONFIG_INFINIBAND_DIAG_RXE) += RDMA_PRIVATE_RXE
 private-$(CONFIG_INFINIBAND_DIAG_SIW) += RDMA_PRIVATE_SIW
 

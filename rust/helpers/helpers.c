@@ -11,18 +11,28 @@
 #pragma GCC diagnostic ignored "-Wmissing-declarations"
 
 #include "access.c"
+#include "cpu.c"
 #include "kernel.c"
 #include "netdev.c"
 #include "probe.c"
-#include "rc.c"
+#include "route.c"
 #include "traffic.c"
-#include "ud.c"
 #include "verbs.c"
+#include "witness.c"
 
 #ifdef RDMA_PRIVATE_CMA
 #include <core/cma_priv.h>
 #else
 struct rdma_id_private;
+#endif
+#ifdef RDMA_PRIVATE_RESTRACK
+#include <core/restrack.h>
+
+void *rdma_helper_restrack_find(struct ib_device *device, enum rdma_restrack_type type,
+				unsigned long *id)
+{
+	return xa_find(&device->res[type].xa, id, ULONG_MAX, XA_PRESENT);
+}
 #endif
 #ifdef RDMA_PRIVATE_RXE
 #include "rxe.c"

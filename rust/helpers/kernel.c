@@ -35,11 +35,6 @@ void *rdma_helper_vmalloc_near(size_t size, unsigned int cpu)
 	return vmalloc_node(size, cpu_to_node(cpu));
 }
 
-bool rdma_helper_in_task(void)
-{
-	return in_task();
-}
-
 bool rdma_helper_current_is_oom_victim(void)
 {
 	return tsk_is_oom_victim(current);

@@ -13,11 +13,14 @@ enum {
 	RDMA_HELPER_SKB_DATA = offsetof(struct sk_buff, data),
 };
 
-size_t rdma_helper_skb_bytes_from(const struct sk_buff *skb, const u8 *start)
+const u8 *rdma_helper_skb_head(const struct sk_buff *skb)
 {
-	const u8 *end = skb_tail_pointer(skb);
+	return skb->head;
+}
 
-	return start >= skb->head && start <= end ? end - start : 0;
+const u8 *rdma_helper_skb_tail_pointer(const struct sk_buff *skb)
+{
+	return skb_tail_pointer(skb);
 }
 
 bool rdma_helper_rxe_key_is_window(u32 key)

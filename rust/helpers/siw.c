@@ -28,3 +28,5 @@ enum {
 	RDMA_HELPER_SOCKET_SK = offsetof(struct socket, sk),
 	RDMA_HELPER_SOCK_ERR = offsetof(struct sock, sk_err),
 };
+
+enum { RDMA_HELPER_XA_FLAGS_ALLOC1 = (__force u32)XA_FLAGS_ALLOC1 };

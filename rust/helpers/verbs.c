@@ -65,3 +65,39 @@ void *rdma_helper_nla_find(struct sk_buff *msg, int type, int *len)
 	*len = attr ? nla_len(attr) : 0;
 	return attr ? nla_data(attr) : NULL;
 }
+
+bool rdma_helper_protocol_roce(const struct ib_device *device, u32 port)
+{
+	return rdma_protocol_roce(device, port);
+}
+
+void rdma_helper_dealloc_pd(struct ib_pd *pd)
+{
+	ib_dealloc_pd(pd);
+}
+
+int rdma_helper_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
+{
+	return ib_post_send(qp, wr, NULL);
+}
+
+int rdma_helper_post_recv(struct ib_qp *qp, const struct ib_recv_wr *wr)
+{
+	return ib_post_recv(qp, wr, NULL);
+}
+
+int rdma_helper_dma_map(struct ib_device *device, void *start, size_t size, u64 *address)
+{
+	*address = ib_dma_map_single(device, start, size, DMA_BIDIRECTIONAL);
+	return ib_dma_mapping_error(device, *address) ? -ENOMEM : 0;
+}
+
+void rdma_helper_dma_unmap(struct ib_device *device, u64 address, size_t size)
+{
+	ib_dma_unmap_single(device, address, size, DMA_BIDIRECTIONAL);
+}
+
+int rdma_helper_poll_cq(struct ib_cq *cq, struct ib_wc *wc)
+{
+	return ib_poll_cq(cq, 1, wc);
+}

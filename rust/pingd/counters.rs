@@ -19,7 +19,7 @@ pub(crate) enum Fate {
     Unresolved,
     /// There was no room to wait or to send.
     Busy,
-    /// The send failed.
+    /// The send failed, or there was no memory.
     Failed,
 }
 

@@ -46,6 +46,12 @@ impl Handler for Echo {
     fn sent(&self, success: bool) {
         self.0.sent(success);
     }
+
+    fn dropped(&self) {
+        self.0.counters.echoes.add(1, Relaxed);
+        self.0.counters.begin();
+        self.0.counters.end(Fate::Failed);
+    }
 }
 
 /// Returns the number of the port's echo QP, which is made anew if it is missing or broken.

@@ -10,6 +10,7 @@ mod c_enum;
 mod context;
 mod lock;
 mod probe;
+mod queues;
 mod shared_probe;
 
 pub mod attr;

@@ -3,7 +3,7 @@
 //! Who owns a resource, and who acts on it.
 
 use crate::{bindings, text::Name};
-use kernel::{prelude::*, sync::rcu, task::Task};
+use kernel::{sync::rcu, task::Task};
 
 /// A process, as it was at one moment. IDs are those of the initial PID namespace.
 #[derive(Clone, Copy)]
@@ -37,17 +37,6 @@ impl Process {
                 comm: Name::from_ptr((&raw const (*leader).comm).cast()),
             }
         }
-    }
-}
-
-/// Returns the ID of the running thread, or 0 in an interrupt, which runs on nobody's behalf.
-#[inline]
-pub fn current_tid() -> i32 {
-    // SAFETY: The function has no preconditions.
-    if unsafe { bindings::rdma_helper_in_task() } {
-        current!().pid()
-    } else {
-        0
     }
 }
 

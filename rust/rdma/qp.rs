@@ -203,8 +203,8 @@ impl Qp {
 ///
 /// # Invariants
 ///
-/// It owns one count of the `kref` of a `valid` resource tracking entry. Hence the driver has not
-/// begun to destroy the queue pair.
+/// It owns one count of the `kref` of a resource tracking entry that is past the last step of its
+/// creation that can fail. Hence the driver has not begun to destroy the queue pair.
 pub struct QpRef(NonNull<Qp>);
 
 // SAFETY: `Qp` is `Sync`, and any thread may put the reference.
@@ -243,7 +243,7 @@ impl QpRef {
                 bindings::rdma_restrack_get_byid(device.as_raw(), bindings::RDMA_RESTRACK_QP, id);
             Qp::from_resource(from_err_ptr(res).ok()?)?
         };
-        // INVARIANT: The lookup took the reference, and only finds entries past their creation.
+        // INVARIANT: The lookup took the reference, and an entry is added after that step.
         Some(Self(qp.into()))
     }
 
@@ -261,10 +261,28 @@ impl QpRef {
     }
 
     /// Calls `f` with each queue pair of `device`.
+    #[cfg(RDMA_PRIVATE_RESTRACK)]
+    pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
+        let first_from = |mut id: c_ulong| {
+            let (device, kind) = (device.as_raw(), bindings::RDMA_RESTRACK_QP);
+            // SAFETY: The device is valid. What the search finds is not looked into.
+            let entry = unsafe { bindings::rdma_helper_restrack_find(device, kind, &mut id) };
+            (!entry.is_null()).then_some(id)
+        };
+        for id in core::iter::successors(first_from(0), |id| first_from(id.checked_add(1)?)) {
+            if let Some(qp) = Self::find(device, id as u32, sleep) {
+                f(qp);
+            }
+            sleep.yield_cpu();
+        }
+    }
+
+    /// Calls `f` with each queue pair of `device`.
     ///
-    /// The core exports no iterator, only a count. So this tries ranges of numbers that double,
-    /// until those below the limit account for the count. That takes time in proportion to the
-    /// highest number in use.
+    /// Without the core's private header there is only a count. So this tries ranges of numbers
+    /// that double, until those below the limit account for the count. That takes time in
+    /// proportion to the highest number in use.
+    #[cfg(not(RDMA_PRIVATE_RESTRACK))]
     pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
         // SAFETY: The device is valid.
         let count = || unsafe {

@@ -4,7 +4,13 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::{bindings, device::Device, names::Status, ud::Posted, MaySleep};
+use crate::{
+    bindings,
+    device::Device,
+    names::Status,
+    queues::{Queues, Shape, Work},
+    MaySleep,
+};
 use core::ptr;
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -22,20 +28,11 @@ pub struct Done {
 }
 
 /// One end of a connection. A buffer belongs to it from its post until [`End::poll`] returns it.
-///
-/// # Invariants
-///
-/// It owns `pd`, `cq` and `qp`, those that are not null; after `new`, none is. A slot is full while
-/// the work request with its index as ID is outstanding. The first `depth` are for receives.
 pub struct End<'a> {
-    device: &'a Device,
-    pd: *mut bindings::ib_pd,
-    cq: *mut bindings::ib_cq,
-    qp: *mut bindings::ib_qp,
-    depth: usize,
-    slots: KVec<Option<Posted>>,
+    /// The ID of a work request is its slot.
+    queues: Queues,
     /// Dropping it sleeps.
-    _sleep: &'a MaySleep,
+    sleep: &'a MaySleep,
 }
 
 impl<'a> End<'a> {
@@ -55,53 +52,27 @@ impl<'a> End<'a> {
         sleep: &'a MaySleep,
     ) -> Result<[Self; 2]> {
         let path = own_path(device, port)?;
-        let [a, b] = [(); 2].map(|()| Self::new(owner, device, depth, sleep));
-        let (a, b) = (a?, b?);
+        let new = || -> Result<Self> {
+            let shape = Shape {
+                kind: bindings::IB_QPT_RC,
+                receives: depth,
+                sends: depth,
+                polling: bindings::IB_POLL_DIRECT,
+                context: ptr::null_mut(),
+            };
+            let queues = Queues::new(owner, device, shape, sleep)?;
+            Ok(Self { queues, sleep })
+        };
+        let (a, b) = (new()?, new()?);
         a.connect(&path, b.number())?;
         b.connect(&path, a.number())?;
         Ok([a, b])
     }
 
-    fn new(
-        owner: &'static CStr,
-        device: &'a Device,
-        depth: u16,
-        _sleep: &'a MaySleep,
-    ) -> Result<Self> {
-        use bindings::*;
-
-        let mut this = Self {
-            device,
-            pd: ptr::null_mut(),
-            cq: ptr::null_mut(),
-            qp: ptr::null_mut(),
-            depth: depth.into(),
-            slots: KVec::new(),
-            _sleep,
-        };
-        (0..u32::from(depth) << 1).try_for_each(|_| this.slots.push(None, GFP_KERNEL))?;
-        let (device, owner, size) = (device.as_raw(), owner.as_char_ptr(), this.slots.len());
-        // SAFETY: Each call is given live objects, and `owner` is a static string.
-        // INVARIANT: Each object is stored as soon as it exists.
-        unsafe {
-            this.pd = from_err_ptr(rdma_helper_alloc_pd(device, owner))?;
-            this.cq = from_err_ptr(rdma_helper_alloc_direct_cq(device, size as c_int, owner))?;
-            let mut init = ib_qp_init_attr {
-                send_cq: this.cq,
-                recv_cq: this.cq,
-                qp_type: IB_QPT_RC,
-                ..Default::default()
-            };
-            (init.cap.max_send_wr, init.cap.max_recv_wr) = (depth.into(), depth.into());
-            (init.cap.max_send_sge, init.cap.max_recv_sge) = (1, 1);
-            this.qp = from_err_ptr(ib_create_qp_kernel(this.pd, &mut init, owner))?;
-        }
-        Ok(this)
-    }
-
     fn connect(&self, path: &bindings::rdma_ah_attr, peer: u32) -> Result {
         use bindings::*;
 
+        const INITIAL: u32 = IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS;
         const READY_TO_RECEIVE: u32 = IB_QP_AV
             | IB_QP_PATH_MTU
             | IB_QP_DEST_QPN
@@ -113,93 +84,51 @@ impl<'a> End<'a> {
             | IB_QP_RETRY_CNT
             | IB_QP_RNR_RETRY
             | IB_QP_MAX_QP_RD_ATOMIC;
-        for (qp_state, mask) in [
-            (
-                IB_QPS_INIT,
-                IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_ACCESS_FLAGS,
-            ),
-            (IB_QPS_RTR, READY_TO_RECEIVE),
-            (IB_QPS_RTS, READY_TO_SEND),
-        ] {
-            let mut attr = ib_qp_attr {
-                qp_state,
-                port_num: path.port_num,
-                ah_attr: *path,
-                path_mtu: IB_MTU_1024,
-                dest_qp_num: peer,
-                // About a second for each of the tries.
-                timeout: 18,
-                retry_cnt: 6,
-                ..Default::default()
-            };
-            // SAFETY: The queue pair is live, and the path refers to no GID entry.
-            to_result(unsafe { ib_modify_qp(self.qp, &mut attr, (IB_QP_STATE | mask) as c_int) })?;
-        }
-        Ok(())
+        let attr = ib_qp_attr {
+            port_num: path.port_num,
+            ah_attr: *path,
+            path_mtu: IB_MTU_1024,
+            dest_qp_num: peer,
+            // About a second for each of the tries.
+            timeout: 18,
+            retry_cnt: 6,
+            ..Default::default()
+        };
+        let masks = [INITIAL, READY_TO_RECEIVE, READY_TO_SEND];
+        // SAFETY: The path is from `own_path`, which keeps no GID entry in it.
+        unsafe { self.queues.start(attr, masks, self.sleep) }
     }
 
     /// Returns the number of the queue pair.
     pub fn number(&self) -> u32 {
-        // SAFETY: The queue pair is live.
-        unsafe { (*self.qp).qp_num }
+        self.queues.number()
     }
 
     /// Sends all of `buffer`. Fails with `ENOSPC` if the queue is full.
     pub fn send(&mut self, buffer: KVec<u8>) -> Result {
-        self.post(buffer, false)
+        self.post(buffer, Work::Send)
     }
 
     /// Offers `buffer` for a message. Fails with `ENOSPC` if the queue is full.
     pub fn receive(&mut self, buffer: KVec<u8>) -> Result {
-        self.post(buffer, true)
+        self.post(buffer, Work::Receive)
     }
 
-    fn post(&mut self, buffer: KVec<u8>, receive: bool) -> Result {
-        let mut slots = self.slots.iter_mut().enumerate();
-        let free = slots.find(|(id, slot)| (*id < self.depth) == receive && slot.is_none());
-        let (id, slot) = free.ok_or(ENOSPC)?;
-        let length = u32::try_from(buffer.len())
-            .ok()
-            .filter(|&n| n != 0)
-            .ok_or(EINVAL)?;
-        // SAFETY: The device outlives `self`, and the objects are live. The segment is the mapping,
-        // which stays until its completion has been polled or the queue pair has gone.
-        unsafe {
-            let posted = Posted::map(self.device, buffer)?;
-            let (addr, lkey) = (posted.address, (*self.pd).local_dma_lkey);
-            let mut segment = bindings::ib_sge { addr, length, lkey };
-            to_result(if receive {
-                let mut wr = bindings::ib_recv_wr::default();
-                (wr.__bindgen_anon_1.wr_id, wr.sg_list, wr.num_sge) =
-                    (id as u64, &raw mut segment, 1);
-                bindings::rdma_helper_post_recv(self.qp, &wr)
-            } else {
-                let mut send = bindings::ib_ud_wr::default();
-                let wr = &mut send.wr;
-                (wr.__bindgen_anon_1.wr_id, wr.sg_list, wr.num_sge) =
-                    (id as u64, &raw mut segment, 1);
-                (wr.opcode, wr.send_flags) =
-                    (bindings::IB_WR_SEND, bindings::IB_SEND_SIGNALED as c_int);
-                bindings::rdma_helper_post_send(self.qp, &send)
-            })?;
-            // INVARIANT: The request has been posted.
-            *slot = Some(posted);
-        }
-        Ok(())
+    fn post(&mut self, buffer: KVec<u8>, work: Work<'_>) -> Result {
+        // SAFETY: Only `poll` polls the CQ, and it takes an ID for a slot.
+        unsafe { self.queues.post(buffer, 0, work, |slot| slot as u64) }
     }
 
     /// Returns a work request that has ended, if there is one.
     pub fn poll(&mut self) -> Option<Done> {
         let mut wc = bindings::ib_wc::default();
-        // SAFETY: The CQ is live and `wc` is writable. Any bits are valid for its ID.
-        let id = unsafe {
-            (bindings::rdma_helper_poll_cq(self.cq, &mut wc) == 1)
-                .then_some(wc.__bindgen_anon_1.wr_id)
-        }? as usize;
-        let (mut buffer, receive) = (
-            self.slots.get_mut(id)?.take()?.into_bytes(),
-            id < self.depth,
-        );
+        // SAFETY: The CQ is live and `wc` is writable. A completion's ID is the slot of its request.
+        let (slot, mut buffer) = unsafe {
+            let polled = bindings::rdma_helper_poll_cq(self.queues.cq(), &mut wc) == 1;
+            let slot = polled.then_some(wc.__bindgen_anon_1.wr_id as usize)?;
+            (slot, self.queues.take(slot)?)
+        };
+        let receive = self.queues.is_receive(slot);
         if receive {
             buffer.truncate(wc.byte_len as usize);
         }
@@ -209,24 +138,6 @@ impl<'a> End<'a> {
             receive,
             status,
         })
-    }
-}
-
-impl Drop for End<'_> {
-    fn drop(&mut self) {
-        // SAFETY: `self` owns the objects, and each goes before what it was made from. The slots
-        // are dropped after this, when the device has let go of them.
-        unsafe {
-            if !self.qp.is_null() {
-                bindings::rdma_helper_destroy_qp(self.qp);
-            }
-            if !self.cq.is_null() {
-                bindings::ib_free_cq(self.cq);
-            }
-            if !self.pd.is_null() {
-                bindings::rdma_helper_dealloc_pd(self.pd);
-            }
-        }
     }
 }
 

@@ -13,11 +13,10 @@ use crate::{
     bindings,
     device::{Device, DeviceRef},
     lock::with_class,
+    queues::{Queues, Shape, Work},
     MaySleep,
 };
-use core::{mem::ManuallyDrop, ptr};
 use kernel::{
-    error::{from_err_ptr, to_result},
     prelude::*,
     sync::{Arc, Mutex},
 };
@@ -38,78 +37,16 @@ pub trait Handler: Send + Sync + 'static {
 
     /// Called once for each [`Datagram::reply`] that succeeded, when the reply has left or failed.
     fn sent(&self, success: bool);
+
+    /// Called for each datagram that came while there was no memory to take its place.
+    fn dropped(&self);
 }
 
-/// The memory and the address handle of a work request.
-///
-/// # Invariants
-///
-/// All of `bytes` is mapped for `device` at `address`. It owns `handle` if that is not null.
-/// `device` and the handle's PD outlive it.
-pub(crate) struct Posted {
-    device: *mut bindings::ib_device,
-    bytes: ManuallyDrop<KVec<u8>>,
-    pub(crate) address: u64,
-    handle: *mut bindings::ib_ah,
-}
-
-impl Posted {
-    /// # Safety
-    ///
-    /// `device` outlives the result.
-    pub(crate) unsafe fn map(device: &Device, mut bytes: KVec<u8>) -> Result<Self> {
-        let (device, start, mut address) = (device.as_raw(), bytes.as_mut_ptr().cast(), 0);
-        // SAFETY: The device is valid, and the memory is from `kmalloc`.
-        to_result(unsafe {
-            bindings::rdma_helper_dma_map(device, start, bytes.len(), &mut address)
-        })?;
-        // INVARIANT: Just mapped.
-        Ok(Self {
-            device,
-            bytes: ManuallyDrop::new(bytes),
-            address,
-            handle: ptr::null_mut(),
-        })
-    }
-
-    /// # Safety
-    ///
-    /// `self` is not used again.
-    unsafe fn release(&mut self) -> KVec<u8> {
-        // SAFETY: By the type's invariants, and this happens once.
-        unsafe {
-            if !self.handle.is_null() {
-                bindings::rdma_helper_destroy_ah(self.handle);
-            }
-            bindings::rdma_helper_dma_unmap(self.device, self.address, self.bytes.len());
-            ManuallyDrop::take(&mut self.bytes)
-        }
-    }
-
-    pub(crate) fn into_bytes(self) -> KVec<u8> {
-        // SAFETY: `self` is consumed, and not dropped.
-        unsafe { ManuallyDrop::new(self).release() }
-    }
-}
-
-impl Drop for Posted {
-    fn drop(&mut self) {
-        // SAFETY: This is the last use.
-        drop(unsafe { self.release() });
-    }
-}
-
-/// # Invariants
-///
-/// `qp` is null, or a live queue pair. A slot is full while a work request refers to it.
-struct Queues {
-    qp: *mut bindings::ib_qp,
-    slots: KVec<Option<Posted>>,
+struct State {
+    /// `None` once the endpoint has gone.
+    queues: Option<Queues>,
     broken: bool,
 }
-
-// SAFETY: Any thread may use a queue pair, unmap memory and destroy an address handle.
-unsafe impl Send for Queues {}
 
 /// What a [`Datagram`] needs in order to reply.
 #[pin_data]
@@ -120,68 +57,31 @@ struct Link {
     /// A work request names its slot by pointing to one of these. The core only reads them.
     completions: [bindings::ib_cqe; SLOTS],
     #[pin]
-    queues: Mutex<Queues>,
+    state: Mutex<State>,
 }
 
 impl Link {
-    /// Posts `bytes` from `offset` on: as a send if there is a destination, else as a receive.
-    fn post(
-        &self,
-        bytes: KVec<u8>,
-        offset: usize,
-        to: Option<(&Path<'_>, u32)>,
-        sleep: &MaySleep,
-    ) -> Result {
-        let queues = &mut *self.queues.lock();
-        let qp = queues.qp;
-        if qp.is_null() || queues.broken {
-            return Err(ENODEV);
-        }
-        let slots = queues.slots.iter_mut().zip(&self.completions).enumerate();
-        let mut own = slots.filter(|(index, _)| (*index >= RECEIVES) == to.is_some());
-        let (_, (slot, completion)) = own.find(|(_, (slot, _))| slot.is_none()).ok_or(ENOSPC)?;
-        let wr_cqe = ptr::from_ref(completion).cast_mut();
-        let length = bytes.len().checked_sub(offset).ok_or(EINVAL)? as u32;
-
-        // SAFETY: The lock keeps the queue pair, and so its PD. `Endpoint::drop` empties the slots
-        // after the queue pair has gone, and before the PD does. The segment lies within the
-        // mapping, and a completion waits for the lock before it looks at the slot.
-        unsafe {
-            let (pd, mut posted) = ((*qp).pd, Posted::map(&self.device, bytes)?);
-            let mut segment = bindings::ib_sge {
-                addr: posted.address.wrapping_add(offset as u64),
-                length,
-                lkey: (*pd).local_dma_lkey,
-            };
-            if let Some((path, qpn)) = to {
-                posted.handle = path.create_handle(pd, sleep)?;
-                let mut send = bindings::ib_ud_wr {
-                    ah: posted.handle,
-                    remote_qpn: qpn,
-                    remote_qkey: self.qkey,
-                    ..Default::default()
-                };
-                send.wr.__bindgen_anon_1.wr_cqe = wr_cqe;
-                (send.wr.sg_list, send.wr.num_sge) = (&raw mut segment, 1);
-                send.wr.opcode = bindings::IB_WR_SEND;
-                send.wr.send_flags = bindings::IB_SEND_SIGNALED as c_int;
-                to_result(bindings::rdma_helper_post_send(qp, &send))?;
-            } else {
-                let mut receive = bindings::ib_recv_wr::default();
-                receive.__bindgen_anon_1.wr_cqe = wr_cqe;
-                (receive.sg_list, receive.num_sge) = (&raw mut segment, 1);
-                to_result(bindings::rdma_helper_post_recv(qp, &receive))?;
-            }
-            // INVARIANT: The request has been posted.
-            *slot = Some(posted);
-        }
-        Ok(())
+    fn post(&self, bytes: KVec<u8>, offset: usize, work: Work<'_>) -> Result {
+        let State { queues, broken } = &mut *self.state.lock();
+        let queues = queues.as_mut().filter(|_| !*broken).ok_or(ENODEV)?;
+        let id = |slot| {
+            self.completions
+                .as_ptr()
+                .wrapping_add(slot)
+                .expose_provenance() as u64
+        };
+        // SAFETY: There is one of `completions` for each slot, and they outlive the CQ. A
+        // completion waits for the lock before it looks at the slot.
+        unsafe { queues.post(bytes, offset, work, id) }
     }
+}
 
-    fn post_receive(&self, sleep: &MaySleep) -> Result {
-        let bytes = KVec::from_elem(0, HEADER + MAX_PAYLOAD, GFP_KERNEL | __GFP_NOWARN)?;
-        self.post(bytes, 0, None, sleep)
-    }
+fn receive_buffer() -> Result<KVec<u8>> {
+    Ok(KVec::from_elem(
+        0,
+        HEADER + MAX_PAYLOAD,
+        GFP_KERNEL | __GFP_NOWARN,
+    )?)
 }
 
 struct Context<H> {
@@ -193,17 +93,11 @@ struct Context<H> {
 ///
 /// # Invariants
 ///
-/// It owns `pd`, `cq` and the link's queue pair, those that are not null. The context of `cq`
-/// points to `*context`.
+/// The context of the link's CQ points to `*context`.
 pub struct Endpoint<H: Handler> {
     context: Arc<Context<H>>,
-    pd: *mut bindings::ib_pd,
-    cq: *mut bindings::ib_cq,
     number: u32,
 }
-
-// SAFETY: Any thread may destroy the objects.
-unsafe impl<H: Handler> Send for Endpoint<H> {}
 
 impl<H: Handler> Endpoint<H> {
     /// Creates one in the name of the module `owner`. It receives and replies with `qkey`.
@@ -215,74 +109,44 @@ impl<H: Handler> Endpoint<H> {
         handler: H,
         sleep: &MaySleep,
     ) -> Result<Self> {
-        let mut slots = KVec::with_capacity(SLOTS, GFP_KERNEL)?;
-        (0..SLOTS).try_for_each(|_| slots.push(None, GFP_KERNEL))?;
-        let queues = Queues {
-            qp: ptr::null_mut(),
-            slots,
-            broken: false,
-        };
+        use bindings::*;
+
         let link = try_pin_init!(Link {
             device: device.try_get().ok_or(ENODEV)?,
             port,
             qkey,
-            completions: [bindings::ib_cqe { done: Some(Self::completed) }; SLOTS],
-            queues <- with_class!(Mutex, queues),
+            completions: [ib_cqe { done: Some(Self::completed) }; SLOTS],
+            state <- with_class!(Mutex, State { queues: None, broken: false }),
         });
         let link = Arc::pin_init(link, GFP_KERNEL)?;
-        let mut this = Self {
-            context: Arc::new(Context { handler, link }, GFP_KERNEL)?,
-            pd: ptr::null_mut(),
-            cq: ptr::null_mut(),
-            number: 0,
+        let context = Arc::new(Context { handler, link }, GFP_KERNEL)?;
+        let shape = Shape {
+            kind: IB_QPT_UD,
+            receives: RECEIVES as u16,
+            sends: SENDS as u16,
+            polling: IB_POLL_UNBOUND_WORKQUEUE,
+            context: Arc::as_ptr(&context).cast_mut().cast(),
         };
-        this.start(owner.as_char_ptr())?;
-        (0..RECEIVES).try_for_each(|_| this.context.link.post_receive(sleep))?;
-        Ok(this)
-    }
+        let queues = Queues::new(owner, device, shape, sleep)?;
+        let attr = ib_qp_attr {
+            port_num: port,
+            qkey,
+            ..Default::default()
+        };
+        let masks = [IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY, 0, IB_QP_SQ_PSN];
+        // SAFETY: `attr` has no path.
+        unsafe { queues.start(attr, masks, sleep) }?;
 
-    fn start(&mut self, owner: *const c_char) -> Result {
-        use bindings::*;
-        let link = &self.context.link;
-        let (device, context) = (link.device.as_raw(), Arc::as_ptr(&self.context));
-        // SAFETY: Each call is given live objects, and `owner` is a static string.
-        // INVARIANT: Each object is stored as soon as it exists.
-        unsafe {
-            self.pd = from_err_ptr(rdma_helper_alloc_pd(device, owner))?;
-            let cq = rdma_helper_alloc_cq(device, context.cast_mut().cast(), SLOTS as c_int, owner);
-            self.cq = from_err_ptr(cq)?;
-            let mut init = ib_qp_init_attr {
-                send_cq: self.cq,
-                recv_cq: self.cq,
-                cap: ib_qp_cap {
-                    max_send_wr: SENDS as u32,
-                    max_recv_wr: RECEIVES as u32,
-                    max_send_sge: 1,
-                    max_recv_sge: 1,
-                    ..Default::default()
-                },
-                qp_type: IB_QPT_UD,
-                ..Default::default()
-            };
-            let qp = from_err_ptr(ib_create_qp_kernel(self.pd, &mut init, owner))?;
-            link.queues.lock().qp = qp;
-            self.number = (*qp).qp_num;
-
-            for (qp_state, mask) in [
-                (IB_QPS_INIT, IB_QP_PKEY_INDEX | IB_QP_PORT | IB_QP_QKEY),
-                (IB_QPS_RTR, 0),
-                (IB_QPS_RTS, IB_QP_SQ_PSN),
-            ] {
-                let mut attr = ib_qp_attr {
-                    qp_state,
-                    port_num: link.port,
-                    qkey: link.qkey,
-                    ..Default::default()
-                };
-                to_result(ib_modify_qp(qp, &mut attr, (IB_QP_STATE | mask) as c_int))?;
-            }
+        let number = queues.number();
+        context.link.state.lock().queues = Some(queues);
+        // INVARIANT: The CQ was made with that context.
+        let this = Self { context, number };
+        for _ in 0..RECEIVES {
+            this.context
+                .link
+                .post(receive_buffer()?, 0, Work::Receive)?;
         }
-        Ok(())
+        Ok(this)
     }
 
     /// Returns the number of the queue pair.
@@ -292,7 +156,7 @@ impl<H: Handler> Endpoint<H> {
 
     /// Whether a work request has failed, after which it answers nothing.
     pub fn is_broken(&self) -> bool {
-        self.context.link.queues.lock().broken
+        self.context.link.state.lock().broken
     }
 
     /// # Safety
@@ -301,35 +165,49 @@ impl<H: Handler> Endpoint<H> {
     unsafe extern "C" fn completed(cq: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
         // SAFETY: By the type's invariants; freeing the CQ waits for this call. The completion
         // points into `completions`.
-        let (Context { handler, link }, wc, index) = unsafe {
+        let (Context { handler, link }, wc, slot) = unsafe {
             let context: &Context<H> = &*(*cq).cq_context.cast();
             let first = context.link.completions.as_ptr();
-            let index = (*wc).__bindgen_anon_1.wr_cqe.offset_from(first) as usize;
-            (context, &*wc, index)
+            let slot = (*wc).__bindgen_anon_1.wr_cqe.offset_from(first) as usize;
+            (context, &*wc, slot)
         };
-        let (sleep, success) = (MaySleep::assume(), wc.status == bindings::IB_WC_SUCCESS);
-        let posted = {
-            let mut queues = link.queues.lock();
-            queues.broken |= !success;
-            queues.slots.get_mut(index).and_then(Option::take)
+        let success = wc.status == bindings::IB_WC_SUCCESS;
+        let taken = {
+            let state = &mut *link.state.lock();
+            state.broken |= !success;
+            // SAFETY: This is the completion of the request in that slot.
+            state
+                .queues
+                .as_mut()
+                .and_then(|queues| unsafe { queues.take(slot) })
         };
-        let Some(mut bytes) = posted.map(Posted::into_bytes) else {
+        let Some(mut bytes) = taken else {
             return;
         };
-        if index >= RECEIVES {
+        if slot >= RECEIVES {
             return handler.sent(success);
+        } else if !success {
+            return;
         }
-        if link.post_receive(&sleep).is_err() {
-            link.queues.lock().broken = true;
-        }
+
+        let refill = |buffer| {
+            if link.post(buffer, 0, Work::Receive).is_err() {
+                link.state.lock().broken = true;
+            }
+        };
+        let Ok(fresh) = receive_buffer() else {
+            refill(bytes);
+            return handler.dropped();
+        };
+        refill(fresh);
         bytes.truncate(wc.byte_len as usize);
-        if let Some(header) = bytes.first_chunk().filter(|_| success) {
+        if let Some(header) = bytes.first_chunk() {
             let datagram = Datagram {
                 origin: Origin::new(&link.device, link.port, wc, header),
                 bytes,
                 link: link.clone(),
             };
-            handler.received(datagram, &sleep);
+            handler.received(datagram, &MaySleep::assume());
         }
     }
 }
@@ -337,25 +215,11 @@ impl<H: Handler> Endpoint<H> {
 impl<H: Handler> Drop for Endpoint<H> {
     /// Does not drain: `ib_drain_sq` posts an RDMA write, which a UD queue pair may refuse.
     fn drop(&mut self) {
-        let Context { handler, link } = &*self.context;
-        let qp = core::mem::replace(&mut link.queues.lock().qp, ptr::null_mut());
-        // SAFETY: `self` owns both, and nothing can post any more. After this the device leaves the
-        // slots alone, and no completion is being handled.
-        unsafe {
-            if !qp.is_null() {
-                bindings::rdma_helper_destroy_qp(qp);
-            }
-            if !self.cq.is_null() {
-                bindings::ib_free_cq(self.cq);
-            }
-        }
-        let slots = core::mem::take(&mut link.queues.lock().slots);
-        let unsent = slots.iter().skip(RECEIVES).flatten();
-        unsent.for_each(|_| handler.sent(false));
-        drop(slots);
-        if !self.pd.is_null() {
-            // SAFETY: `self` owns the PD, and all that was made from it has gone.
-            unsafe { bindings::rdma_helper_dealloc_pd(self.pd) }
+        // Closing waits for the completions, which take the lock.
+        let queues = self.context.link.state.lock().queues.take();
+        match queues.map_or(Ok(0), Queues::close) {
+            Ok(unsent) => (0..unsent).for_each(|_| self.context.handler.sent(false)),
+            Err(_) => core::mem::forget(self.context.clone()),
         }
     }
 }
@@ -386,7 +250,7 @@ impl Datagram {
     /// or gone.
     pub fn reply(mut self, length: usize, path: &Path<'_>, sleep: &MaySleep) -> Result {
         self.bytes.truncate(HEADER.saturating_add(length));
-        let to = Some((path, self.origin.qpn()));
-        self.link.post(self.bytes, HEADER, to, sleep)
+        let work = Work::SendTo(path, self.origin.qpn(), self.link.qkey, sleep);
+        self.link.post(self.bytes, HEADER, work)
     }
 }

@@ -66,8 +66,10 @@ impl Packet {
         // followed as far as it is within the buffer's linear data.
         unsafe {
             let info: &rxe_pkt_info = &*skb.byte_add(RDMA_HELPER_SKB_CB as usize).cast();
-            let available = bindings::rdma_helper_skb_bytes_from(skb, info.hdr);
-            if info.qp != qp.raw() || available < BTH {
+            let head = bindings::rdma_helper_skb_head(skb).addr();
+            let tail = bindings::rdma_helper_skb_tail_pointer(skb).addr();
+            let available = tail.saturating_sub(info.hdr.addr());
+            if info.qp != qp.raw() || info.hdr.addr() < head || available < BTH {
                 return None;
             }
             let mut bytes = [0; 32];
