@@ -233,10 +233,17 @@ impl Client for Starter {
     type Data<'a> = Running;
 
     fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Running> {
-        let (port, depth) = (*device.ports().start(), CREDITS.get() as u16);
+        let port = *device.ports().start();
         if !End::can_pair(device, port, sleep) || self.started.xchg(true, Relaxed) {
             return Err(ENODEV);
         }
+        Running::start(device, port, sleep).inspect_err(|_| self.started.store(false, Relaxed))
+    }
+}
+
+impl Running {
+    fn start(device: &Device, port: u32, sleep: &MaySleep) -> Result<Self> {
+        let depth = CREDITS.get() as u16;
         let (device, queue) = (
             device.try_get().ok_or(ENODEV)?,
             Workqueue::new(c"sdp_stream", 1)?,
@@ -250,7 +257,7 @@ impl Client for Starter {
                 Err(error) => prf!("the stream ended with error {}", error.to_errno()),
             }
         })?;
-        Ok(Running {
+        Ok(Self {
             stop,
             _queue: queue,
         })

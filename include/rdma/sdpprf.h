@@ -52,7 +52,8 @@ void sdpprf_printf(struct sdpprf_site *site, const struct sock *sk,
  * @format: A printf format.
  * @...: Its arguments, evaluated only while the "modules" group is on.
  *
- * Strings are copied, so the message outlives them and the module.
+ * Strings are copied, so the message outlives them and the module. They must not
+ * change during the call.
  *
  * Context: Any, NMI included. Neither waits nor allocates.
  * Return: 1, as SDP's did.

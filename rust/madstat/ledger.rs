@@ -193,14 +193,14 @@ impl Client for Ledger {
     type Data<'a> = Option<Open<'a>>;
 
     fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Self::Data<'a>> {
-        self.open(device, sleep).inspect_err(|&error| {
-            let name: DeviceName = device.name();
-            if error == ENOSPC {
+        match self.open(device, sleep) {
+            Err(error) if error == ENOSPC => {
+                let name: DeviceName = device.name();
                 pr_warn!("{} is not counted: raise max_ports\n", name);
-            } else {
-                pr_warn!("{} is not counted: {:?}\n", name, error);
+                Ok(None)
             }
-        })
+            result => result,
+        }
     }
 
     fn renamed(&self, open: &mut Self::Data<'_>, device: &Device) {

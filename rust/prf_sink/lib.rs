@@ -157,9 +157,8 @@ impl<S: Sink> Drop for Attachment<S> {
     fn drop(&mut self) {
         self.enable(false);
         self.exports.sink.store(ptr::null_mut(), Release);
-        // SAFETY: The function has no preconditions.
         // INVARIANT: The sink is dropped only after this.
-        unsafe { kernel::bindings::synchronize_rcu() };
+        kernel::sync::rcu::synchronize_rcu();
     }
 }
 

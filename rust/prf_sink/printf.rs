@@ -281,8 +281,8 @@ unsafe fn put_formatted(
 impl<S: Sink> Exports<S> {
     /// # Safety
     ///
-    /// `format` and the site's function are C strings, and `list` fits the format. If the site is
-    /// `constant`, it has never been used with another format.
+    /// `format` and the site's function are C strings, and `list` fits the format. No string
+    /// changes during the call. If the site is `constant`, it has never had another format.
     #[doc(hidden)]
     #[inline(always)]
     pub unsafe fn put_list(

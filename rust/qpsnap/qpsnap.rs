@@ -141,7 +141,7 @@ impl Client for Sources {
             self.polling
                 .subscribe(device, COMPLETIONS.get() != 0, sleep)
         };
-        let completions = backend.is_err().then(subscribe).transpose()?;
+        let completions = backend.is_err().then(subscribe);
         let abilities = store::Abilities {
             driver: device.driver(),
             backend,

@@ -195,11 +195,11 @@ impl Observer for Recorder {
     const PACKETS: bool = true;
 
     fn created(&self, qp: &Qp) {
-        if let Some(qp) = qp.try_get() {
-            self.with_table(qp.device(), |table| {
-                table.adopt(&qp, true);
-            });
-        }
+        self.with_table(qp.device(), |table| match qp.try_get() {
+            Some(qp) => _ = table.adopt(&qp, true),
+            // The core could not enter it among its resources, so it can never be held.
+            None => table.missing.add(Class::Routine),
+        });
     }
 
     fn modifying(&self, qp: &Qp, change: &Change<'_>) {
@@ -287,7 +287,7 @@ impl Observer for Recorder {
             }
             if current_is_oom_victim() {
                 // The worker needs memory, and may get none before this task has exited.
-                table.missing.unchecked = table.missing.unchecked.saturating_add(1);
+                table.missing.add(Class::Routine);
             } else {
                 // The worker asks the driver for the state, and decides.
                 let reason = Reason::look(Class::Routine, Trigger::Destroy);
@@ -337,13 +337,15 @@ impl Observer for Recorder {
         }
         self.with_table(device, |table| {
             // A back end reports an overrun itself, with the queue pair that it hit.
-            let shared = table
-                .queues
-                .get(&queue.identity)
-                .filter(|_| table.backend.is_none());
-            let Some(shared) = shared.filter(|shared| shared.failed.is_none()) else {
+            if table.backend.is_some() {
                 return;
+            }
+            let Some(shared) = table.queues.get(&queue.identity) else {
+                return table.missing.add(Class::Failure);
             };
+            if shared.failed.is_some() {
+                return;
+            }
             // The event does not say whose work it was, so the lowest number stands for them all.
             let healthy = |user| table.entries.get(user).is_some_and(|e| !e.recorded());
             let users = shared.users.iter().take(MAX_SHARERS);

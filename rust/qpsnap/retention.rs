@@ -27,6 +27,17 @@ pub(crate) struct Missing {
     pub(crate) unchecked: u64,
 }
 
+impl Missing {
+    /// Counts a snapshot of this class.
+    pub(crate) fn add(&mut self, class: Class) {
+        let counter = match class {
+            Class::Failure => &mut self.unrecorded,
+            _ => &mut self.unchecked,
+        };
+        *counter = counter.saturating_add(1);
+    }
+}
+
 /// The records that a device has lost, by the reason.
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Losses {

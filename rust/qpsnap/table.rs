@@ -280,11 +280,7 @@ impl Table {
     ) -> Option<Live> {
         let result = self.enqueue(identity, qp, reason, failure);
         if result.is_err() {
-            let counter = match reason.class {
-                Class::Failure => &mut self.missing.unrecorded,
-                _ => &mut self.missing.unchecked,
-            };
-            *counter = counter.saturating_add(1);
+            self.missing.add(reason.class);
         }
         let entry = self.entries.get_mut(&identity)?;
         let live = result.ok();

@@ -89,7 +89,9 @@ impl Tracker {
     /// must be readable even if the device has hung.
     pub(crate) fn catch_up(&self, deadline_ns: u64, _: &MaySleep) {
         let queued = self.table.lock().queued;
-        while self.table.lock().finished < queued && rdma::monotonic_ns() < deadline_ns {
+        // A device that goes gets an empty table.
+        let behind = |table: &Table| table.finished < queued.min(table.queued);
+        while behind(&self.table.lock()) && rdma::monotonic_ns() < deadline_ns {
             fsleep(Delta::from_millis(1));
         }
     }
@@ -107,7 +109,7 @@ impl Tracker {
 
     /// Records a live queue pair on request.
     pub(crate) fn take(&self, qp: QpRef, sleep: &MaySleep) -> Result {
-        sleep.without_io(|| self.finish(self.look(&qp, true)?, Some(qp), sleep))
+        sleep.without_io(|| self.finish(&mut *self.look(&qp, true)?, Some(qp), sleep))
     }
 
     /// Returns a record of a live queue pair, and leaves no trace of that.
@@ -137,8 +139,8 @@ impl Tracker {
 
     /// Completes a snapshot and stores it. `qp` is held until then, so that the record is there by
     /// the time that a destroy returns.
-    fn finish(&self, mut snapshot: KBox<Snapshot>, qp: Option<QpRef>, sleep: &MaySleep) -> Result {
-        let Some(record) = self.complete(&mut snapshot, qp.as_ref(), sleep)? else {
+    fn finish(&self, snapshot: &mut Snapshot, qp: Option<QpRef>, sleep: &MaySleep) -> Result {
+        let Some(record) = self.complete(snapshot, qp.as_ref(), sleep)? else {
             return Ok(());
         };
         self.store
@@ -170,7 +172,7 @@ impl Tracker {
             let failed = suspect && matches!(state, Some(QpState::Error | QpState::Sqe));
             let mut table = self.table.lock();
             if suspect && state.is_none() {
-                table.missing.unchecked = table.missing.unchecked.saturating_add(1);
+                table.missing.add(Class::Routine);
             }
             // A failure can have come while the destroy waited for us, and has a record of its own.
             match table.entries.get_mut(&snapshot.profile.identity) {
@@ -242,9 +244,14 @@ impl Job for Tracker {
         sleep.without_io(|| loop {
             let pending = self.next(sleep);
             let idle = pending.is_none();
-            let failed = pending.is_some_and(|p| self.finish(p.snapshot, p.qp, sleep).is_err());
+            let lost = pending.and_then(|Pending { mut snapshot, qp }| {
+                let result = self.finish(&mut snapshot, qp, sleep);
+                result.is_err().then_some(snapshot.reason.class)
+            });
             let mut missing = mem::take(&mut self.table.lock().missing);
-            missing.unrecorded = missing.unrecorded.saturating_add(failed.into());
+            if let Some(class) = lost {
+                missing.add(class);
+            }
             if missing != Missing::default() {
                 self.store.count(self.serial, missing);
             }

@@ -111,7 +111,7 @@ unsafe fn is_region<O: Observer>(_: &O, arguments: &Arguments) -> bool {
 /// For the return from `rdma_restrack_add(res)`, where `res` is part of a region.
 unsafe fn registered<O: Observer>(observer: &O, arguments: &Arguments, _: c_int) {
     let res = arguments.pointer::<0, bindings::rdma_restrack_entry>();
-    // SAFETY: The creator has not yet handed the region to anyone.
+    // SAFETY: The creator still owns the region, and others can only take references.
     unsafe {
         report_region(
             observer,

@@ -4,7 +4,11 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::{bindings, device::Device, MaySleep};
+use crate::{
+    bindings,
+    device::{Device, DeviceName},
+    MaySleep,
+};
 use core::ptr;
 use kernel::{
     error::{from_result, to_result},
@@ -21,7 +25,8 @@ pub trait Client: Send + Sync + 'static {
     /// What it keeps for one device. Dropped, in process context, before the device goes away.
     type Data<'a>: Send;
 
-    /// Called for each present and future device. After an error the device is left alone.
+    /// Called for each present and future device. After an error the device is left alone, which
+    /// is logged unless the error is `ENODEV`.
     fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Self::Data<'a>>;
 
     /// Called after a device has got a new name.
@@ -61,6 +66,7 @@ struct Attachment<'a, T: Client> {
 /// and the client data of each device is a leaked `KBox<Attachment<'_, T>>`.
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Client> {
+    name: &'static CStr,
     client: Arc<T>,
     _place: Place,
     #[pin]
@@ -108,6 +114,7 @@ impl<T: Client> Registration<T> {
     ) -> impl PinInit<Self, Error> {
         let pointer = place.0;
         try_pin_init!(&this in Self {
+            name,
             client,
             _place: place,
             raw <- Opaque::try_ffi_init(|raw: *mut bindings::ib_client| {
@@ -153,8 +160,17 @@ impl<T: Client> Registration<T> {
     unsafe fn add(&self, device: &Device) -> c_int {
         from_result(|| {
             let client = &*self.client;
-            let data = client.add(device, &MaySleep::assume())?;
-            let attachment = KBox::into_raw(KBox::new(Attachment { client, data }, GFP_KERNEL)?);
+            let attachment = client
+                .add(device, &MaySleep::assume())
+                .and_then(|data| Ok(KBox::new(Attachment { client, data }, GFP_KERNEL)?))
+                // The core tells nobody.
+                .inspect_err(|&error| {
+                    if error != ENODEV {
+                        let name: DeviceName = device.name();
+                        pr_warn!("{} has to leave {} out: {:?}\n", self.name, name, error);
+                    }
+                })?;
+            let attachment = KBox::into_raw(attachment);
             // SAFETY: `add` is where client data is set.
             // INVARIANT: The data is a leaked box.
             unsafe {
@@ -176,8 +192,9 @@ impl<T: Client> Registration<T> {
     ///
     /// Only for `ib_client::rename`.
     unsafe extern "C" fn rename(raw: *mut bindings::ib_device, data: *mut c_void) {
-        // SAFETY: `data` is the box from `add`. The core's `devices_rwsem` keeps renames apart,
-        // and its `client_data_rwsem` keeps them from `add` and `remove`.
+        // SAFETY: `data` is the box from `add`. The core's `devices_rwsem` keeps renames apart.
+        // They see only data that it has marked after `add`, and it takes the mark off under
+        // `client_data_rwsem` before `remove`.
         let (attachment, device): (&mut Attachment<'_, T>, _) =
             unsafe { (&mut *data.cast(), Device::from_raw(raw)) };
         attachment.client.renamed(&mut attachment.data, device);

@@ -80,7 +80,8 @@ impl Notice<'_> {
             qpn: None,
             endpoints: Endpoints::default(),
         };
-        // SAFETY: The caller holds the ID's `handler_mutex`, which device removal takes too.
+        // SAFETY: The caller holds the ID's `handler_mutex`, which device removal takes too; or the
+        // ID is a wildcard listener, which has no device.
         #[cfg(RDMA_PRIVATE_CMA)]
         let notice = unsafe {
             let (device, addresses) = ((*id).id.device, &raw const (*id).id.route.addr);

@@ -55,7 +55,8 @@ impl Device {
     /// Returns the driver's operations.
     #[inline]
     pub(crate) fn ops(&self) -> &bindings::ib_device_ops {
-        // SAFETY: The device is valid, and its operations do not change once it is set up.
+        // SAFETY: The device is valid. Of its operations only `dealloc_driver` changes once it is
+        // set up, and that is never read here.
         unsafe { &(*self.as_raw()).ops }
     }
 

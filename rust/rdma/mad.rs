@@ -57,7 +57,8 @@ struct Context<H> {
 ///
 /// # Invariants
 ///
-/// `context.link` holds the agent, whose context points to `*context`.
+/// `context.link` holds the agent from the end of `register` to the start of `drop`. The agent's
+/// context points to `*context` for as long as it is registered.
 pub struct Agent<'a, H: Handler> {
     context: Arc<Context<H>>,
     _device: PhantomData<&'a Device>,
@@ -111,10 +112,18 @@ impl<'a, H: Handler> Agent<'a, H> {
         _: *mut bindings::ib_mad_send_buf,
         raw: *mut bindings::ib_mad_recv_wc,
     ) {
+        // SAFETY: The core hands the MAD over to the handler.
+        unsafe {
+            // A local SMP that poses as a response to us. Its completion is on the caller's stack.
+            if (*raw).recv_buf.grh.is_null() {
+                return bindings::ib_free_recv_mad(raw);
+            }
+        }
         // SAFETY: By the type's invariants. Unregistering waits for handlers.
         let context: &Context<H> = unsafe { &*(*agent).context.cast() };
         let link = context.link.clone();
-        // SAFETY: An agent keeps its device, and the MAD has a completion and room for a header.
+        // SAFETY: The agent is unregistered before its device goes. The MAD came through a queue
+        // pair, so its completion and its header are in its own buffer.
         let origin = unsafe {
             let (device, port) = (Device::from_raw((*agent).device), (*agent).port_num.into());
             let header = &*(*raw).recv_buf.grh.cast::<Header>();
@@ -211,8 +220,8 @@ impl Request {
         let reply = Reply(buffer);
         drop(link);
 
-        // SAFETY: The buffer is ours and has room for a `Mad`. It pins the agent, and so the
-        // port's queue pair and PD.
+        // SAFETY: The buffer is ours and has room for a `Mad`. Unregistering the agent waits for
+        // it, and comes before the core closes the port with its queue pair and PD.
         unsafe {
             (*buffer).mad.cast::<Mad>().write(*mad);
             (*buffer).ah = path.create_handle((*(*agent).qp).pd, sleep)?;
@@ -246,7 +255,7 @@ impl Reply {
 
 impl Drop for Reply {
     fn drop(&mut self) {
-        // SAFETY: `self` owns both. The handle goes first, while the buffer still pins its PD.
+        // SAFETY: `self` owns both. The handle goes first, while the buffer keeps the port open.
         unsafe {
             if !(*self.0).ah.is_null() {
                 bindings::rdma_helper_destroy_ah((*self.0).ah);

@@ -10,6 +10,7 @@ pub use batch::{Known, Leftover};
 
 use crate::{
     bindings,
+    client::{Client, Registration},
     device::{Device, DeviceRef},
     driver::{WorkError, WorkRequest},
     lock::with_class,
@@ -36,23 +37,66 @@ pub trait Observer: Send + Sync + 'static {
     fn found(&self, device: &Device, leftover: Leftover);
 }
 
-/// The devices whose shared CQs are searched when a kernel user logs an error.
+/// The devices whose shared CQs can be searched when a kernel user logs an error.
 ///
 /// # Invariants
 ///
-/// Each of `devices` has a [`Subscription`], which does not outlive the device's client.
+/// Each of `devices` has been added to this client, and not yet removed from it.
 #[pin_data]
 struct Search<O: Observer> {
     observer: Arc<O>,
     #[pin]
-    devices: SpinLockIrq<RBTree<Identity, DeviceRef>>,
+    devices: SpinLockIrq<RBTree<Identity, Candidate>>,
+}
+
+struct Candidate {
+    device: DeviceRef,
+    wanted: bool,
+}
+
+/// Keeps a device in a [`Search`].
+struct Listed<'a, O: Observer>(&'a Search<O>, Identity);
+
+impl<O: Observer> Client for Search<O> {
+    type Data<'a> = Listed<'a, O>;
+
+    fn add<'a>(&'a self, device: &'a Device, _: &MaySleep) -> Result<Listed<'a, O>> {
+        let candidate = Candidate {
+            device: device.try_get().ok_or(ENODEV)?,
+            wanted: false,
+        };
+        let node = RBTreeNode::new(device.identity(), candidate, GFP_KERNEL)?;
+        // INVARIANT: The client's data takes the device out again.
+        self.devices.lock().insert(node);
+        Ok(Listed(self, device.identity()))
+    }
+}
+
+impl<O: Observer> Drop for Listed<'_, O> {
+    fn drop(&mut self) {
+        self.0.devices.lock().remove(&self.1);
+    }
+}
+
+impl<O: Observer> Search<O> {
+    fn want(&self, device: Identity, wanted: bool) {
+        if let Some(candidate) = self.devices.lock().get_mut(&device) {
+            candidate.wanted = wanted;
+        }
+    }
 }
 
 /// Probes that find error completions.
+///
+/// # Invariants
+///
+/// `logging` is attached only while `_client` is registered: a device that goes does not wait for
+/// a client that is being unregistered.
 #[pin_data]
 pub struct Polling<O: Observer> {
     search: Arc<Search<O>>,
     logging: Pin<KBox<Probe<Search<O>>>>,
+    _client: Pin<KBox<Registration<Search<O>>>>,
     /// Those on drivers' `poll_cq`, one for all the devices of a driver.
     #[pin]
     probes: Shared<O>,
@@ -74,14 +118,20 @@ impl<O: Observer> Polling<O> {
             let search =
                 pin_init!(Search { observer, devices <- with_class!(SpinLockIrq, RBTree::new()) });
             let search = Arc::pin_init(search, GFP_KERNEL)?;
+            let client = Registration::new(c"rdmadiag_polling", search.clone());
             // SAFETY: `logging` is written for this function.
             let point = unsafe { Point::new(Function::Named(c"ib_wc_status_msg"), logging, None) };
-            let logging = Probe::attach(point, search.clone())?;
-            Ok(try_pin_init!(Self { search, logging, probes <- probes }))
+            // INVARIANT: The probe comes after the client, and its field is dropped first.
+            Ok(try_pin_init!(Self {
+                _client: KBox::pin_init(client, GFP_KERNEL)?,
+                logging: Probe::attach(point, search.clone())?,
+                search,
+                probes <- probes,
+            }))
         })
     }
 
-    /// Starts to watch `device`, which must be the one given to a client's `add`.
+    /// Starts to watch `device`.
     ///
     /// This costs healthy traffic nothing. With `every_poll` it does, and no error is missed.
     pub fn subscribe<'a>(
@@ -89,26 +139,23 @@ impl<O: Observer> Polling<O> {
         device: &'a Device,
         every_poll: bool,
         _: &MaySleep,
-    ) -> Result<Subscription<'a, O>> {
+    ) -> Subscription<'a, O> {
         let function = device.ops().poll_cq.filter(|_| every_poll);
         let share = function.and_then(|function| {
             let address = function as usize;
             // SAFETY: `polled` is written for `poll_cq`.
             let point = unsafe { Point::new(Function::At(address), always, Some(polled::<O>)) };
-            self.probes.share(address, point).ok()
+            let share = self.probes.share(address, point);
+            share
+                .inspect_err(|error| pr_warn!("cannot probe poll_cq: {:?}\n", error))
+                .ok()
         });
-        let subscription = Subscription {
+        self.search.want(device.identity(), share.is_none());
+        Subscription {
             polling: self,
             device: device.identity(),
             share,
-        };
-        if !subscription.sees_every_poll() {
-            let reference = device.try_get().ok_or(ENODEV)?;
-            let node = RBTreeNode::new(device.identity(), reference, GFP_KERNEL)?;
-            // INVARIANT: The subscription borrows the device from the client.
-            self.search.devices.lock().insert(node);
         }
-        Ok(subscription)
     }
 
     /// Returns how many calls the probes did not see.
@@ -126,7 +173,7 @@ impl<O: Observer> Subscription<'_, O> {
 
 impl<O: Observer> Drop for Subscription<'_, O> {
     fn drop(&mut self) {
-        self.polling.search.devices.lock().remove(&self.device);
+        self.polling.search.want(self.device, false);
     }
 }
 
@@ -153,25 +200,42 @@ fn work_error(device: &Device, wc: &bindings::ib_wc) -> Option<WorkError> {
 /// For the entry to `ib_wc_status_msg(status)`.
 unsafe fn logging<O: Observer>(search: &Search<O>, arguments: &Arguments) -> bool {
     if arguments.int::<0>() != bindings::IB_WC_SUCCESS {
-        for device in search.devices.lock().values() {
-            // SAFETY: By the invariants of `Search`, and the lock holds the client's removal up.
+        let devices = search.devices.lock();
+        for Candidate { device, .. } in devices.values().filter(|candidate| candidate.wanted) {
+            // SAFETY: By the invariants of `Search` and `Polling` only the device's own removal
+            // can take it from this client, and the lock holds that up.
             unsafe { batch::pooled(device, |leftover| search.observer.found(device, leftover)) };
         }
     }
     false
 }
 
+/// Returns the device that has been polled, and the entries that its driver has filled.
+///
+/// # Safety
+///
+/// For the return from a driver's `poll_cq(cq, num_entries, wc)`.
+pub(crate) unsafe fn result_of_poll(
+    arguments: &Arguments,
+    result: c_int,
+) -> (&Device, impl Iterator<Item = *const bindings::ib_wc>) {
+    let first = arguments.pointer::<2, bindings::ib_wc>().cast_const();
+    let count = result.min(arguments.int::<1>() as c_int).max(0) as usize;
+    // SAFETY: The caller keeps the CQ, and so its device.
+    let device = unsafe { Device::from_raw((*arguments.pointer::<0, bindings::ib_cq>()).device) };
+    (device, (0..count).map(move |n| first.wrapping_add(n)))
+}
+
 /// # Safety
 ///
 /// For the return from a driver's `poll_cq(cq, num_entries, wc)`.
 unsafe fn polled<O: Observer>(observer: &O, arguments: &Arguments, result: c_int) {
-    let completions = arguments.pointer::<2, bindings::ib_wc>();
-    // SAFETY: The caller keeps the CQ, and so its device.
-    let device = unsafe { Device::from_raw((*arguments.pointer::<0, bindings::ib_cq>()).device) };
-    for i in 0..result.min(arguments.int::<1>() as c_int).max(0) as usize {
-        // SAFETY: The caller's array has this entry. The driver has filled in the status; and in an
-        // error completion the ID and the queue pair.
-        let wc = unsafe { &*completions.add(i) };
+    // SAFETY: By this function's requirements.
+    let (device, completions) = unsafe { result_of_poll(arguments, result) };
+    for wc in completions {
+        // SAFETY: The driver has filled in the status; and in an error completion the ID and the
+        // queue pair.
+        let wc = unsafe { &*wc };
         if let Some(error) = work_error(device, wc) {
             observer.polled(device, Identity::of(wc.qp), error);
         }

@@ -11,7 +11,13 @@ pub(crate) mod set;
 pub(crate) mod tracepoint;
 
 use crate::bindings;
-use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::Arc,
+    time::{delay::fsleep, Delta},
+    types::Opaque,
+};
 
 /// The first arguments of a probed call.
 pub(crate) struct Arguments([usize; 5]);
@@ -221,7 +227,13 @@ impl<T: Send + Sync> Probe<T> {
 impl<T: Send + Sync> PinnedDrop for Probe<T> {
     fn drop(self: Pin<&mut Self>) {
         let raw = self.raw.get();
-        // SAFETY: By the type's invariants. Both calls wait for running handlers.
+        // Disarming allocates. If that fails in unregistering, the probe silently stays.
+        // SAFETY: By the type's invariants.
+        while unsafe { bindings::disable_kprobe(&raw mut (*raw).kp) } == ENOMEM.to_errno() {
+            fsleep(Delta::from_millis(10));
+        }
+        // SAFETY: By the type's invariants. With the probe disarmed, both calls unlink it and wait
+        // for running handlers.
         unsafe {
             if self.point.exit.is_some() {
                 bindings::unregister_kretprobe(raw);

@@ -76,7 +76,8 @@ impl Mad<'_> {
     /// The core's types are known, and `send` is a posted send that outlasts the result.
     #[inline]
     unsafe fn from_send(send: *mut bindings::ib_mad_send_wr_private) -> Self {
-        // SAFETY: A send starts with a whole header, and pins its agent, which pins the device.
+        // SAFETY: A send starts with a whole header. It pins its agent, whose owner unregisters
+        // that before the device goes.
         unsafe {
             let buffer = bindings::rdma_helper_mad_send_buf(send);
             let agent = (*buffer).mad_agent;

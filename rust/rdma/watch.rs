@@ -145,7 +145,7 @@ impl<O: Observer> Watch<O> {
 ///
 /// For the return from `rdma_restrack_add(res)`.
 unsafe fn created<O: Observer>(observer: &O, arguments: &Arguments, _: c_int) {
-    // SAFETY: The creator has not yet handed the object to anyone.
+    // SAFETY: The creator still owns the object, and others can only take references.
     if let Some(qp) = unsafe { Qp::from_resource(arguments.pointer::<0, _>()) } {
         observer.created(qp);
     }

@@ -11,6 +11,7 @@ use crate::{
     device::Device,
     driver,
     names::{CompletionOpcode, SendOpcode, Status},
+    polling,
     probe::{
         always,
         set::{Plan, ProbeSet},
@@ -125,8 +126,9 @@ impl<O: Observer> Client for Drivers<O> {
 
     fn add<'a>(&'a self, device: &'a Device, _: &MaySleep) -> Result<Self::Data<'a>> {
         let ops = device.ops();
-        let inside =
-            self.backends.is_some() && driver::Backend::of(device) == Ok(driver::Backend::Rxe);
+        let rxe = driver::Backend::Rxe;
+        let inside = driver::Backend::of(device) == Ok(rxe)
+            && (self.backends.as_ref()).is_some_and(|set| set.covers(rxe.module()));
         let outside = |address: Option<usize>| address.filter(|_| !inside);
         let points: [(_, Entry<O>, Option<Exit<O>>); 3] = [
             (ops.post_recv.map(|f| f as usize), receiving, None),
@@ -142,14 +144,7 @@ impl<O: Observer> Client for Drivers<O> {
             let Some(address) = address else { continue };
             // SAFETY: Each handler is paired with the operation that its safety section names.
             let point = unsafe { Point::new(Function::At(address), entry, exit) };
-            let share = self.operations.share(address, point).inspect_err(|error| {
-                pr_warn!(
-                    "cannot probe the data path of {}: {:?}\n",
-                    device.name::<64>(),
-                    error
-                );
-            });
-            shares.push(share?, GFP_KERNEL)?;
+            shares.push(self.operations.share(address, point)?, GFP_KERNEL)?;
         }
         Ok(shares)
     }
@@ -256,12 +251,12 @@ unsafe fn receiving<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
 ///
 /// For the return from a driver's `poll_cq(cq, num_entries, wc)`.
 unsafe fn polled<O: Observer>(observer: &O, arguments: &Arguments, result: c_int) {
-    for i in 0..result.min(arguments.int::<1>() as c_int).max(0) as usize {
-        // SAFETY: The caller's array has this entry, and it keeps the CQ. The driver has filled in
-        // the ID, the status and the queue pair, and after a success the opcode. The length is
-        // read only where verbs defines it.
+    // SAFETY: By this function's requirements.
+    let (device, completions) = unsafe { polling::result_of_poll(arguments, result) };
+    for wc in completions {
+        // SAFETY: The driver has filled in the ID, the status and the queue pair, and after a
+        // success the opcode. The length is read only where verbs defines it.
         unsafe {
-            let wc = arguments.pointer::<2, bindings::ib_wc>().add(i);
             let status = (*wc).status.try_into().unwrap_or(Status::GeneralErr);
             let opcode = (status == Status::Success).then(|| (*wc).opcode);
             let receive = opcode.is_some_and(|opcode| opcode & bindings::IB_WC_RECV != 0);
@@ -277,8 +272,7 @@ unsafe fn polled<O: Observer>(observer: &O, arguments: &Arguments, result: c_int
                 opcode: opcode.and_then(|opcode| opcode.try_into().ok()),
                 length: if sized { (*wc).byte_len } else { 0 },
             };
-            let cq = arguments.pointer::<0, bindings::ib_cq>();
-            observer.completed(Device::from_raw((*cq).device), &completion);
+            observer.completed(device, &completion);
         }
     }
 }

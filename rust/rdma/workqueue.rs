@@ -53,8 +53,10 @@ impl Workqueue {
 
     /// Runs `f` on the queue.
     pub fn spawn(&self, _: &MaySleep, f: impl FnOnce(&MaySleep) + Send + 'static) -> Result {
-        let run = || f(&MaySleep::assume());
-        Ok(self.queue().try_spawn(GFP_KERNEL, run)?)
+        // The `kernel` crate's `try_spawn` has the fault that `with_class!` is there to avoid.
+        let once = pin_init!(Once { f: Some(f), work <- with_class!(Work) });
+        self.queue().enqueue(KBox::pin_init(once, GFP_KERNEL)?);
+        Ok(())
     }
 
     /// Sleeps until the work that has been queued so far is done.
@@ -74,6 +76,28 @@ impl Drop for Workqueue {
     fn drop(&mut self) {
         // SAFETY: `self` owns the queue, and nothing can add to it any more.
         unsafe { destroy_workqueue(self.0.as_ptr()) }
+    }
+}
+
+/// A closure that is waiting to run.
+#[pin_data]
+struct Once<F> {
+    f: Option<F>,
+    #[pin]
+    work: Work<Self>,
+}
+
+impl_has_work! {
+    impl{F} HasWork<Self> for Once<F> { self.work }
+}
+
+impl<F: FnOnce(&MaySleep)> WorkItem for Once<F> {
+    type Pointer = Pin<KBox<Self>>;
+
+    fn run(mut this: Pin<KBox<Self>>) {
+        if let Some(f) = this.as_mut().project().f.take() {
+            f(&MaySleep::assume());
+        }
     }
 }
 

@@ -13,7 +13,10 @@ use core::sync::atomic::{
     AtomicU32, AtomicU64,
     Ordering::{Acquire, Relaxed, Release},
 };
-use kernel::prelude::*;
+use kernel::{
+    prelude::*,
+    sync::{new_mutex, Mutex},
+};
 use prf::{Ports, Words};
 use prf_sink::{Item, Sink, Site};
 use rdma::{
@@ -103,8 +106,8 @@ pub(crate) struct Log {
     state: AtomicU32,
     /// The time of the first event since the last clear, or 0.
     origin: AtomicU64,
-    /// What the rings had lost when they were cleared.
-    lost_before: AtomicU64,
+    /// What the rings had lost when they were cleared. It is locked while they are.
+    lost_before: Pin<KBox<Mutex<u64>>>,
 }
 
 impl Log {
@@ -128,7 +131,7 @@ impl Log {
             groups: AtomicU32::new(0),
             state: AtomicU32::new(EMPTY),
             origin: AtomicU64::new(0),
-            lost_before: AtomicU64::new(0),
+            lost_before: KBox::pin_init(new_mutex!(0), GFP_KERNEL)?,
         })
     }
 
@@ -211,24 +214,25 @@ impl Log {
     }
 
     pub(crate) fn set_groups(&self, groups: Groups) {
-        self.groups.store(groups.0, Relaxed);
-        if !groups.has(Group::Freeze) {
+        let before = Groups(self.groups.swap(groups.0, Relaxed));
+        if !(before.has(Group::Freeze) && groups.has(Group::Freeze)) {
             self.state.fetch_and(!FROZEN, Relaxed);
         }
     }
 
     pub(crate) fn is_frozen(&self) -> bool {
-        self.state.load(Relaxed) & FROZEN != 0
+        // A failure can set the flag just after freezing has been turned off.
+        self.state.load(Relaxed) & FROZEN != 0 && self.groups().has(Group::Freeze)
     }
 
     pub(crate) fn clear(&self) {
+        let mut lost_before = self.lost_before.lock();
         // This comes first, so that no event that survives is older than the origin.
         self.origin.store(0, Relaxed);
         // Release: the next origin is stored after that.
         self.state.store(EMPTY, Release);
         for local in self.cpus.iter() {
-            self.lost_before
-                .fetch_add(local.ring.counts().lost, Relaxed);
+            *lost_before = lost_before.saturating_add(local.ring.counts().lost);
             local.ring.clear();
             local.skipped.store(0, Relaxed);
         }
@@ -257,9 +261,8 @@ impl Log {
 
     /// Returns how many events the rings have lost since the module was loaded.
     pub(crate) fn lost_ever(&self) -> u64 {
-        self.counts()
-            .lost
-            .saturating_add(self.lost_before.load(Relaxed))
+        let lost_before = self.lost_before.lock();
+        self.counts().lost.saturating_add(*lost_before)
     }
 
     pub(crate) fn skipped(&self) -> u64 {

@@ -291,7 +291,8 @@ pub struct KeyCheck {
     pub access: Access,
     /// Why.
     pub fault: KeyFault,
-    /// What the key names, if that is in the queue pair's protection domain.
+    /// What the key names, if that is in the queue pair's protection domain or, for an
+    /// invalidation on rxe, in any.
     pub region: Option<Region>,
 }
 

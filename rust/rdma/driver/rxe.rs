@@ -37,7 +37,8 @@ pub(crate) fn matches(device: &Device) -> bool {
 ///
 /// # Invariants
 ///
-/// It is embedded in a `struct rxe_qp`, and its device in a `struct rxe_dev`, as we know them.
+/// It is embedded in a `struct rxe_qp` as we know it, and its device in a `struct rxe_dev` whose
+/// `qp_pool` is where we expect it.
 #[derive(Clone, Copy)]
 pub(super) struct RxeQp<'a>(&'a Qp);
 

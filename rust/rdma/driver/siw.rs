@@ -34,8 +34,8 @@ pub(super) fn matches(device: &Device) -> bool {
 ///
 /// # Invariants
 ///
-/// It is embedded in a `struct siw_qp`, and its device in a `struct siw_device`, as we know them.
-/// The driver has not yet freed its queues.
+/// It is embedded in a `struct siw_qp` as we know it. The driver has not yet freed its queues.
+/// Nothing is known of the layout of its device and its regions.
 #[derive(Clone, Copy)]
 pub(super) struct SiwQp<'a>(&'a Qp);
 

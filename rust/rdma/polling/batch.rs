@@ -93,8 +93,8 @@ unsafe fn in_cq(cq: *const ib_cq, f: &mut dyn FnMut(Leftover)) {
         ((*cq).wc, Device::from_raw((*cq).device))
     };
     for slot in 0..BATCH {
-        // SAFETY: The array has this many entries. A poll may be writing one, or none may have yet,
-        // but any bytes are valid for it.
+        // SAFETY: The array has this many entries, and belongs to C. A poll may be writing one, or
+        // it may hold what `kmalloc` left. A volatile read gives some bytes, and any are valid.
         let wc = unsafe { array.add(slot).read_volatile() };
         if let Some(error) = work_error(device, &wc) {
             let mixed = error.request.id.unwrap_or(0) ^ cq.addr() as u64 ^ u64::from(wc.status);

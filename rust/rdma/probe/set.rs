@@ -24,7 +24,10 @@ enum Hook<T: Send + Sync> {
 
 impl<T: Send + Sync> Hook<T> {
     fn is_attached(&self) -> bool {
-        matches!(self, Self::Probe(_, Some(_)) | Self::Tracepoint(_, Some(_)))
+        match self {
+            Self::Probe(_, probe) => probe.is_some(),
+            Self::Tracepoint(_, hook) => hook.as_ref().is_some_and(|hook| hook.is_attached()),
+        }
     }
 
     fn missed(&self) -> u64 {
@@ -125,7 +128,8 @@ unsafe impl<T: Send + Sync> Send for ProbeSet<T> {}
 unsafe impl<T: Send + Sync> Sync for ProbeSet<T> {}
 
 impl<T: Send + Sync> ProbeSet<T> {
-    /// Attaches the points of every module that is loaded.
+    /// Attaches the points of every module that is loaded. Outside [`CORE`], a function that cannot
+    /// be probed is only logged.
     pub(crate) fn new(plan: Plan<T>, target: Arc<T>) -> Result<Pin<KBox<Self>>> {
         let register = |raw: *mut bindings::notifier_block| {
             // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed. The
@@ -156,7 +160,7 @@ impl<T: Send + Sync> ProbeSet<T> {
             // Another module's function is missing for as long as that module is.
             let result = this.attach(slot, slot.module == CORE);
             loaded = result.is_ok();
-            if slot.module == CORE {
+            if slot.module == CORE || result == Err(ENOMEM) {
                 result?;
             }
         }

@@ -28,6 +28,8 @@ pub(crate) struct Tracepoint<T: Send + Sync> {
     callback: *mut c_void,
     target: Arc<T>,
     attached: Atomic<*mut bindings::tracepoint>,
+    /// Why attaching last failed, or 0.
+    error: Atomic<c_int>,
     #[pin]
     notifier: Opaque<bindings::notifier_block>,
 }
@@ -38,6 +40,8 @@ unsafe impl<T: Send + Sync> Send for Tracepoint<T> {}
 unsafe impl<T: Send + Sync> Sync for Tracepoint<T> {}
 
 impl<T: Send + Sync> Tracepoint<T> {
+    /// Fails if the tracepoint exists and does not take the callback.
+    ///
     /// # Safety
     ///
     /// `callback` is a C function that takes a pointer to `T` and then the arguments of the
@@ -53,6 +57,7 @@ impl<T: Send + Sync> Tracepoint<T> {
             callback,
             target,
             attached: Atomic::new(ptr::null_mut()),
+            error: Atomic::new(0),
             notifier <- Opaque::try_ffi_init(|raw: *mut bindings::notifier_block| {
                 // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.
                 // The fields that the callbacks use are initialised before it.
@@ -67,7 +72,8 @@ impl<T: Send + Sync> Tracepoint<T> {
                 }
             }),
         });
-        KBox::pin_init(init, GFP_KERNEL)
+        let this = KBox::pin_init(init, GFP_KERNEL)?;
+        to_result(this.error.load(Relaxed)).map(|()| this)
     }
 
     /// Whether the tracepoint exists at the moment, and has the callback.
@@ -96,7 +102,11 @@ impl<T: Send + Sync> Tracepoint<T> {
             match bindings::tracepoint_probe_register(tracepoint, this.callback, this.data()) {
                 // INVARIANT: The callback is attached.
                 0 => this.attached.store(tracepoint, Relaxed),
-                error => pr_warn!("cannot attach to tracepoint {}: {}\n", this.name, error),
+                error => {
+                    this.error.store(error, Relaxed);
+                    let error = Error::from_errno(error);
+                    pr_warn!("cannot attach to tracepoint {}: {:?}\n", this.name, error);
+                }
             }
         }
     }

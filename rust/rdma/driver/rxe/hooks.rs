@@ -227,7 +227,7 @@ unsafe fn cq_event<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
         let task = work.wrapping_byte_sub(offset_of!(bindings::rxe_task, work));
         let field = task.addr().wrapping_add(offset_of!(bindings::rxe_task, qp));
         let raw = ptr::with_exposed_provenance_mut(read_nofault(field)?);
-        // SAFETY: rxe posts completions only from a task, which keeps its queue pair.
+        // SAFETY: `at` rejects what is no queue pair, and a running task keeps its own.
         let qp = unsafe { RxeQp::at(raw) }?;
         // Flushes that do not fit are no news.
         Some((qp, qp.task()?)).filter(|_| qp.state() != bindings::IB_QPS_ERR)

@@ -115,7 +115,7 @@ unsafe fn poster<'a>(arguments: &Arguments) -> Option<(RxeQp<'a>, bool)> {
         return None;
     }
     let _rcu = rcu::read_lock();
-    // SAFETY: The sizes match, and the caller's completion has the form that goes with the CQ. The
+    // SAFETY: The sizes match, and any bytes are valid for both forms of a completion. The
     // pool is used only if the CQ's own is where we expect it.
     let raw: *mut rxe_qp = unsafe {
         let cqe = &(*arguments.pointer::<1, rxe_cqe>()).__bindgen_anon_1;
@@ -159,8 +159,7 @@ unsafe fn completing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
         // After a success, it has just taken the request off the queue.
         queue.index.wrapping_sub(1) & queue.mask
     });
-    // SAFETY: The caller has zeroed the completion, and filled in the form that goes with the
-    // queue pair.
+    // SAFETY: The caller has zeroed the completion, and any bytes are valid for both forms.
     let (id, status, opcode, length) = unsafe {
         let cqe = &(*arguments.pointer::<1, rxe_cqe>()).__bindgen_anon_1;
         if (*qp.raw()).is_user {

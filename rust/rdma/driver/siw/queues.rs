@@ -5,10 +5,11 @@
 use super::{read_nofault, SiwQp};
 use crate::{
     bindings::{self, ib_sge, siw_rqe, siw_sge, siw_sqe},
-    driver::{peek, Contents, Excerpt, Progress, Wait, WorkRequest},
+    driver::{peek, Contents, Excerpt, Opcode, Progress, Wait, WorkRequest},
     names::SendOpcode,
     qp::QpRef,
 };
+use kernel::sync::barrier::{smp_mb, Read};
 
 /// The most entries that are counted. A queue has no producer index, only a flag in each entry.
 const MAX_COUNTED: u32 = 1024;
@@ -93,15 +94,21 @@ fn in_use<T>(ring: *const T, size: u32, first: u32) -> impl Iterator<Item = *con
 /// Returns the reads that await their data, oldest first.
 pub(super) fn reads(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
     let raw = qp.raw();
-    // SAFETY: By the invariants of `SiwQp`. Connecting again puts a new ring in place before its
-    // size, but frees no old one, and `in_use` stops at the guard page behind a ring.
+    // SAFETY: By the invariants of `SiwQp`.
+    let geometry = || unsafe { (peek!((*raw).orq), peek!((*raw).attrs.orq_size)) };
+    // Connecting again puts a new ring in place, then its size, and only then enters RTS.
+    let (ring, size) = geometry();
+    smp_mb(Read);
+    let connected = qp.state() >= bindings::SIW_QP_STATE_RTS;
+    smp_mb(Read);
+    let size = if connected && geometry() == (ring, size) {
+        size
+    } else {
+        0
+    };
+    // SAFETY: The ring and its size belong together, and no ring is freed before the queue pair.
     unsafe {
-        in_use(
-            peek!((*raw).orq),
-            peek!((*raw).attrs.orq_size),
-            peek!((*raw).orq_get),
-        )
-        .map(|sqe| send_request(sqe, Some(Progress::Sent)))
+        in_use(ring, size, peek!((*raw).orq_get)).map(|sqe| send_request(sqe, Some(Progress::Sent)))
     }
 }
 
@@ -111,7 +118,15 @@ pub(super) fn sends(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
     // SAFETY: By the invariants of `SiwQp`. The send queue is never resized.
     unsafe {
         let wqe = &raw const (*raw).tx_ctx.wqe_active;
-        let active = (peek!((*wqe).wr_status) != bindings::SIW_WR_IDLE)
+        let status = peek!((*wqe).wr_status);
+        // A read that is on its way out is among those that await their data.
+        let listed = |opcode| {
+            matches!(
+                opcode,
+                Opcode::Send(SendOpcode::RdmaRead | SendOpcode::RdmaReadWithInv)
+            ) && status != bindings::SIW_WR_QUEUED
+        };
+        let active = (status != bindings::SIW_WR_IDLE)
             .then(|| {
                 send_request(
                     &raw const (*wqe).__bindgen_anon_1.sqe,
@@ -119,7 +134,7 @@ pub(super) fn sends(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
                 )
             })
             // A response to the peer's read is none of the owner's requests.
-            .filter(|request| request.opcode.is_some());
+            .filter(|request| request.opcode.is_some_and(|opcode| !listed(opcode)));
         let posted = in_use((*raw).sendq, (*raw).attrs.sq_size, peek!((*raw).sq_get))
             .map(|sqe| send_request(sqe, Some(Progress::Posted)));
         reads(qp).chain(active).chain(posted)

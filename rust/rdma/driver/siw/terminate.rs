@@ -2,7 +2,7 @@
 
 //! Working out why an iWARP connection is being terminated, by this end or by the peer.
 
-use super::{queues, SiwQp};
+use super::{queues, read_nofault, SiwQp};
 use crate::{
     bindings::{self, *},
     driver::{
@@ -12,16 +12,35 @@ use crate::{
     names::Status,
     secret::Key,
 };
+use core::mem::offset_of;
 use kernel::sync::rcu;
 
 /// Returns why siw refuses `access` on `qp`, if it does.
 fn check(qp: SiwQp<'_>, access: Access) -> Option<KeyCheck> {
+    let device = qp.0.device().as_raw().cast::<siw_device>();
+    let arrays = [
+        offset_of!(siw_device, qp_xa),
+        offset_of!(siw_device, mem_xa),
+    ];
+    let is_array = |offset: usize| {
+        let flags = offset.wrapping_add(offset_of!(xarray, xa_flags));
+        read_nofault(device.addr().wrapping_add(flags)).is_some_and(|flags: u32| {
+            flags & RDMA_HELPER_XA_FLAGS_ALLOC1 == RDMA_HELPER_XA_FLAGS_ALLOC1
+        })
+    };
+    if !arrays.into_iter().all(is_array) {
+        return None;
+    }
     let _rcu = rcu::read_lock();
-    // SAFETY: By the invariants of `SiwQp`. Regions are freed only after a grace period.
+    // SAFETY: Both of the device's arrays are where we expect them, and a member is taken for a
+    // region only if it points back to the device. Regions are freed only after a grace period.
     let region = unsafe {
-        let regions = &raw mut (*(*qp.raw()).sdev).mem_xa;
-        let mem = bindings::rdma_helper_xa_load(regions, (access.key.0 >> 8) as usize);
-        let mem = mem.cast::<siw_mem>();
+        let index = (access.key.0 >> 8) as usize;
+        let mem = bindings::rdma_helper_xa_load(&raw mut (*device).mem_xa, index).cast::<siw_mem>();
+        let owner = mem.addr().wrapping_add(offset_of!(siw_mem, sdev));
+        if !mem.is_null() && read_nofault(owner) != Some(device.addr()) {
+            return None;
+        }
         (!mem.is_null()).then(|| Region {
             window: false,
             grants: peek!((*mem).perms),
@@ -166,7 +185,9 @@ fn while_receiving(qp: SiwQp<'_>, codes: Terminate) -> Failure {
     let plain = |check| (check, None);
     let (refused, key) = match (codes.layer.into(), codes.kind.into(), codes.code.into()) {
         (TERM_ERROR_LAYER_LLP, _, LLP_ECODE_RECEIVED_CRC) => plain(Check::Crc),
-        (TERM_ERROR_LAYER_LLP, ..) => plain(Check::ShortFrame),
+        (TERM_ERROR_LAYER_LLP, _, LLP_ECODE_FPDU_START) => plain(Check::ShortFrame),
+        // The connection's set-up has failed, and there is no frame.
+        (TERM_ERROR_LAYER_LLP, ..) => return Failure::refused(Check::Protocol, None, None),
         (DDP, DDP_ETYPE_TAGGED_BUF, DDP_ECODE_T_VERSION)
         | (DDP, UNTAGGED, DDP_ECODE_UT_VERSION) => plain(Check::DdpVersion),
         (DDP, UNTAGGED, DDP_ECODE_UT_INVALID_QN) => plain(Check::QueueNumber),
