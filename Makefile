@@ -3,13 +3,15 @@
 
 ENTER := scripts/enter.sh
 export B KDIR KSRC RUN T
+LOADS ?= 500
+SEED ?= 1
 
 # Only snap_builds needs the slow ones.
 TEST_BUILDS := basics
 test: TEST_BUILDS := all
 selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basics),all)
 
-.PHONY: help setup lab run vm test lint selftest bench format docs modules tool install \
+.PHONY: help setup lab run vm test lint selftest stress bench format docs modules tool install \
 	uninstall deb intree test-deb test-builtin test-cross test-debug test-intree clean
 .NOTPARALLEL:
 
@@ -17,6 +19,7 @@ help:
 	@echo 'make run                 set up, boot the lab and show rdmadiag at work'
 	@echo 'make test                linters, host tests and selftests'
 	@echo 'make selftest [T=NAME]   the selftests, or one file or case: T=snap_rxe:rnr'
+	@echo 'make stress [SEED=N]     load and unload the modules LOADS=500 times, amid upheaval'
 	@echo 'make lint, make format   the linters alone; reformat the source'
 	@echo 'make bench [B=ring]      a benchmark beside its baseline; the last line is JSON'
 	@echo 'make vm [RUN=FILE]       a root shell in the lab, or run FILE there'
@@ -58,6 +61,10 @@ format: setup
 
 selftest: lab
 	@$(ENTER) scripts/vm.sh tests/run.sh $$T
+
+stress: lab
+	@LAB_TIMEOUT=$${LAB_TIMEOUT:-$$((900 + $(LOADS) * 60))} $(ENTER) scripts/vm.sh tests/stress.py \
+		--seed $(SEED) --loads $(LOADS) $(if $(BARE),--bare)
 
 bench: lab
 	@$(ENTER) scripts/bench.sh $$B

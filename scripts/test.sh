@@ -45,6 +45,7 @@ on_the_host() {
 
 in_guests() {
 	script_suite "The lab" scripts/test-lab.sh
+	script_suite "A reboot" scripts/test-reboot.sh
 	script_suite "Two guests" scripts/test-pair.sh
 	suite Selftests '^  ok [^#]*$' '^  not ok|^  ok .*# SKIP' \
 		env LAB_TIMEOUT="${LAB_TIMEOUT:-2100}" scripts/vm.sh tests/run.sh

@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # What the selftests need besides the product: the fault program, the test device,
-# modules that log into the ring, and siw from the kernel's source; and for
-# snap_builds.py alone, two odd builds.
+# modules that log into the ring, one that makes calls fail, and siw from the
+# kernel's source; and for snap_builds.py alone, two odd builds.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 OUTPUT ?= $(abspath ../build)
@@ -22,7 +22,7 @@ endef
 
 .PHONY: all basics run_tests FORCE
 all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic)
-basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko)
+basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko rdmadiag_refuse.ko)
 
 run_tests: all
 	./run.sh
@@ -33,6 +33,9 @@ $(OUTPUT)/rdma-fault: $(wildcard fault/*.[ch])
 
 $(OUTPUT)/ib_testdev.ko: $(wildcard modules/*) $(KDIR)/Module.symvers
 	$(call kbuild,$(CURDIR)/modules,ib_testdev)
+
+$(OUTPUT)/rdmadiag_refuse.ko: $(wildcard refuse/*) $(KDIR)/Module.symvers
+	$(call kbuild,$(CURDIR)/refuse,rdmadiag_refuse)
 
 # prf_bench.ko comes with it.
 $(OUTPUT)/prf_test.ko: $(wildcard ring/* ../include/rdma/*) $(PRODUCT)/rust/libprf.rmeta \

@@ -200,7 +200,7 @@ def flow_label_reaches_the_driver():
             file.write(line)
 
     # The flow label follows a pointer and a GID in struct rdma_ah_attr.
-    define("p:ping/handle rdma_rxe:rxe_init_av label=+24($arg1):u32")
+    define("p:ping/handle rxe_init_av label=+24($arg1):u32")
     defer(define, "-:ping/handle")
     lab.write(f"{tracing}/events/ping/enable", "1")
     defer(lab.write, f"{tracing}/events/ping/enable", "0")
@@ -287,7 +287,7 @@ def wrong_calls():
         "--tclass 256 192.0.2.2": "0..=255",
         "-F 0x100000 192.0.2.2": "0..=1048575",
         "--like 1 192.0.2.2": "cannot be used with",
-        "--like 1": "modprobe ib_qpsnap",
+        "--like 999999": "no record" if lab.built_in("ib_qpsnap") else "modprobe ib_qpsnap",
         "--file /dev/null": "names no target",
         "7": "no InfiniBand port",
         "-4 -6 192.0.2.2": "cannot be used with",

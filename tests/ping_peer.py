@@ -97,6 +97,7 @@ def tells_only_the_other_end_and_only_what_is_listed():
 
 @case
 def either_module_comes_and_goes():
+    lab.need_module("ib_qpsnap")
     _, seen, ours, _ = fail("--ipv6 rnr")
     saved = lab.run(f"rdmadiag snap show {ours['id']} --json")
     meter, stop = pingd.Meter(), threading.Event()

@@ -9,6 +9,7 @@ import time
 
 from lib import ktap, lab, mad, pingd
 from lib.ktap import case, defer, equal, holds, wait_for
+from lib.mad import echo
 from lib.pingd import NAME, NOBODY, PEER, Meter, counters, give_neighbour, ping, ports
 
 # How many requests may wait for neighbours: in all, and of one sender.
@@ -42,8 +43,13 @@ def flood_from_nobody():
     return end
 
 
-def echo(size, back, kind=1):
-    return struct.pack("!4sBBHQ", b"RDEC", 1, kind, back, 7).ljust(size, b"e")
+def flood_of_echoes():
+    qpn = counters()["echo_qpn"]
+    flood(
+        ["2001:db8::1", NOBODY],
+        lambda _, source: mad.send(echo(512, 512), qpn=qpn, qkey=mad.ECHO_QKEY, source=source),
+    )
+    wait_for(lambda: counters()["backlog"] >= SHARE)
 
 
 def send_echo(payload, **options):
@@ -185,12 +191,7 @@ def unload_during_flood():
 
 @case
 def unload_during_echoes():
-    qpn = counters()["echo_qpn"]
-    flood(
-        ["2001:db8::1", NOBODY],
-        lambda _, source: mad.send(echo(512, 512), qpn=qpn, qkey=mad.ECHO_QKEY, source=source),
-    )
-    wait_for(lambda: counters()["backlog"] >= SHARE)
+    flood_of_echoes()
     pingd.unload_for_now()
     assert "ib_pingd" not in lab.run(f"{PEER} rdma resource show pd")
 
@@ -198,7 +199,9 @@ def unload_during_echoes():
 @case
 def device_removed_during_flood():
     lab.renew_network()
-    flood_from_nobody()
+    # Only the echoes go on: the MAD core cannot close a port safely while MADs come in.
+    flood_from_nobody()()
+    flood_of_echoes()
     lab.run(f"{PEER} rdma link delete rxe1")
     assert ("rxe1", 1) not in ports()
 

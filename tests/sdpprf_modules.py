@@ -26,6 +26,7 @@ def command(text):
 
 def reload_ring(parameters):
     """Give sdpprf these parameters until the case ends."""
+    lab.need_module("sdpprf")
 
     def reload(words):
         lab.unload("prf_test")

@@ -275,9 +275,11 @@ def link_down_fails_every_qp_of_the_device():
     lab.renew_network()
     process, seen = lab.hold("idle")
     lab.run("ip link set veth0 down")
-    wait_for(lambda: snap.count() == 2)
+    # Built in, ib_pingd is always there with its echo QP.
+    wait_for(lambda: snap.count() == 2 + lab.built_in("ib_pingd"))
     seen = lab.release(process)
-    user, kernel = sorted(snap.records("--device rxe0"), key=lambda record: not record["user"])
+    found = [record for record in snap.records("--device rxe0") if record["comm"] != "ib_pingd"]
+    user, kernel = sorted(found, key=lambda record: not record["user"])
     snap.matches(user, seen["requester"], seen)
     holds(user, cause="link_down", first_error=None)
     holds(user["rq"], outstanding=3)

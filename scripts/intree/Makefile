@@ -2,7 +2,7 @@
 # The selftests of rdmadiag as kselftest runs them. build.mk has the rules.
 
 TEST_PROGS := rdmadiag.sh
-TEST_FILES = $(filter-out Makefile build.mk config settings fault modules ring $(TEST_PROGS) %.d, \
+TEST_FILES = $(filter-out Makefile build.mk config settings fault modules refuse ring $(TEST_PROGS) %.d, \
 	$(wildcard *)) $(built)
 built = $(shell find $(OUTPUT) -maxdepth 1 -name '*.ko' -o -name 'rdma-*' -type f)
 EXTRA_CLEAN = $(built) $(OUTPUT)/*.ko.d

@@ -82,9 +82,13 @@ def load(module, parameters=""):
         run(f"insmod {BUILD}/{module}.ko {parameters}")
 
 
-def unload(module):
+def need_module(module):
     if built_in(module):
         raise LeftOut(f"{module} is built in, and cannot be unloaded")
+
+
+def unload(module):
+    need_module(module)
     if os.path.exists(f"/sys/module/{module}"):
         run(f"rmmod {module}")
 
@@ -127,6 +131,14 @@ def network():
         yield
     finally:
         (network_up if existed else network_down)()
+
+
+@contextlib.contextmanager
+def no_network():
+    """No rxe0 and rxe1 for a while."""
+    with network():
+        network_down()
+        yield
 
 
 def drop_packets():

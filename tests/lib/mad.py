@@ -31,6 +31,10 @@ def ping(tid, *, method=GET, attribute=0, status=None, data=b"", filler=b"\0"):
     return (header.ljust(37, filler) + OPENIB + data).ljust(256, filler)
 
 
+def echo(size, back, kind=1):
+    return struct.pack("!4sBBHQ", b"RDEC", 1, kind, back, 7).ljust(size, b"e")
+
+
 def tid(mad):
     return int.from_bytes(mad[8:16], "big")
 

@@ -4,7 +4,7 @@
 import re
 
 from lib import lab
-from lib.ktap import defer, equal, holds, wait_for
+from lib.ktap import LeftOut, defer, equal, holds, wait_for
 
 FILE = "/proc/driver/ib_qpsnap"
 PARAMETERS = "/sys/module/ib_qpsnap/parameters"
@@ -59,6 +59,8 @@ def status(device):
 
 def probed(module):
     """Return the functions of a module that have a kprobe."""
+    if lab.built_in(module):
+        raise LeftOut(f"{module} is built in, so the list of probes does not name it")
     lines = lab.read("/sys/kernel/debug/kprobes/list").splitlines()
     return {words[2].split("+")[0] for words in map(str.split, lines) if module in words[3:]}
 
