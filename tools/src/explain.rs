@@ -20,7 +20,10 @@ mod pairing;
 mod ring;
 mod unpack;
 
-use crate::{snap::output::warn, text::printable};
+use crate::{
+    print::{self, warn},
+    text::printable,
+};
 use anyhow::{bail, ensure, Context, Result};
 use bundle::{Bundle, Room};
 use std::{
@@ -88,7 +91,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         let explanation = finding::explain(&fabric, &refusals);
         let out = &mut BufWriter::new(io::stdout().lock());
         match json {
-            true => crate::snap::output::json(out, &explanation)?,
+            true => print::json(out, &explanation)?,
             false => output::write(out, &explanation, args.all)?,
         }
         out.flush()?;

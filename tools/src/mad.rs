@@ -4,11 +4,11 @@
 
 pub mod class;
 pub mod kernel;
-mod view;
+pub mod view;
 
-use crate::snap::{
-    output::{self, warn},
-    units,
+use crate::{
+    print::{self, warn},
+    snap::units,
 };
 use anyhow::{ensure, Result};
 use kernel::Sample;
@@ -81,8 +81,8 @@ impl Args {
 
     fn json(&self, out: &mut impl Write, value: &impl Serialize) -> Result<()> {
         match self.watch {
-            Some(_) => output::json_line(out, value),
-            None => output::json(out, value),
+            Some(_) => print::json_line(out, value),
+            None => print::json(out, value),
         }
     }
 
@@ -160,12 +160,12 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
             .map(|()| ExitCode::SUCCESS);
     }
     match (args.reset, args.status, json) {
-        (true, _, true) => output::json(out, &json!({ "reset": true }))?,
+        (true, _, true) => print::json(out, &json!({ "reset": true }))?,
         (true, _, false) => writeln!(out, "The counts are reset.")?,
         (_, true, true) => {
             let mut status = json!(sample.status);
             status["ports"] = json!(sample.ports);
-            output::json(out, &status)?;
+            print::json(out, &status)?;
         }
         (_, true, false) => view::status(out, &sample)?,
         _ => args.show(out, &sample, None, json)?,

@@ -3,21 +3,25 @@
 //! The command-line tool of rdmadiag.
 //!
 //! A command returns success, or failure if the thing that it looked at is unwell. An error stands
-//! for a wrong call or missing set-up, and its message names the mend.
+//! for a wrong call or missing set-up, and its message names the mend. It may quote anything, since
+//! it is escaped here.
 
+// The fuzzer has this file as a module.
 mod explain;
+pub(crate) mod file;
 mod generate;
-mod mad;
-mod metrics;
-mod ping;
-mod prf;
-mod report;
-mod snap;
-mod text;
+pub(crate) mod mad;
+pub(crate) mod metrics;
+pub(crate) mod ping;
+pub(crate) mod prf;
+pub(crate) mod print;
+pub(crate) mod report;
+pub(crate) mod snap;
+pub(crate) mod text;
 
 use clap::{Parser, Subcommand};
 use std::{
-    io::{self, ErrorKind, Write},
+    io::{self, ErrorKind},
     process::ExitCode,
 };
 
@@ -27,7 +31,7 @@ const WRONG_CALL: u8 = 2;
 /// A flight recorder for RDMA on Linux
 #[derive(Parser)]
 #[command(version)]
-struct Cli {
+pub(crate) struct Cli {
     /// Print JSON in place of text
     #[arg(long, global = true)]
     json: bool,
@@ -66,27 +70,32 @@ fn is_closed_pipe(error: &anyhow::Error) -> bool {
     })
 }
 
-fn main() -> ExitCode {
-    let Cli { json, command } = Cli::parse();
-    let result = match &command {
-        Command::Ping(args) => ping::run(args, json),
-        Command::Snap(args) => snap::run(args, json),
-        Command::Prf(args) => prf::run(args, json),
-        Command::Mad(args) => mad::run(args, json),
-        Command::Report(args) => report::run(args, json),
-        Command::Explain(args) => explain::run(args, json),
-        Command::Metrics(args) => metrics::run(args, json),
-        Command::Generate(args) => generate::run(args, json),
-    };
-    match result {
-        Ok(status) => status,
-        Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            // There is nowhere left to report a failure of this.
-            let _ = writeln!(io::stderr(), "rdmadiag: {error:#}");
-            ExitCode::from(WRONG_CALL)
+impl Cli {
+    pub(crate) fn run(&self) -> ExitCode {
+        let json = self.json;
+        let result = match &self.command {
+            Command::Ping(args) => ping::run(args, json),
+            Command::Snap(args) => snap::run(args, json),
+            Command::Prf(args) => prf::run(args, json),
+            Command::Mad(args) => mad::run(args, json),
+            Command::Report(args) => report::run(args, json),
+            Command::Explain(args) => explain::run(args, json),
+            Command::Metrics(args) => metrics::run(args, json),
+            Command::Generate(args) => generate::run(args, json),
+        };
+        match result {
+            Ok(status) => status,
+            Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
+            Err(error) => {
+                print::warn(format!("{error:#}"));
+                ExitCode::from(WRONG_CALL)
+            }
         }
     }
+}
+
+fn main() -> ExitCode {
+    Cli::parse().run()
 }
 
 #[cfg(test)]

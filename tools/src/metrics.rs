@@ -2,17 +2,17 @@
 
 //! `rdmadiag metrics`: Prometheus metrics on standard output, in a file or over HTTP.
 
-mod exposition;
-mod failures;
-mod http;
-mod modules;
+pub mod exposition;
+pub mod failures;
+pub mod http;
+pub mod modules;
 mod peers;
 
 use crate::{
+    file,
     mad::parse_interval,
     ping,
-    snap::output::{self, warn},
-    text::printable,
+    print::{self, warn},
 };
 use anyhow::{ensure, Context, Result};
 use exposition::Metrics;
@@ -155,7 +155,7 @@ impl Exporter {
             .with_context(|| format!("cannot listen on {address}: choose another with --listen"))?;
         let url = format!("http://{}/metrics", listener.local_addr()?);
         match json {
-            true => output::json_line(&mut io::stdout(), &json!({ "url": url }))?,
+            true => print::json_line(&mut io::stdout(), &json!({ "url": url }))?,
             false => warn(format!("serving {url}")),
         }
         // Scrapes never wait for a peer, and cannot cause traffic on the fabric.
@@ -181,13 +181,10 @@ fn replace(path: &Path, text: &str) -> Result<()> {
             "it is not a regular file: name one that ends in .prom"
         );
     }
-    let folder = path
-        .parent()
-        .filter(|folder| !folder.as_os_str().is_empty());
     // The collector reads only names that end in ".prom", and does not run as root.
     let mut file = tempfile::Builder::new()
         .prefix(".rdmadiag-")
-        .tempfile_in(folder.unwrap_or(Path::new(".")))?;
+        .tempfile_in(file::folder_of(path))?;
     file.as_file()
         .set_permissions(Permissions::from_mode(0o644))?;
     file.write_all(text.as_bytes())?;
@@ -215,12 +212,11 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         exporter.pinger.round();
         let (metrics, out) = (exporter.collect(), &mut io::stdout());
         if let Some(path) = &args.output {
-            let name = || printable(&path.to_string_lossy());
-            replace(path, &metrics.to_string()).with_context(name)?;
+            replace(path, &metrics.to_string()).with_context(|| file::name(path))?;
         }
         match (json, &args.output) {
-            (true, Some(_)) => output::json_line(out, &metrics.to_json())?,
-            (true, None) => output::json(out, &metrics.to_json())?,
+            (true, Some(_)) => print::json_line(out, &metrics.to_json())?,
+            (true, None) => print::json(out, &metrics.to_json())?,
             (false, Some(_)) => {}
             (false, None) => out.write_all(metrics.to_string().as_bytes())?,
         }

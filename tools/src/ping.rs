@@ -8,19 +8,22 @@
 mod fabric;
 mod like;
 mod link;
-mod output;
-mod probe;
+pub mod output;
+pub mod probe;
 mod route;
 mod session;
 mod survey;
 mod sweep;
-mod tally;
+pub mod tally;
 mod targets;
 mod umad;
 mod verbs;
-mod wire;
+pub mod wire;
 
-use crate::snap::output::{json_line, warn};
+use crate::{
+    print::{json_line, warn},
+    text,
+};
 use anyhow::{bail, Result};
 use route::{Flow, Wish};
 use session::{Event, Plan, Stop};
@@ -127,11 +130,7 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
 
 /// Parses a number in decimal, or in hexadecimal after `0x`.
 fn number<T: TryFrom<u32>, const MIN: u32, const MAX: u32>(text: &str) -> Result<T, String> {
-    let number = match text.strip_prefix("0x") {
-        Some(hex) => u32::from_str_radix(hex, 16),
-        None => text.parse(),
-    };
-    let number = number.ok().filter(|number| (MIN..=MAX).contains(number));
+    let number = text::number(text).filter(|number| (MIN..=MAX).contains(number));
     let number = number.and_then(|number| number.try_into().ok());
     number.ok_or_else(|| format!("give a number in {MIN}..={MAX}"))
 }

@@ -3,9 +3,10 @@
 //! `rdmadiag prf`: measures and traces from the text of `/proc/net/sdpprf`.
 
 mod analysis;
+pub mod entry;
 mod export;
 mod input;
-pub mod line;
+mod line;
 mod log;
 mod message;
 mod output;
@@ -13,6 +14,7 @@ mod paste;
 mod stats;
 mod tracks;
 
+use crate::file;
 use anyhow::Result;
 use clap::{builder::NonEmptyStringValueParser, Subcommand};
 use input::Input;
@@ -36,7 +38,7 @@ enum Command {
 #[derive(clap::Args)]
 struct Source {
     /// A saved or pasted log, or - for standard input
-    #[arg(default_value = input::RING, value_hint = clap::ValueHint::FilePath)]
+    #[arg(default_value = entry::RING, value_hint = clap::ValueHint::FilePath)]
     file: PathBuf,
 }
 
@@ -85,7 +87,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
             let output = args
                 .output
                 .as_deref()
-                .filter(|path| path.as_os_str() != "-");
+                .filter(|path| !file::is_standard(path));
             export::export(Input::open(&args.source.file)?, output, json)?;
         }
     }

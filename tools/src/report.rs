@@ -10,16 +10,13 @@ mod collection;
 mod command;
 mod files;
 pub mod format;
-mod mask;
+pub mod mask;
 mod patience;
 mod plan;
 mod reader;
 mod sysfs;
 
-use crate::{
-    snap::{output, units},
-    text::printable,
-};
+use crate::{print, snap::units, text::printable};
 use anyhow::{ensure, Result};
 use archive::Destination;
 use collection::Collection;
@@ -129,7 +126,7 @@ fn summary(out: &mut impl Write, path: &str, manifest: &Manifest, json: bool) ->
             "keys_masked": manifest.keys_masked,
             "gaps": gaps,
         });
-        return output::json(out, &summary);
+        return print::json(out, &summary);
     }
     let keys = match manifest.keys_masked {
         true => "memory keys are masked",

@@ -10,12 +10,13 @@ pub mod kernel;
 pub mod listing;
 pub mod output;
 pub mod parse;
-mod peer;
+pub mod peer;
 pub mod saved;
 pub mod timeline;
 pub mod units;
 mod watch;
 
+use crate::print::{self, warn};
 use anyhow::{bail, Result};
 use clap::Subcommand;
 use facts::{Class, Record};
@@ -141,7 +142,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
                 .sum::<u64>();
             module.clear()?;
             match json {
-                true => output::json(out, &json!({ "cleared": cleared }))?,
+                true => print::json(out, &json!({ "cleared": cleared }))?,
                 false => writeln!(out, "Cleared {}.", units::count(cleared, "record"))?,
             }
         }
@@ -165,14 +166,14 @@ fn list<'a>(
     let peers = listing.peers();
     let reports: Vec<_> = records.map(|record| Report::new(record, &peers)).collect();
     match json {
-        true => output::json(out, &reports),
+        true => print::json(out, &reports),
         false => Ok(output::table(out, &reports)?),
     }
 }
 
 fn show(out: &mut impl Write, report: &Report, json: bool) -> Result<()> {
     match json {
-        true => output::json(out, report),
+        true => print::json(out, report),
         false => Ok(output::account(out, report)?),
     }
 }
@@ -184,7 +185,7 @@ fn finish(out: &mut impl Write, listing: &Listing) -> Result<()> {
         .statuses
         .iter()
         .flat_map(|status| status.gaps())
-        .for_each(output::warn);
+        .for_each(warn);
     listing.damage()
 }
 
@@ -199,7 +200,7 @@ fn find<'a>(listing: &'a Listing, id: u64, filter: &Filter) -> Result<&'a Record
     };
     // IDs start again when the module is loaded again, and on each host.
     if matches.next().is_some() {
-        output::warn(format!(
+        warn(format!(
             "several records have the ID {id}; this is the last: choose with --boot, --device, --qp or --pid"
         ));
     }
@@ -224,7 +225,7 @@ fn take(out: &mut impl Write, device: Option<&str>, qpn: Option<u32>, json: bool
     };
     // Each port has a QP 1 of its own.
     for other in taken {
-        output::warn(format!(
+        warn(format!(
             "record {} is of a QP with that number too",
             other.facts.id
         ));

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Showing text that others chose.
+//! Reading and showing text that others chose.
 
 /// Whether `c` steers a terminal, or is invisible and can change how its neighbours read.
 fn is_steering(c: char) -> bool {
@@ -40,6 +40,14 @@ pub fn printable(text: &str) -> String {
         }
     }
     shown
+}
+
+/// Reads a number in decimal, or in hexadecimal after `0x`.
+pub fn number(text: &str) -> Option<u32> {
+    match text.strip_prefix("0x") {
+        Some(hex) => u32::from_str_radix(hex, 16).ok(),
+        None => text.parse().ok(),
+    }
 }
 
 #[cfg(test)]

@@ -4,9 +4,11 @@
 
 use super::{
     ring::{self, Event},
-    unpack::{self, text, Files},
+    unpack::{self, Files},
 };
 use crate::{
+    file::decode,
+    prf::entry::statistic,
     report::format::{self, Devices, Manifest, Outcome},
     snap::{facts::Facts, listing::Listing, parse, saved, units::count},
 };
@@ -97,7 +99,7 @@ fn json<T: DeserializeOwned>(bytes: &[u8], room: &Room) -> Result<T> {
         "it is larger than the limit of {limit} MiB"
     );
     room.take(4 * bytes.len())?;
-    Ok(serde_json::from_str(&text(bytes))?)
+    Ok(serde_json::from_str(&decode(bytes))?)
 }
 
 impl Bundle {
@@ -130,9 +132,9 @@ impl Bundle {
         bundle.listed = bundle.whole(&files, format::QPS, room);
         for (path, bytes) in &files {
             match path.as_str() {
-                format::SNAPSHOTS | format::LIVE => bundle.add_text(path, &text(bytes), room)?,
+                format::SNAPSHOTS | format::LIVE => bundle.add_text(path, &decode(bytes), room)?,
                 _ if path.starts_with(format::SAVED) => {
-                    bundle.add_saved(path, &text(bytes), room)?
+                    bundle.add_saved(path, &decode(bytes), room)?
                 }
                 _ => {}
             }
@@ -260,18 +262,19 @@ impl Bundle {
     }
 
     fn add_ring(&mut self, files: &Files, room: &Room) -> Result<()> {
-        let [ring, stats] = [format::RING, format::RING_STATS]
-            .map(|path| files.get(path).map(|bytes| text(bytes)).unwrap_or_default());
+        let [ring, stats] = [format::RING, format::RING_STATS].map(|path| {
+            files
+                .get(path)
+                .map(|bytes| decode(bytes))
+                .unwrap_or_default()
+        });
         let Some((events, bytes)) = ring::parse(&ring, &stats) else {
             self.losses
                 .push("the ring is left out, since its times have no origin".into());
             return Ok(());
         };
         self.events = events;
-        let lost = stats
-            .split_whitespace()
-            .find_map(|word| word.strip_prefix("lost="));
-        if let Some(lost @ 1..) = lost.and_then(|lost| lost.parse().ok()) {
+        if let lost @ 1.. = statistic(&stats, "lost") {
             self.losses
                 .push(format!("the ring lost {}", count(lost, "older event")));
         }

@@ -2,7 +2,7 @@
 
 //! Where two ends disagree, and what a silent path suggests.
 
-use super::{finding::Remark, pairing::destination};
+use super::finding::Remark;
 use crate::snap::{
     facts::{Facts, Request},
     units::{self, optional},
@@ -143,7 +143,7 @@ pub fn direction(sender: Side, receiver: Side) -> Option<Remark> {
 pub fn path(side: Side, host: &str, has_id: bool) -> Vec<Remark> {
     let (facts, mut found) = (side.facts, Vec::new());
     let roce = facts.path.dlid.is_none() && !facts.iwarp;
-    let Some(address) = destination(facts).filter(|_| roce) else {
+    let Some(address) = facts.destination().filter(|_| roce) else {
         return found;
     };
     let class = facts.path.traffic_class.filter(|&class| class != 0);

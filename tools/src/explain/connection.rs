@@ -8,12 +8,12 @@ use super::{
     finding::{self, EndSummary, Finding, FirstError, Remark},
     life::Life,
     order::{self, Certainty, Order},
-    pairing::{destination, End, Fabric, Match, Regard},
+    pairing::{End, Fabric, Match, Regard},
 };
+use crate::prf::entry::ring_name;
 use crate::snap::{
     diagnosis::{self, ON_THE_PEER, PATH_LOST, PEER_GONE},
     facts::{Class, Facts},
-    timeline::ring_name,
     units::{self, optional},
 };
 use foldhash::HashSet;
@@ -99,7 +99,7 @@ fn summary<'a>(fabric: &Fabric<'a>, end: End<'a>) -> EndSummary<'a> {
 /// Says what can be said of a peer of which neither a record nor the ring tells.
 fn unseen<'a>(fabric: &'a Fabric<'a>, ours: End<'a>, facts: &Facts) -> Option<EndSummary<'a>> {
     let mut end = EndSummary {
-        address: Some(destination(facts).filter(|_| facts.kind != "UD")?),
+        address: Some(facts.destination().filter(|_| facts.kind != "UD")?),
         qpn: facts.dest_qpn,
         state: "unknown",
         explanation: "No bundle is from there: run rdmadiag report on that host.".into(),
@@ -394,7 +394,7 @@ fn assemble<'a>(
     if let Some((peer, order)) = peer {
         let mut end = summary(fabric, peer.end);
         end.paired = Some(Certainty::of(peer.firm));
-        end.address = end.address.or(facts.and_then(destination));
+        end.address = end.address.or(facts.and_then(Facts::destination));
         finding.ends.push(end);
         finding.order = Some(order);
         there = add_peer(&mut finding, fabric, ours, failed, peer);

@@ -9,8 +9,7 @@ use super::{
     ring::Event,
 };
 use crate::{
-    report::format::port_attribute,
-    snap::{facts::Facts, output::warn, timeline::ring_name},
+    prf::entry::ring_name, print::warn, report::format::port_attribute, snap::facts::Facts,
 };
 use foldhash::{HashMap, HashSet};
 use std::{mem, net::Ipv6Addr, sync::Arc};

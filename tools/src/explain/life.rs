@@ -6,16 +6,14 @@ use super::{
     clock::{Ns, Span, ENDLESS, SECOND},
     ring::Event,
 };
+use crate::prf::entry::{ring_name, SLACK_NS};
 use crate::snap::{
     diagnosis,
     facts::{Class, Facts},
-    timeline::ring_name,
 };
 use foldhash::HashMap;
 use std::sync::Arc;
 
-/// Both modules see the same moment, one a little after the other.
-const SLACK_NS: u64 = SECOND as u64;
 /// An event or a completion is noticed within this time of its failure.
 const NOTICE: Ns = SECOND / 10;
 /// Retries that have lasted for less may be a hiccup.

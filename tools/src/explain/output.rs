@@ -7,8 +7,8 @@ use super::{
     order::Certainty,
 };
 use crate::{
+    print,
     snap::units::{count, optional},
-    text::printable,
 };
 use std::{
     collections::BTreeMap,
@@ -22,7 +22,7 @@ struct Page<'a, W>(&'a mut W);
 
 impl<W: Write> Page<'_, W> {
     fn say(&mut self, line: impl AsRef<str>) -> io::Result<()> {
-        writeln!(self.0, "{}", printable(line.as_ref()).trim_end())
+        print::say(self.0, line.as_ref())
     }
 
     /// Writes lines under a label, which only the first one bears.

@@ -71,12 +71,6 @@ pub struct Fabric<'a> {
     consensus: HashMap<(usize, usize), Consensus>,
 }
 
-/// The peer's address: a GID, an IP address, or `LID n`.
-pub fn destination(facts: &Facts) -> Option<String> {
-    let by_lid = || facts.path.dlid.map(|lid| format!("LID {lid}"));
-    facts.path.destination.clone().or_else(by_lid)
-}
-
 fn ports(facts: &Facts) -> Option<(u16, u16)> {
     facts.path.source_port.zip(facts.path.destination_port)
 }
@@ -173,7 +167,9 @@ impl<'a> Fabric<'a> {
         let Some(facts) = end.life.facts() else {
             return Vec::new();
         };
-        let all = destination(facts).and_then(|address| self.owners.get(&address));
+        let all = facts
+            .destination()
+            .and_then(|address| self.owners.get(&address));
         let all = all
             .into_iter()
             .flatten()
@@ -192,7 +188,7 @@ impl<'a> Fabric<'a> {
     }
 
     fn regard(&self, ours: End, facts: &Facts, theirs: &Life) -> Regard {
-        let Some((back, address)) = theirs.facts().and_then(|f| Some((f, destination(f)?))) else {
+        let Some((back, address)) = theirs.facts().and_then(|f| Some((f, f.destination()?))) else {
             return Regard::Silent;
         };
         let addressed = match &facts.path.source {

@@ -3,24 +3,18 @@
 //! The ring's events about devices, connections and QPs. Those of the data path are left out.
 
 use crate::{
-    prf::line,
-    snap::{parse::unescape, timeline},
+    prf::entry::{entries, statistic, Entry},
+    snap::parse::unescape,
 };
 use foldhash::HashMap;
 use std::sync::Arc;
 
-/// The ring cuts a message off at this many bytes.
-const MAX_MESSAGE: usize = 255;
-
+/// An [`Entry`] that outlasts its text.
 pub struct Event {
-    /// By `CLOCK_MONOTONIC`.
     pub time_ns: u64,
-    /// As far as the ring keeps the name; empty for a connection that has no device yet.
     pub device: Arc<str>,
     pub qpn: Option<u32>,
-    /// The message after the device and the QP.
     pub text: Arc<str>,
-    /// Local and remote.
     pub ports: Option<(u16, u16)>,
 }
 
@@ -47,27 +41,9 @@ impl Event {
     }
 }
 
-/// Returns the device, the QP and the rest of a message.
-fn split(message: &str) -> Option<(&str, Option<u32>, &str)> {
-    if message.starts_with("cm ") && !message.starts_with("cm qp ") {
-        return Some(("", None, message));
-    }
-    let (device, rest) = message.split_once(' ')?;
-    let (subject, after) = rest.split_once(' ')?;
-    match subject {
-        "qp" => {
-            let (qpn, text) = after.split_once(' ')?;
-            let is_data = text.starts_with("post ") || text.starts_with("completion ");
-            (!is_data).then_some((device, Some(qpn.parse().ok()?), text))
-        }
-        "port" | "event" | "cm" | "queue" => Some((device, None, rest)),
-        _ => None,
-    }
-}
-
 /// Returns the events, and about how many bytes they take; `None` if their times have no origin.
 pub fn parse(ring: &str, stats: &str) -> Option<(Vec<Event>, usize)> {
-    let origin = timeline::origin_ns(stats);
+    let origin = statistic(stats, "origin_ns");
     // A few hundred texts serve a million events.
     let (mut texts, mut bytes) = (HashMap::<&str, Arc<str>>::default(), 0);
     let mut shared = |text| {
@@ -77,23 +53,15 @@ pub fn parse(ring: &str, stats: &str) -> Option<(Vec<Event>, usize)> {
         };
         texts.entry(text).or_insert_with(new).clone()
     };
-    let event = |line| {
-        let line = line::Event::parse(str::as_bytes(line))?;
-        let message = std::str::from_utf8(line.message).ok();
-        let (device, qpn, text) = split(message.filter(|m| m.len() <= MAX_MESSAGE)?)?;
-        let ports = || {
-            let (local, remote) = std::str::from_utf8(line.ports).ok()?.split_once(':')?;
-            local.parse().ok().zip(remote.parse().ok())
-        };
-        Some(Event {
-            time_ns: origin.checked_add(line.time.checked_mul(1000)?)?,
-            device: shared(device),
-            qpn,
-            text: shared(text),
-            ports: ports(),
-        })
-    };
-    let events: Vec<_> = ring.lines().filter_map(event).collect();
+    let is_data = |text: &str| text.starts_with("post ") || text.starts_with("completion ");
+    let wanted = entries(ring, origin).filter(|entry: &Entry| !is_data(entry.text));
+    let events = Vec::from_iter(wanted.map(|entry| Event {
+        time_ns: entry.time_ns,
+        device: shared(entry.device),
+        qpn: entry.qpn,
+        text: shared(entry.text),
+        ports: entry.ports,
+    }));
     let bytes = bytes + size_of_val(&events[..]);
     (origin != 0 || events.is_empty()).then_some((events, bytes))
 }

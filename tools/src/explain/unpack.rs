@@ -2,14 +2,16 @@
 
 //! Taking the wanted files out of an archive that anyone may have made, into memory only.
 
-use crate::report::format::{self, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES};
+use crate::{
+    file::{self, decode},
+    report::format::{self, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
+};
 use anyhow::{anyhow, bail, ensure, Context, Error, Result};
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 use std::{
     cell::Cell,
     collections::BTreeMap,
-    fs::File,
     io::{self, BufReader, ErrorKind, Read},
     path::Path,
 };
@@ -70,15 +72,10 @@ fn is_tar(start: &[u8]) -> bool {
 
 /// Returns the files for which `wanted` holds, by their paths below the bundle's own folder.
 pub fn read(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Files> {
-    let file: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else {
-        let file = File::open(path)?;
-        let metadata = file.metadata()?;
-        ensure!(!metadata.is_dir(), "it is a folder: give the .tar.gz files");
-        ensure!(metadata.len() <= MAX_BYTES, too_large("it", MAX_BYTES));
-        Box::new(file)
-    };
+    let file = file::open(path)?;
+    let metadata = file.metadata()?;
+    ensure!(!metadata.is_dir(), "it is a folder: give the .tar.gz files");
+    ensure!(metadata.len() <= MAX_BYTES, too_large("it", MAX_BYTES));
     let (packed_left, unpacked_left) = (Cell::new(MAX_BYTES), Cell::new(MAX_BYTES));
     let file = Limited {
         inner: BufReader::with_capacity(1 << 16, file),
@@ -188,29 +185,11 @@ fn check_version(manifest: &[u8]) -> Result<()> {
         format: Option<String>,
         version: Option<u64>,
     }
-    let head: Head = serde_json::from_str(&text(manifest)).context("its manifest is damaged")?;
+    let head: Head = serde_json::from_str(&decode(manifest)).context("its manifest is damaged")?;
     ensure!(head.format.as_deref() == Some(format::NAME), NO_BUNDLE);
     match head.version {
         Some(format::VERSION) => Ok(()),
         Some(version @ 1..) => bail!("its version, {version}, needs a newer rdmadiag"),
         _ => bail!("its manifest has no version"),
-    }
-}
-
-/// Decodes a file, which an editor may have saved since.
-pub fn text(bytes: &[u8]) -> std::borrow::Cow<'_, str> {
-    if let [0xef, 0xbb, 0xbf, ..] | [0xff, 0xfe, ..] | [0xfe, 0xff, ..] = bytes {
-        let mut builder = encoding_rs_io::DecodeReaderBytesBuilder::new();
-        let mut decoded = Vec::new();
-        // Reading from memory cannot fail.
-        let _ = builder
-            .strip_bom(true)
-            .build(bytes)
-            .read_to_end(&mut decoded);
-        return String::from_utf8_lossy(&decoded).into_owned().into();
-    }
-    match std::str::from_utf8(bytes) {
-        Ok(text) => text.into(),
-        Err(_) => String::from_utf8_lossy(bytes),
     }
 }

@@ -2,6 +2,8 @@
 
 //! The names of management classes.
 
+use crate::text;
+
 pub const SA: u8 = 0x03;
 pub const CM: u8 = 0x07;
 
@@ -34,12 +36,9 @@ pub fn name(class: u8) -> &'static str {
 
 pub fn parse(text: &str) -> Result<u8, String> {
     let text = text.to_ascii_lowercase();
-    let number = match text.strip_prefix("0x") {
-        Some(hex) => u8::from_str_radix(hex, 16),
-        None => text.parse(),
-    };
+    let number = text::number(&text).and_then(|number| number.try_into().ok());
     let named = NAMED.iter().find(|named| named.1 == text);
-    number.ok().or(named.map(|named| named.0)).ok_or_else(|| {
+    number.or(named.map(|named| named.0)).ok_or_else(|| {
         let names = NAMED.map(|named| named.1).join(", ");
         format!("a class is a number from 0 to 255 (0xff), or one of: {names}")
     })

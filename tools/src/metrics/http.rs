@@ -15,7 +15,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-const MAX_REQUEST: usize = 8192;
+pub const MAX_REQUEST: usize = 8192;
 const MAX_HEADERS: usize = 64;
 const MAX_CONNECTIONS: usize = 64;
 /// From the accept to the close.
@@ -27,12 +27,16 @@ const PLAIN: &str = "text/plain; charset=utf-8";
 const EXPOSITION: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// The page at `/metrics`.
-struct Page<F> {
+pub struct Page<F> {
     make: F,
     last: Option<(Instant, Rc<str>)>,
 }
 
 impl<F: FnMut() -> String> Page<F> {
+    pub fn new(make: F) -> Self {
+        Self { make, last: None }
+    }
+
     fn get(&mut self) -> Rc<str> {
         let fresh = self.last.take().filter(|(made, _)| made.elapsed() < FRESH);
         let last = fresh.unwrap_or_else(|| {
@@ -43,7 +47,7 @@ impl<F: FnMut() -> String> Page<F> {
     }
 }
 
-enum State {
+pub enum State {
     Reading(Vec<u8>),
     Writing {
         head: String,
@@ -70,7 +74,7 @@ impl State {
     }
 
     /// Returns the response to a request, or `None` if more of it is to come.
-    fn answer(bytes: &[u8], page: &mut Page<impl FnMut() -> String>) -> Option<Self> {
+    pub fn answer(bytes: &[u8], page: &mut Page<impl FnMut() -> String>) -> Option<Self> {
         let mut headers = [httparse::EMPTY_HEADER; MAX_HEADERS];
         let mut request = httparse::Request::new(&mut headers);
         let parsed = request.parse(bytes);
@@ -162,7 +166,7 @@ pub fn serve(
     make: impl FnMut() -> String,
 ) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let mut page = Page { make, last: None };
+    let mut page = Page::new(make);
     // Oldest first.
     let mut connections = VecDeque::<Connection>::new();
     loop {
@@ -298,10 +302,7 @@ mod tests {
 
     #[test]
     fn a_page_is_made_once_while_it_is_fresh() {
-        let mut page = Page {
-            make: || "new".to_string(),
-            last: None,
-        };
+        let mut page = Page::new(|| "new".into());
         page.last = Some((Instant::now() + NEVER, "old".into()));
         assert_eq!(&*page.get(), "old");
         page.last = Some((Instant::now() - FRESH, "old".into()));

@@ -11,16 +11,15 @@ use crate::{
         class,
         kernel::{self as madstat, pairs, Sample},
     },
-    snap::kernel::Module,
+    prf::entry::STATS,
+    snap::kernel::{self as qpsnap, Module},
 };
 use anyhow::{anyhow, Context, Result};
 use serde::Deserialize;
 use serde_json::{Map, Value};
 use std::{fs, io::ErrorKind, path::Path};
 
-const QPSNAP: &str = "/proc/driver/ib_qpsnap";
 const PINGD: &str = "/proc/driver/ib_pingd";
-const RING: &str = "/proc/net/sdpprf_stats";
 
 /// Adds the metrics of every module. Returns why any that is loaded could not be read.
 pub fn add(metrics: &mut Metrics, mut tally: Option<&mut Tally>) -> Vec<String> {
@@ -46,7 +45,7 @@ pub fn add(metrics: &mut Metrics, mut tally: Option<&mut Tally>) -> Vec<String> 
         }
         errors.extend(error.map(|error| format!("{error:#}")));
     };
-    one("ib_qpsnap", QPSNAP, &mut |metrics| {
+    one("ib_qpsnap", qpsnap::FILE, &mut |metrics| {
         let listing = Module::open()?.read()?;
         failures::add(metrics, &listing, tally.as_deref_mut());
         listing.damage()
@@ -57,8 +56,8 @@ pub fn add(metrics: &mut Metrics, mut tally: Option<&mut Tally>) -> Vec<String> 
     one("ib_pingd", PINGD, &mut |metrics| {
         add_pingd(metrics, &read(PINGD)?).context(PINGD)
     });
-    one("sdpprf", RING, &mut |metrics| {
-        add_ring(metrics, &read(RING)?).context(RING)
+    one("sdpprf", STATS, &mut |metrics| {
+        add_ring(metrics, &read(STATS)?).context(STATS)
     });
     errors
 }
@@ -88,7 +87,7 @@ fn class_label(number: u8) -> String {
     }
 }
 
-fn add_mads(metrics: &mut Metrics, sample: &Sample) {
+pub fn add_mads(metrics: &mut Metrics, sample: &Sample) {
     let status = &sample.status;
     // What is not being counted is absent, and not zero.
     let umad = !status.umad_unseen();
@@ -159,7 +158,7 @@ const PINGD_KEYS: [(&str, &str, &str); 7] = [
     ("backlog", "pingd_backlog", "Requests that wait for their answer."),
 ];
 
-fn add_pingd(metrics: &mut Metrics, text: &str) -> Result<()> {
+pub fn add_pingd(metrics: &mut Metrics, text: &str) -> Result<()> {
     #[derive(Deserialize)]
     struct Port {
         device: String,
@@ -196,7 +195,7 @@ fn add_pingd(metrics: &mut Metrics, text: &str) -> Result<()> {
     Ok(())
 }
 
-fn add_ring(metrics: &mut Metrics, text: &str) -> Result<()> {
+pub fn add_ring(metrics: &mut Metrics, text: &str) -> Result<()> {
     #[derive(Deserialize)]
     struct Stats {
         logged: u64,

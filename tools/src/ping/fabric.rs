@@ -10,7 +10,6 @@ use super::{
     umad::Umad,
     wire, Outcome,
 };
-use crate::text::printable;
 use anyhow::{bail, ensure, Context, Result};
 use std::{fs, net::Ipv6Addr, path::Path, time::Duration};
 
@@ -99,8 +98,7 @@ impl Port {
             let why = format!(
                 "{} port {} is not active, so nothing was sent: \
                  see ibstat, and whether a subnet manager runs",
-                printable(&self.device),
-                self.number
+                self.device, self.number
             );
             return Err(Unreachable::error(Outcome::NoRoute, why));
         }

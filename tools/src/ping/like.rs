@@ -13,10 +13,7 @@ use super::{
     wire::{QpInfo, Request},
     Outcome,
 };
-use crate::{
-    snap::{facts::Record, kernel::Module},
-    text::printable,
-};
+use crate::snap::{facts::Record, kernel::Module};
 use anyhow::{bail, Context, Result};
 use serde::Serialize;
 use serde_json::Value;
@@ -56,11 +53,10 @@ fn route_of(record: &Record) -> Result<Route> {
         );
     };
     let gone = || {
-        let why =
-            format!(
-            "the QP's own address, {}, is not on {} port {port} now: see ip address and rdma link",
-            source.map_or("which was not recorded".into(), |gid| gid.to_canonical().to_string()),
-            printable(device),
+        let address = path.source.as_deref().unwrap_or("which was not recorded");
+        let why = format!(
+            "the QP's own address, {address}, is not on {device} port {port} now: \
+             see ip address and rdma link"
         );
         Unreachable::error(Outcome::NoRoute, why)
     };

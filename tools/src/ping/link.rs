@@ -11,7 +11,6 @@ use super::{
     verbs::{Device, Endpoint},
     wire, Outcome,
 };
-use crate::text::printable;
 use anyhow::{anyhow, Context, Error, Result};
 use rustix::{
     io::Errno,
@@ -95,7 +94,7 @@ pub struct Datagrams {
 
 fn endpoint(route: &Route, device: &Rc<Device>, qkey: u32) -> Result<Endpoint> {
     Endpoint::new(device.clone(), route.port, qkey).map_err(|error| {
-        let device = printable(&route.device);
+        let device = &route.device;
         match Errno::from_io_error(&error) {
             Some(Errno::PERM) => anyhow!(
                 "sending MADs needs CAP_NET_RAW: run as root, \

@@ -9,7 +9,6 @@ use super::{
     verbs::{self, Address, Device, Gid},
     Outcome,
 };
-use crate::text::printable;
 use anyhow::{anyhow, bail, ensure, Context, Error, Result};
 use rustix::{io::Errno, net::netdevice};
 use serde::Serialize;
@@ -85,7 +84,7 @@ fn resolve(host: &str, port: u16, wish: &Wish) -> Result<Vec<SocketAddr>> {
     let zoned = zone.map_or(host.into(), |zone| format!("{host}%{zone}"));
 
     let found = (zoned, port).to_socket_addrs();
-    let found = found.with_context(|| format!("cannot resolve \"{}\"", printable(host)))?;
+    let found = found.with_context(|| format!("cannot resolve \"{host}\""))?;
     let canonical = |mut address: SocketAddr| {
         address.set_ip(address.ip().to_canonical());
         address
@@ -112,10 +111,7 @@ pub fn no_route(to: impl std::fmt::Display) -> Error {
 }
 
 pub fn no_mads(device: &str) -> Error {
-    anyhow!(
-        "{} is an iWARP device, and iWARP has no MADs: it runs over TCP, so use ping(8)",
-        printable(device)
-    )
+    anyhow!("{device} is an iWARP device, and iWARP has no MADs: it runs over TCP, so use ping(8)")
 }
 
 /// Has the kernel choose the route. Connecting a UDP socket sends nothing.
@@ -149,7 +145,7 @@ fn open_devices(only: Option<&str>) -> Result<Vec<(String, Result<Device>)>> {
         }
         devices => devices.context("cannot list the RDMA devices")?,
     };
-    match (devices.is_empty(), only.map(printable)) {
+    match (devices.is_empty(), only) {
         (false, _) => {}
         (true, Some(name)) => bail!("libibverbs has no device {name}: see ibv_devices"),
         (true, None) => bail!(
@@ -158,10 +154,7 @@ fn open_devices(only: Option<&str>) -> Result<Vec<(String, Result<Device>)>> {
         ),
     }
     let explain = |(name, device): (String, std::io::Result<_>)| {
-        let mend = format!(
-            "cannot use {}: check the access to /dev/infiniband",
-            printable(&name)
-        );
+        let mend = format!("cannot use {name}: check the access to /dev/infiniband");
         (name, device.context(mend))
     };
     Ok(devices.into_iter().map(explain).collect())
@@ -199,7 +192,6 @@ impl Route {
             };
         }
         Err(first_error.unwrap_or_else(|| {
-            let target = printable(target);
             anyhow!("{target} has no address of the family that -4, -6 or -I asks for")
         }))
     }
@@ -253,9 +245,7 @@ impl Route {
                 "the route to {} starts at {source}, which is no RoCE v2 address of {}{}: \
                  see rdma link, choose the source with -I, or on InfiniBand give a LID or GID",
                 destination.ip(),
-                wish.device
-                    .as_deref()
-                    .map_or("any device".into(), printable),
+                wish.device.as_deref().unwrap_or("any device"),
                 wish.port
                     .map_or(String::new(), |port| format!(" port {port}")),
             )

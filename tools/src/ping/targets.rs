@@ -2,15 +2,9 @@
 
 //! Lists of targets in files.
 
-use crate::{snap::output::warn, text::printable};
+use crate::{file, print::warn};
 use anyhow::{bail, ensure, Context, Result};
-use encoding_rs_io::DecodeReaderBytesBuilder;
-use std::{
-    fs::File,
-    io::{self, Read},
-    net::IpAddr,
-    path::{Path, PathBuf},
-};
+use std::{net::IpAddr, path::PathBuf};
 
 const MAX_TARGETS: usize = 4096;
 const MAX_FILE: u64 = 1 << 20;
@@ -26,8 +20,9 @@ const HEADINGS: [&str; 8] = [
 pub fn gather(arguments: &[String], files: &[PathBuf]) -> Result<Vec<String>> {
     let mut targets = arguments.to_vec();
     for path in files {
-        let name = printable(&path.to_string_lossy());
-        let listed = load(path).and_then(|text| parse(&text, &name));
+        let name = file::name(path);
+        let text = file::read_text(path, MAX_FILE, "a list of targets may hold at most 1 MiB");
+        let listed = text.and_then(|text| parse(&text, &name));
         targets.extend(listed.context(name)?);
     }
     ensure!(
@@ -36,21 +31,6 @@ pub fn gather(arguments: &[String], files: &[PathBuf]) -> Result<Vec<String>> {
         targets.len()
     );
     Ok(targets)
-}
-
-fn load(path: &Path) -> Result<String> {
-    let source: Box<dyn Read> = match path == Path::new("-") {
-        true => Box::new(io::stdin()),
-        false => Box::new(File::open(path)?),
-    };
-    let mut bytes = Vec::new();
-    let decoder = DecodeReaderBytesBuilder::new().build(source);
-    let length = decoder.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-    ensure!(
-        length as u64 <= MAX_FILE,
-        "a list of targets may hold at most 1 MiB"
-    );
-    Ok(String::from_utf8_lossy(&bytes).into_owned())
 }
 
 fn is_address(word: &str) -> bool {
@@ -84,7 +64,7 @@ fn parse(text: &str, name: &str) -> Result<Vec<String>> {
         })
     };
     let mut targets = Vec::new();
-    for (number, line) in (1..).zip(text.replace("\r\n", "\n").split(['\n', '\r'])) {
+    for (number, line) in (1..).zip(text.lines()) {
         let line = line.split('#').next().unwrap_or(line);
         let words: Vec<_> = line.split(is_gap).filter(|word| !word.is_empty()).collect();
         let may_be_title = targets.is_empty() && !words.iter().any(|word| is_address(word));

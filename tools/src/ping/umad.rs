@@ -8,7 +8,6 @@ use super::{
     route::Route,
     verbs, wire,
 };
-use crate::text::printable;
 use anyhow::{Context, Result};
 use rustix::fs::OFlags;
 use std::{
@@ -55,8 +54,7 @@ impl Umad {
         };
         let name = fabric::list(PORTS).into_iter().find(is_ours);
         let name = name.with_context(|| {
-            let device = printable(&route.device);
-            format!("{device} has no umad device: run modprobe ib_umad")
+            format!("{} has no umad device: run modprobe ib_umad", route.device)
         })?;
         let path = format!("/dev/infiniband/{name}");
         let flags = OFlags::NONBLOCK.bits() as i32;

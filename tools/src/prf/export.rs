@@ -12,7 +12,7 @@ use super::{
     message::{name, split_word, Message, OnQp, RESET},
     tracks::{Kind, Post, Tracks},
 };
-use crate::text::printable;
+use crate::{file, print, text::printable};
 use anyhow::{ensure, Context, Result};
 use serde_json::json;
 use std::{
@@ -256,7 +256,7 @@ fn write(input: &Input, out: impl Write) -> Result<Written> {
 
 /// Writes to `path`. A file that is there is replaced only by a whole trace.
 fn save(input: &Input, path: &Path) -> Result<Written> {
-    let name = || printable(&path.to_string_lossy());
+    let name = || file::name(path);
     let mut mode = 0o666;
     if let Ok(old) = fs::metadata(path) {
         ensure!(
@@ -273,7 +273,7 @@ fn save(input: &Input, path: &Path) -> Result<Written> {
     let file = tempfile::Builder::new()
         .prefix(".rdmadiag")
         .permissions(Permissions::from_mode(mode))
-        .tempfile_in(path.parent().unwrap_or(&path))
+        .tempfile_in(file::folder_of(&path))
         .with_context(name)?;
     let written = write(input, file.as_file())?;
     file.persist(&path)
@@ -289,8 +289,7 @@ pub fn export(input: Input, output: Option<&Path>, json: bool) -> Result<()> {
     };
     let written = save(&input, path)?;
     if json {
-        serde_json::to_writer_pretty(&mut out, &written)?;
-        writeln!(out)?;
+        print::json(&mut out, &written)?;
     }
     Ok(())
 }

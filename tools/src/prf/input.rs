@@ -2,18 +2,18 @@
 
 //! Opening a log, and cutting it into lines in constant memory.
 
-use crate::text::printable;
+use super::entry::RING;
+use crate::file;
 use anyhow::{anyhow, ensure, Error, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustix::io::Errno;
 use std::{
     fs::{File, Metadata},
     io::{self, ErrorKind, Read},
-    os::{fd::AsFd, unix::fs::MetadataExt},
+    os::unix::fs::MetadataExt,
     path::Path,
 };
 
-pub const RING: &str = "/proc/net/sdpprf";
 /// A message of 255 bytes, all escaped, fits with room to spare.
 pub const MAX_LINE: usize = 4096;
 /// Small enough to stay in the CPU's cache between the read and the parse.
@@ -68,13 +68,11 @@ fn is_plain(text: &[u8]) -> bool {
 impl Input {
     pub fn open(path: &Path) -> Result<Self> {
         let is_ring = path == Path::new(RING);
-        let (name, file) = if path == Path::new("-") {
-            let file = io::stdin().as_fd().try_clone_to_owned().map(File::from);
-            ("standard input".into(), file)
-        } else {
-            (printable(&path.to_string_lossy()), File::open(path))
+        let name = match file::is_standard(path) {
+            true => "standard input".into(),
+            false => file::name(path),
         };
-        let file = file.map_err(|error| explain(error, &name, is_ring))?;
+        let file = file::open(path).map_err(|error| explain(error, &name, is_ring))?;
         Ok(Self {
             name,
             file,

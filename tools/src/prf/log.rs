@@ -7,7 +7,7 @@ use super::{
     line::Event,
     paste::{self, Wrapped},
 };
-use crate::snap::{output::warn, units::count};
+use crate::{print::warn, snap::units::count};
 use anyhow::{bail, ensure, Result};
 use serde::Serialize;
 

@@ -10,7 +10,8 @@ use super::{
     stats::Stats,
 };
 use crate::{
-    snap::{output::warn, units::count},
+    print::{self, warn},
+    snap::units::count,
     text::printable,
 };
 use anyhow::Result;
@@ -80,8 +81,7 @@ pub fn analyze(
 
     if json {
         let per_event = per_event.then_some(intervals);
-        serde_json::to_writer_pretty(&mut out, &Json { report, per_event })?;
-        writeln!(out)?;
+        print::json(&mut out, &Json { report, per_event })?;
     } else {
         text(&mut out, report)?;
     }

@@ -6,7 +6,7 @@ use super::{
     collection::Files,
     format::{Manifest, MANIFEST},
 };
-use crate::text::printable;
+use crate::file::{folder_of, is_standard};
 use anyhow::{ensure, Context, Result};
 use flate2::{write::GzEncoder, Compression};
 use std::{
@@ -24,11 +24,6 @@ pub enum Destination<'a> {
     File(&'a Path),
 }
 
-fn folder_of(path: &Path) -> &Path {
-    let parent = path.parent().filter(|parent| *parent != Path::new(""));
-    parent.unwrap_or(Path::new("."))
-}
-
 fn beside(path: &Path) -> io::Result<NamedTempFile> {
     let file = (tempfile::Builder::new().prefix(".rdmadiag-")).tempfile_in(folder_of(path))?;
     file.as_file()
@@ -37,13 +32,13 @@ fn beside(path: &Path) -> io::Result<NamedTempFile> {
 }
 
 fn cannot_write(path: &Path) -> String {
-    format!("cannot write {}", printable(&path.to_string_lossy()))
+    format!("cannot write {}", path.display())
 }
 
 impl<'a> Destination<'a> {
     /// Finds out now, and not after minutes of collecting, whether writing can work.
     pub fn check(path: &'a Path) -> Result<Self> {
-        if path == Path::new("-") {
+        if is_standard(path) {
             let is_terminal = io::stdout().is_terminal();
             ensure!(
                 !is_terminal,

@@ -131,7 +131,7 @@ fn failure(facts: &Facts) -> [Option<String>; 6] {
 
 fn connection(facts: &Facts) -> [Option<String>; 3] {
     let (path, attributes) = (&facts.path, &facts.attributes);
-    let connected = path.destination.is_some() || path.dlid.is_some();
+    let connected = facts.destination().is_some();
     let timeout = attributes.timeout.map(|code| {
         format!(
             "{code} ({})",

@@ -257,6 +257,12 @@ impl Facts {
         self.failure.as_ref().map(|failure| failure.site.as_str())
     }
 
+    /// The peer's address: a GID, an IP address, or `LID n`.
+    pub fn destination(&self) -> Option<String> {
+        let by_lid = || self.path.dlid.map(|lid| format!("LID {lid}"));
+        self.path.destination.clone().or_else(by_lid)
+    }
+
     pub fn has_backend(&self) -> bool {
         matches!(self.backend.as_str(), "rxe" | "siw")
     }

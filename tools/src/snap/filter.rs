@@ -3,6 +3,7 @@
 //! Choosing records by device, process, queue pair and time.
 
 use super::facts::Facts;
+use crate::text;
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 #[derive(clap::Args)]
@@ -51,11 +52,7 @@ impl Filter {
 }
 
 pub fn parse_qpn(text: &str) -> Result<u32, &'static str> {
-    let number = match text.strip_prefix("0x") {
-        Some(hex) => u32::from_str_radix(hex, 16),
-        None => text.parse(),
-    };
-    let number = number.ok().filter(|&number| number < 1 << 24);
+    let number = text::number(text).filter(|&number| number < 1 << 24);
     number.ok_or("a QP number is from 0 to 16777215, or 0x0 to 0xffffff")
 }
 

@@ -3,7 +3,6 @@
 //! Talking to ib_qpsnap.
 
 use super::{facts::Status, listing::Listing, parse};
-use crate::text::printable;
 use anyhow::{anyhow, ensure, Context, Error, Result};
 use rustix::io::Errno;
 use std::{
@@ -11,7 +10,7 @@ use std::{
     io::{self, ErrorKind, Read, Write},
 };
 
-const FILE: &str = "/proc/driver/ib_qpsnap";
+pub const FILE: &str = "/proc/driver/ib_qpsnap";
 const LEVEL: &str = "/sys/module/ib_qpsnap/parameters/snapdump_dbg_lvl";
 const MAX_DEVICE_NAME: usize = 63;
 
@@ -79,12 +78,7 @@ impl Module {
     /// Takes snapshots, and returns the records that have come since just before.
     pub fn take(&mut self, device: Option<&str>, qpn: Option<u32>) -> Result<Listing> {
         let name = device.unwrap_or_default();
-        let no_device = || {
-            anyhow!(
-                "there is no RDMA device \"{}\": rdma dev lists them",
-                printable(name)
-            )
-        };
+        let no_device = || anyhow!("there is no RDMA device \"{name}\": rdma dev lists them");
         let possible = (1..=MAX_DEVICE_NAME).contains(&name.len()) && name.trim() == name;
         ensure!(device.is_none() || possible, no_device());
 
@@ -93,10 +87,7 @@ impl Module {
             |error| match Errno::from_io_error(&error) {
                 Some(Errno::NODEV) => no_device(),
                 Some(Errno::NOENT) => {
-                    anyhow!(
-                        "{} has no QP {which}: rdma resource show qp lists them",
-                        printable(name)
-                    )
+                    anyhow!("{name} has no QP {which}: rdma resource show qp lists them")
                 }
                 _ => explain(error),
             },

@@ -3,7 +3,6 @@
 //! A set of records, wherever they were read from.
 
 use super::facts::{Class, Facts, Record, Status};
-use crate::text::printable;
 use anyhow::{bail, Result};
 use serde_json::{Map, Value};
 use std::{collections::HashMap, fmt::Display};
@@ -72,9 +71,8 @@ impl Listing {
 
     /// Notes a line that had to be left out.
     pub fn add_damage(&mut self, source: &str, line: usize, why: impl Display) {
-        self.damaged.push(printable(&format!(
-            "{source}: line {line} is left out: {why:#}"
-        )));
+        self.damaged
+            .push(format!("{source}: line {line} is left out: {why:#}"));
     }
 
     pub fn add_status(&mut self, fields: Map<String, Value>) -> Result<()> {

@@ -14,7 +14,10 @@ use super::{
     timeline::Timeline,
     units,
 };
-use crate::text::printable;
+use crate::{
+    print::{json, say},
+    text::printable,
+};
 use anyhow::Result;
 use serde::{ser::Error as _, Serialize, Serializer};
 use serde_json::{json, Value};
@@ -50,7 +53,7 @@ impl<'a> Report<'a> {
         self
     }
 
-    pub(super) fn with_answer(self, answer: Option<&'a Answer>) -> Self {
+    pub fn with_answer(self, answer: Option<&'a Answer>) -> Self {
         Self { answer, ..self }
     }
 
@@ -109,26 +112,6 @@ impl Serialize for Report<'_> {
         }
         Versioned::new(RECORD, fields).serialize(serializer)
     }
-}
-
-pub fn json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
-    serde_json::to_writer_pretty(&mut *out, value)?;
-    Ok(writeln!(out)?)
-}
-
-pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
-    serde_json::to_writer(&mut *out, value)?;
-    Ok(writeln!(out)?)
-}
-
-/// Tells of something on standard error.
-pub fn warn(message: impl AsRef<str>) {
-    // There is nowhere to report a failure of this.
-    let _ = writeln!(io::stderr(), "rdmadiag: {}", printable(message.as_ref()));
-}
-
-fn say(out: &mut impl Write, line: &str) -> io::Result<()> {
-    writeln!(out, "{}", printable(line).trim_end())
 }
 
 fn columns(

@@ -5,8 +5,8 @@
 use super::{
     facts::{Facts, Record},
     listing::Listing,
-    output::warn,
 };
+use crate::print::warn;
 use anyhow::{bail, ensure, Context, Result};
 use serde_json::{Map, Value};
 

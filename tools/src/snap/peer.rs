@@ -124,7 +124,7 @@ impl Answer {
         self.outcome == "answered"
     }
 
-    fn of(info: &QpInfo, facts: &Facts) -> Self {
+    pub fn of(info: &QpInfo, facts: &Facts) -> Self {
         if !info.enabled {
             let why = "the peer is alive, but takes no such questions; to allow them, run there: \
                        echo 1 > /sys/module/ib_pingd/parameters/ask_peer";

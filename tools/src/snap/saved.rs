@@ -4,16 +4,17 @@
 
 pub mod journal;
 
-use super::{facts::Record, listing::Listing, output::warn, parse};
-use crate::text::printable;
+use super::{facts::Record, listing::Listing, parse};
+use crate::{
+    file::{self, name},
+    print::warn,
+};
 use anyhow::{bail, ensure, Context, Result};
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use std::{
     collections::HashMap,
-    fs::File,
-    io::{self, Read},
+    io,
     path::{Path, PathBuf},
 };
 
@@ -27,10 +28,6 @@ const MAX_FILE: u64 = 512 << 20;
 
 fn too_large() -> String {
     format!("a file may hold at most {} MiB", MAX_FILE >> 20)
-}
-
-fn name(path: &Path) -> String {
-    printable(&path.to_string_lossy())
 }
 
 /// Reads the files as one listing. Of a record that is there twice, the later copy counts.
@@ -56,9 +53,12 @@ pub fn read(paths: &[PathBuf]) -> Result<Listing> {
 
 /// Adds a file, after the older parts that `watch --max-size` has split off it.
 fn add_parts(path: &Path, listing: &mut Listing) -> Result<()> {
+    let refusal = format!("{}: split it between lines", too_large());
+    let load = |path: &Path| file::read_text(path, MAX_FILE, &refusal);
     // Newest first, which is the way that a rotation moves them, so that none slips past.
     let mut texts = vec![(name(path), load(path))];
-    for part in journal::older_parts(path).filter(|part| path != Path::new("-") && part.exists()) {
+    for part in journal::older_parts(path).filter(|part| !file::is_standard(path) && part.exists())
+    {
         texts.push((name(&part), load(&part)));
     }
     let missing = |text: &Result<String>| {
@@ -73,32 +73,6 @@ fn add_parts(path: &Path, listing: &mut Listing) -> Result<()> {
             .context(name)?;
     }
     Ok(())
-}
-
-fn load(path: &Path) -> Result<String> {
-    let refusal = || format!("{}: split it between lines", too_large());
-    let source: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(io::stdin())
-    } else {
-        let file = File::open(path)?;
-        ensure!(file.metadata()?.len() <= MAX_FILE, refusal());
-        Box::new(file)
-    };
-    let mut bytes = Vec::new();
-    let decoder = DecodeReaderBytesBuilder::new()
-        .strip_bom(true)
-        .build(source);
-    decoder.take(MAX_FILE + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= MAX_FILE, refusal());
-    // A cut can fall within a character.
-    let text = String::from_utf8(bytes)
-        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
-    // No format has a carriage return of its own.
-    Ok(if text.contains('\r') {
-        text.replace("\r\n", "\n").replace('\r', "\n")
-    } else {
-        text
-    })
 }
 
 /// Strips spaces, the byte order mark of a file that was appended, and the zeros that a crash leaves.

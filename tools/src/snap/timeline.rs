@@ -3,15 +3,10 @@
 //! The lines of sdpprf's ring that concern one queue pair.
 
 use super::{facts::Facts, parse::unescape};
+use crate::prf::entry::{entries, ring_name, statistic, RING, SLACK_NS, STATS};
 use std::{collections::HashMap, fs};
 
-const RING: &str = "/proc/net/sdpprf";
-const STATS: &str = "/proc/net/sdpprf_stats";
-/// The ring keeps this many bytes of a device's name.
-const NAME_BYTES: usize = 20;
 const MOST_LINES: usize = 12;
-/// Both modules see the same moment, one a little after the other.
-const SLACK_NS: u64 = 1_000_000_000;
 
 struct Event {
     time_ns: u64,
@@ -25,18 +20,6 @@ type Subject = (String, Option<u32>);
 /// The ring's events; `None` if there is no ring.
 pub struct Timeline(Option<HashMap<Subject, Vec<Event>>>);
 
-/// Returns as much of a device's name as the ring keeps.
-pub fn ring_name(device: &str) -> String {
-    String::from_utf8_lossy(&device.as_bytes()[..device.len().min(NAME_BYTES)]).into_owned()
-}
-
-/// Returns `CLOCK_MONOTONIC` at the ring's time 0, from the text of its statistics; else 0.
-pub fn origin_ns(stats: &str) -> u64 {
-    let mut words = stats.split_whitespace();
-    let origin = words.find_map(|word| word.strip_prefix("origin_ns="));
-    origin.and_then(|ns| ns.parse().ok()).unwrap_or(0)
-}
-
 impl Timeline {
     /// Reads the ring, if sdpprf is loaded.
     pub fn read() -> Self {
@@ -46,28 +29,18 @@ impl Timeline {
         }
     }
 
-    fn parse(ring: &str, stats: &str) -> Self {
-        let origin = origin_ns(stats);
-        let entry = |line: &str| {
-            let (stamp, rest) = line.split_once(": [")?.1.split_once("] ")?;
-            let micros: u64 = stamp.trim().replace('.', "").parse().ok()?;
-            let mut words = rest.split(' ');
-            let (device, subject) = (unescape(words.next()?), words.next()?);
-            let qpn = match subject {
-                "qp" => Some(words.next()?.parse().ok()?),
-                "port" | "event" => None,
-                _ => return None,
-            };
-            let event = Event {
-                time_ns: origin + micros * 1000,
-                created: words.next() == Some("created,"),
-                line: line.into(),
-            };
-            Some(((device, qpn), event))
-        };
+    pub fn parse(ring: &str, stats: &str) -> Self {
         let mut events = HashMap::<_, Vec<_>>::new();
-        for (key, event) in ring.lines().filter_map(entry) {
-            events.entry(key).or_default().push(event);
+        for entry in entries(ring, statistic(stats, "origin_ns")) {
+            let of_device = entry.text.starts_with("port ") || entry.text.starts_with("event ");
+            if entry.qpn.is_some() || of_device {
+                let subject = (unescape(entry.device), entry.qpn);
+                events.entry(subject).or_default().push(Event {
+                    time_ns: entry.time_ns,
+                    created: entry.text.starts_with("created,"),
+                    line: entry.line.into(),
+                });
+            }
         }
         Self(Some(events))
     }
@@ -123,7 +96,7 @@ mod tests {
         ];
         let lines: Vec<_> = (0..)
             .zip(messages)
-            .map(|(i, m)| format!("{i:<6}: [{i:5}.000000] {m} -"))
+            .map(|(i, m)| format!("{i:<6}: [{i:5}.000000] {m} - [1 -1:-1] skb: 0 f:1"))
             .collect();
         let facts = serde_json::from_value(json!({
             "id": 1, "device": "rxe0", "qpn": 17, "type": "UD", "user": true, "comm": "a",

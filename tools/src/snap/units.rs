@@ -121,15 +121,10 @@ pub fn owner(facts: &Facts) -> String {
 
 /// "192.0.2.2 (QP 18)", or as much of that as is known.
 pub fn peer(facts: &Facts) -> String {
-    let path = &facts.path;
-    let address = path
-        .destination
-        .clone()
-        .or(path.dlid.map(|lid| format!("LID {lid}")));
     format!(
         "{}{}{}",
-        address.as_deref().unwrap_or("the peer"),
-        optional(" port ", path.destination_port, ""),
+        facts.destination().as_deref().unwrap_or("the peer"),
+        optional(" port ", facts.path.destination_port, ""),
         optional(" (QP ", facts.dest_qpn, ")"),
     )
 }

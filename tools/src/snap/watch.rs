@@ -4,7 +4,7 @@
 
 use super::{
     filter::Filter,
-    kernel::Module,
+    kernel::{Module, FILE},
     listing::Listing,
     output::{self, Report},
     saved::{
@@ -14,6 +14,7 @@ use super::{
     timeline::Timeline,
     units,
 };
+use crate::print::{json_line, warn};
 use anyhow::{ensure, Context, Result};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
@@ -31,7 +32,6 @@ use std::{
 const SETTLE: Duration = Duration::from_millis(300);
 /// How often `--wait` looks for the module.
 const RETRY: Duration = Duration::from_secs(1);
-const FILE: &str = "/proc/driver/ib_qpsnap";
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -94,7 +94,7 @@ impl Watcher<'_> {
             .last()
             .context("ib_qpsnap gave no status")?;
         self.last_id = status.last_id;
-        listing.damaged.iter().for_each(output::warn);
+        listing.damaged.iter().for_each(warn);
         self.damaged += listing.damaged.len() as u64;
 
         let wanted: Vec<_> = listing
@@ -129,12 +129,12 @@ impl Watcher<'_> {
         self.past = Past::default();
         for report in &reports {
             match self.json {
-                true => output::json_line(out, report)?,
+                true => json_line(out, report)?,
                 false => output::row(out, report)?,
             }
         }
         out.flush()?;
-        news.into_iter().for_each(output::warn);
+        news.into_iter().for_each(warn);
         self.gaps = gaps;
         Ok(())
     }
@@ -161,7 +161,7 @@ fn session(
     let follower = thread::spawn(move || {
         follow(waiter, status.changes, &wake).map_err(|e| wake.send(Wake::Failed(e)))
     });
-    output::warn("watching for new records; stop with Ctrl-C");
+    warn("watching for new records; stop with Ctrl-C");
     let mut reason = Wake::Changed;
     loop {
         if let Wake::Failed(error) = reason {
@@ -217,7 +217,7 @@ pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<()> {
         if !args.wait {
             return Err(error);
         }
-        output::warn(format!("waiting: {error:#}"));
+        warn(format!("waiting: {error:#}"));
         loop {
             if channel.1.recv_timeout(RETRY).is_ok() {
                 break 'sessions;

@@ -2,8 +2,12 @@
 
 //! The file that `snap watch` appends to, and its older parts.
 
-use super::{name, too_large, MAX_FILE};
-use crate::snap::facts::Facts;
+use super::{too_large, MAX_FILE};
+use crate::{
+    file::{folder_of, name},
+    print,
+    snap::facts::Facts,
+};
 use anyhow::{ensure, Context, Result};
 use serde::{Deserialize, Serialize};
 use std::{
@@ -132,7 +136,7 @@ impl<'a> Journal<'a> {
     /// Appends a value's line to `lines`.
     pub fn add_line(&self, lines: &mut Vec<u8>, value: impl Serialize) -> Result<()> {
         let boot_id = self.boot_id.as_deref();
-        crate::snap::output::json_line(lines, &Stamped { value, boot_id })
+        print::json_line(lines, &Stamped { value, boot_id })
     }
 
     /// Finds out what is saved already. A line that is damaged does not count as saved.
@@ -218,18 +222,10 @@ impl<'a> Journal<'a> {
             file.sync_data()?;
             if length == 0 {
                 // For its name, and the renames before it. Not every folder can be opened.
-                let _ = File::open(self.folder()).and_then(|folder| folder.sync_all());
+                let _ = File::open(folder_of(self.path)).and_then(|folder| folder.sync_all());
             }
         }
         Ok(length)
-    }
-
-    fn folder(&self) -> &Path {
-        let parent = self
-            .path
-            .parent()
-            .filter(|parent| !parent.as_os_str().is_empty());
-        parent.unwrap_or(Path::new("."))
     }
 
     /// Makes the file the newest of its older parts, and starts it again.
@@ -264,7 +260,7 @@ impl<'a> Journal<'a> {
                 let mut old = BufReader::new(file);
                 old.seek(SeekFrom::Start(length - room - 1))?;
                 old.skip_until(b'\n')?;
-                let mut new = tempfile::NamedTempFile::new_in(self.folder())?;
+                let mut new = tempfile::NamedTempFile::new_in(folder_of(self.path))?;
                 io::copy(&mut old, &mut new)?;
                 new.as_file().sync_data()?;
                 new.persist(&part).map_err(|failure| failure.error)?;
