@@ -11,7 +11,7 @@ TEST_BUILDS := basics
 test: TEST_BUILDS := all
 selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basics),all)
 
-.PHONY: help setup lab run vm test lint selftest stress bench format docs modules tool install \
+.PHONY: help setup lab run vm test lint selftest stress bench fuzz format docs modules tool install \
 	uninstall deb intree test-deb test-builtin test-cross test-debug test-intree clean
 .NOTPARALLEL:
 
@@ -22,6 +22,7 @@ help:
 	@echo 'make stress [SEED=N]     load and unload the modules LOADS=500 times, amid upheaval'
 	@echo 'make lint, make format   the linters alone; reformat the source'
 	@echo 'make bench [B=ring]      a benchmark beside its baseline; the last line is JSON'
+	@echo 'make fuzz [T=TARGET]     fuzz the parsers of rdmadiag, under caps on memory and time'
 	@echo 'make vm [RUN=FILE]       a root shell in the lab, or run FILE there'
 	@echo 'make modules [KDIR=DIR]  the modules, into build/'
 	@echo 'make tool                rdmadiag for this host, into build/'
@@ -68,6 +69,10 @@ stress: lab
 
 bench: lab
 	@$(ENTER) scripts/bench.sh $$B
+
+fuzz:
+	@scripts/setup-root.sh
+	@$(ENTER) scripts/fuzz.sh $(if $(RUNS),--runs $(RUNS)) $(if $(SEED),--seed $(SEED)) $$T
 
 modules: $(if $(KDIR),,setup)
 	@scripts/modules.sh

@@ -45,7 +45,8 @@ clippy_host() {
 	local package
 
 	for package in "${PACKAGES[@]}"; do
-		cargo clippy --manifest-path "$package" --locked --release --all-targets -- -D warnings
+		cargo clippy --manifest-path "$package" --locked --release --all-targets --all-features \
+			-- -D warnings
 	done
 }
 

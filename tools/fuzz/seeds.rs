@@ -1,0 +1,188 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The first inputs of each target, cut small from the samples, since small inputs run faster.
+
+use crate::{
+    ping::wire::{path_query, Request, OPENIB},
+    report::format::{ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SNAPSHOTS},
+    targets::{gzip, pack, MEMBER},
+};
+use flate2::read::GzDecoder;
+use serde_json::Value;
+use std::{collections::BTreeMap, io, net::Ipv6Addr};
+
+const RING_LOG: &str = include_str!("../tests/samples/ring-v1.txt");
+const TEXT: &str = include_str!("../tests/samples/snapshots-v1.txt");
+pub const LINES: &str = include_str!("../tests/samples/snapshots-v1.jsonl");
+pub const MADSTAT: &str = include_str!("../tests/samples/madstat-v1.txt");
+const TRUTH: &str = include_str!("../tests/samples/bundle-v1/truth.json");
+const ALPHA: &[u8] = include_bytes!("../tests/samples/bundle-v1/alpha.tar.gz");
+const BRAVO: &[u8] = include_bytes!("../tests/samples/bundle-v1/bravo.tar.gz");
+
+type Seeds = Vec<Vec<u8>>;
+type Files = BTreeMap<String, String>;
+
+fn seeds<T: Into<Vec<u8>>>(all: impl IntoIterator<Item = T>) -> Seeds {
+    all.into_iter().map(Into::into).collect()
+}
+
+fn unpack(bundle: &[u8]) -> Files {
+    let mut archive = tar::Archive::new(GzDecoder::new(bundle));
+    let files = archive.entries().unwrap().map(|entry| {
+        let entry = entry.unwrap();
+        let path = String::from_utf8(entry.path_bytes().into()).unwrap();
+        let text = io::read_to_string(entry).unwrap();
+        (path.split_once('/').unwrap().1.into(), text)
+    });
+    files.collect()
+}
+
+fn utf16(text: &str) -> Vec<u8> {
+    let units = [0xfeff].into_iter().chain(text.encode_utf16());
+    units.flat_map(u16::to_le_bytes).collect()
+}
+
+pub fn ring() -> Seeds {
+    let sdp = "0 : [ 0.000000] Created - [7{1} 50:60] skb: c0ffee00 send:9\n\
+               1 : [ 0.000010] post_send mid = SDP_MID_DATA - [7 50:60] skb: c0ffee00 post:3\n\
+               2 : [ 0.000030] tx completion - [7 50:60] skb: c0ffee00 poll:5\n";
+    let wrapped = RING_LOG[..600].replace(" - [", "\r\n> \x1b[0m- [");
+    let lines = Vec::from_iter(RING_LOG.split_inclusive('\n'));
+    let mut all = seeds(lines.chunks(10).map(<[_]>::concat));
+    all.extend([RING_LOG.into(), sdp.into(), utf16(sdp), wrapped.into()]);
+    all
+}
+
+pub fn snapshots() -> Seeds {
+    let live = &unpack(ALPHA)[LIVE];
+    let blocks = Vec::from_iter([TEXT, live].map(|text| text.split_inclusive("\n\n")));
+    let blocks = Vec::from_iter(blocks.into_iter().flatten());
+    let indented = format!(
+        "[\n{:#}]",
+        LINES.lines().next().unwrap().parse::<Value>().unwrap()
+    );
+    // Neighbours are often the two ends of one connection.
+    let mut all = seeds(blocks.windows(2).map(<[_]>::concat));
+    all.extend(seeds(LINES.split_inclusive('\n')));
+    all.extend([utf16(blocks[1]), indented.into()]);
+    all
+}
+
+/// Returns the members of a bundle, with the records and events of only one QP.
+fn members(files: &Files, qpn: &Value) -> String {
+    let only = |path: &str, end: &'static str, wanted: &dyn Fn(&str) -> bool| {
+        String::from_iter(files[path].split_inclusive(end).filter(|part| wanted(part)))
+    };
+    let record = |block: &str| block.contains(&format!(" qpn={qpn} ")) || !block.contains(" qpn=");
+    let event = |line: &str| line.contains(&format!(" qp {qpn} ")) || line.contains(" port ");
+    let json = |path: &str| files[path].parse::<Value>().unwrap();
+    let (mut manifest, mut devices) = (json(MANIFEST), json(DEVICES));
+    let is_read = |item: &Value| [DEVICES, QPS, ADDRESSES].iter().any(|p| item["path"] == *p);
+    manifest["items"].as_array_mut().unwrap().retain(is_read);
+    for attributes in devices.as_object_mut().unwrap().values_mut() {
+        let words = ["gids/", "/lid", "/state", "_err"];
+        (attributes.as_object_mut().unwrap())
+            .retain(|key, _| words.iter().any(|w| key.contains(w)));
+    }
+    let mut listed = json(QPS);
+    (listed.as_array_mut().unwrap()).retain(|qp| qp["lqpn"] == *qpn);
+    let addresses = r#"[{"ifname":"eth0","mtu":1500,"addr_info":[{"local":"192.0.2.9"}]}]"#;
+    let members = [
+        (MANIFEST, manifest.to_string()),
+        (DEVICES, devices.to_string()),
+        (QPS, listed.to_string()),
+        (ADDRESSES, addresses.into()),
+        (SNAPSHOTS, only(SNAPSHOTS, "\n\n", &record)),
+        (LIVE, only(LIVE, "\n\n", &record)),
+        (RING, only(RING, "\n", &event)),
+        (RING_STATS, files[RING_STATS].clone()),
+    ];
+    String::from_iter(members.map(|(path, text)| format!("{MEMBER}{path}\n{text}")))
+}
+
+pub fn bundle() -> Seeds {
+    let ([alpha, bravo], mut all) = ([ALPHA, BRAVO].map(unpack), Vec::new());
+    for case in TRUTH
+        .parse::<Value>()
+        .unwrap()
+        .as_object()
+        .unwrap()
+        .values()
+    {
+        let ours = members(&alpha, &case["alpha"]);
+        all.push(ours.clone() + &members(&bravo, &case["bravo"]));
+        all.push(ours);
+    }
+    let bare = members(&alpha, &Value::Null);
+    let saved = |line| format!("{bare}{MEMBER}var/lib/rdmadiag/snapshots.jsonl\n{line}\n");
+    all.extend(LINES.lines().map(saved));
+    seeds(all)
+}
+
+pub fn archive() -> Seeds {
+    let mut manifest: Value = unpack(ALPHA)[MANIFEST].parse().unwrap();
+    manifest["items"] = Value::Array(Vec::new());
+    let (manifest, long) = (manifest.to_string(), "folder/".repeat(20));
+    let tar = pack(&[
+        (MANIFEST.as_bytes(), manifest.as_bytes()),
+        (format!("{long}name").as_bytes(), b"text"),
+    ]);
+    // The header of a long name becomes one of extended attributes.
+    let mut extended = tar.clone();
+    let name = memchr::memmem::find(&tar, b"././@LongLink").unwrap();
+    let records = format!("10 size=4\n{0} path={long:.1$}\n", 135, 125);
+    extended[name + 156] = b'x';
+    extended[name + 512..][..records.len()].copy_from_slice(records.as_bytes());
+    vec![gzip(&tar), tar, extended]
+}
+
+pub fn replies() -> Seeds {
+    let reply = |mut mad: [u8; 256], data: &[u8]| {
+        mad[3] = 0x81;
+        mad[40..][..data.len()].copy_from_slice(data);
+        [&[0; 40], &mad[..]].concat()
+    };
+    let mut all = vec![
+        reply(Request::ping(OPENIB).mad(1, &[]), b"node.example"),
+        reply(
+            Request::echo_qp(OPENIB).mad(1, &[]),
+            b"\0RD\x01\0\0\0\x11\0\0\0\x05\0\0\x04\0",
+        ),
+        reply(path_query(1, Ipv6Addr::LOCALHOST, Ipv6Addr::LOCALHOST), b""),
+    ];
+    for facts in [
+        "site=responder check=mtu_mismatch event=QP_REQ_ERR mtu=256 length=9 payload=8 posted=7",
+        "check=key role=rkey fault=unknown deregistered=true age_ms=18446744073709551",
+        "site=requester error=RETRY_EXC_ERR queue=cq abandoned=rnr asked=true",
+    ] {
+        let data = format!("\0RD\x01\x02\x06\x04\0\0\0\0\x11class=failure {facts}");
+        all.push(reply(Request::qp(OPENIB).mad(1, &[]), data.as_bytes()));
+    }
+    all
+}
+
+pub fn counters() -> Seeds {
+    let files = unpack(ALPHA);
+    seeds([MADSTAT, &files["proc/driver/ib_pingd"], &files[RING_STATS]])
+}
+
+pub fn http() -> Seeds {
+    seeds([
+        "GET /metrics?a=1 HTTP/1.1\r\nHost: node\r\n\r\n",
+        "HEAD /metrics HTTP/1.0\n\n",
+        "POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
+    ])
+}
+
+pub fn hosts() -> Seeds {
+    let list = "Host\n192.0.2.2 a # why\r\nnode-7.example slots=4\n\"fe80::1%eth0\";\n0x12\n";
+    vec![list.into(), utf16(list)]
+}
+
+pub fn mask() -> Seeds {
+    seeds([
+        "dev rxe0 mrn 2 rkey 0x2ab lkey 0x2ab pkey 0xffff\n",
+        "siw: write stag: 0000ab00 != deadbeef\ndump: 00000000 0000ab12 10000204 ffffffff\n",
+        r#"comm="context=" context="00ab" {"context": "ff","lkey":"0xbeef"}"#,
+    ])
+}
