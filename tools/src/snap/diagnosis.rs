@@ -28,6 +28,9 @@ pub struct Diagnosis {
     pub verdict: String,
     pub guesses: Vec<String>,
     pub next: Vec<String>,
+    /// Whether a probe of the path, and the state of the peer's QP, would tell more.
+    path_in_doubt: bool,
+    peer_in_doubt: bool,
 }
 
 impl Diagnosis {
@@ -37,6 +40,8 @@ impl Diagnosis {
             verdict: verdict.into(),
             guesses: Vec::new(),
             next: Vec::new(),
+            path_in_doubt: false,
+            peer_in_doubt: false,
         }
     }
 
@@ -50,12 +55,14 @@ impl Diagnosis {
         self
     }
 
-    fn ask_peer(self, facts: &Facts) -> Self {
+    fn ask_peer(mut self, facts: &Facts) -> Self {
+        self.peer_in_doubt = true;
         let qp = optional(" --qp ", facts.dest_qpn, "");
         self.next(format!("{ON_THE_PEER}, run: rdmadiag snap list{qp}"))
     }
 
-    fn check_path(self, facts: &Facts) -> Self {
+    fn check_path(mut self, facts: &Facts) -> Self {
+        self.path_in_doubt = true;
         let path = &facts.path;
         let ping = match (&path.destination, path.dlid) {
             (_, Some(lid)) => format!("ibping {lid}"),
@@ -71,6 +78,26 @@ impl Diagnosis {
             _ => return self,
         };
         self.next(format!("See whether the path works now: {ping}"))
+    }
+
+    /// Returns the steps that take the record's ID, which holds only while the kernel has it.
+    pub fn steps_by_id(&self, facts: &Facts, peer_asked: bool) -> Vec<String> {
+        let (id, mut steps) = (facts.id, Vec::new());
+        // Both go by MADs, which iWARP lacks.
+        if facts.iwarp || facts.destination().is_none() {
+            return steps;
+        }
+        if self.path_in_doubt {
+            steps.push(format!(
+                "Try the path with this QP's class and MTU: rdmadiag ping --like {id}"
+            ));
+        }
+        if self.peer_in_doubt && facts.dest_qpn.is_some() && !peer_asked {
+            steps.push(format!(
+                "Ask the peer's ib_pingd from here: rdmadiag snap show {id} --ask-peer"
+            ));
+        }
+        steps
     }
 }
 
@@ -97,15 +124,12 @@ pub fn diagnose(facts: &Facts, peer: Option<&Facts>) -> Diagnosis {
     {
         if theirs.cause != diagnosis.cause {
             let ours = diagnosis.verdict.trim_end_matches('.');
-            diagnosis.verdict = format!(
-                "{ours}; its own record ({}) says: {}",
-                peer.id, theirs.verdict
-            );
+            let (id, says) = (peer.id, theirs.verdict);
+            let verdict = format!("{ours}; its own record ({id}) says: {says}");
+            diagnosis = Diagnosis::new(diagnosis.cause, verdict).next(format!(
+                "Read the other end's record: rdmadiag snap show {id}"
+            ));
             diagnosis.guesses = theirs.guesses;
-            diagnosis.next = vec![format!(
-                "Read the other end's record: rdmadiag snap show {}",
-                peer.id
-            )];
         }
     }
     if facts.class == Class::Failure && facts.path.source_gone && diagnosis.cause != "link_down" {

@@ -31,6 +31,8 @@ pub struct Report<'a> {
     /// `None` if there was no ring to look into.
     events: Option<Vec<String>>,
     full: bool,
+    /// Whether the record is the kernel's, and not from a file.
+    live: bool,
     /// What the other end said, if it was asked.
     answer: Option<&'a Answer>,
 }
@@ -44,6 +46,7 @@ impl<'a> Report<'a> {
             diagnosis: diagnosis::diagnose(&record.facts, peer),
             events: record.facts.events.clone(),
             full: false,
+            live: false,
             answer: None,
         }
     }
@@ -57,10 +60,19 @@ impl<'a> Report<'a> {
         Self { answer, ..self }
     }
 
-    /// Adds the evidence and the advice.
+    /// Adds the evidence and the advice. Only a record of the kernel's has a `timeline`.
     pub fn in_full(mut self, timeline: Option<&Timeline>) -> Self {
-        self.full = true;
+        (self.full, self.live) = (true, timeline.is_some());
         self.with_events(timeline)
+    }
+
+    fn next(&self) -> Vec<String> {
+        let (diagnosis, asked) = (&self.diagnosis, self.answer.is_some());
+        let mut steps = diagnosis.next.clone();
+        if self.live {
+            steps.extend(diagnosis.steps_by_id(&self.record.facts, asked));
+        }
+        steps
     }
 }
 
@@ -101,7 +113,7 @@ impl Serialize for Report<'_> {
         if self.full {
             fields.insert("seen".into(), json!(evidence::seen(facts, self.peer)));
             fields.insert("guessed".into(), json!(diagnosis.guesses));
-            fields.insert("next".into(), json!(diagnosis.next));
+            fields.insert("next".into(), json!(self.next()));
             fields.insert("not_visible".into(), json!(evidence::not_visible(facts)));
         }
         if self.full || self.events.is_some() {
@@ -174,7 +186,7 @@ pub fn account(out: &mut impl Write, report: &Report) -> io::Result<()> {
     }
     section(out, "Seen", "- ", &evidence::seen(facts, report.peer))?;
     section(out, "Guessed, not seen", "- ", &diagnosis.guesses)?;
-    section(out, "Check next", "- ", &diagnosis.next)?;
+    section(out, "Check next", "- ", &report.next())?;
     section(out, "Not visible here", "- ", &evidence::not_visible(facts))?;
     for (title, lines) in evidence::queues(facts) {
         section(out, &title, "", &lines)?;
