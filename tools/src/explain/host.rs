@@ -49,6 +49,22 @@ fn epoch_of(wall_ns: u64, monotonic_ns: u64) -> Ns {
     Ns::from(wall_ns) - Ns::from(monotonic_ns)
 }
 
+#[derive(Default)]
+struct Boot {
+    id: Option<String>,
+    epoch: Ns,
+}
+
+impl Boot {
+    fn is(&self, other: &Self) -> bool {
+        match (&self.id, &other.id) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            // A boot's two clocks stay the same distance apart, until the wall clock is set.
+            _ => (self.epoch - other.epoch).abs() < 2 * SECOND,
+        }
+    }
+}
+
 /// Merges the bundles of each boot, and sets apart the saved records of earlier boots.
 pub fn gather(bundles: Vec<Bundle>) -> Vec<Host> {
     let (mut boots, mut places) = (Vec::<Vec<Bundle>>::new(), HashMap::default());
@@ -110,19 +126,22 @@ fn of_boot(mut bundles: Vec<Bundle>) -> Vec<Host> {
     };
     let manifest = &latest.manifest;
     let name: String = manifest.host.chars().take(64).collect();
-    let epoch = epoch_of(manifest.wall_ns, manifest.monotonic_ns);
+    let current = Boot {
+        id: manifest.boot_id.clone(),
+        epoch: epoch_of(manifest.wall_ns, manifest.monotonic_ns),
+    };
 
-    // A boot's two clocks stay the same distance apart, until the wall clock is set.
-    let mut earlier = Vec::<(Ns, Vec<Facts>)>::new();
+    let mut earlier = Vec::<(Boot, Vec<Facts>)>::new();
     saved.sort_by_key(|facts| std::cmp::Reverse(facts.wall_ns));
     for mut facts in saved {
-        let own = epoch_of(facts.wall_ns, facts.time_ns);
-        let near = |other: Ns| (other - own).abs() < 2 * SECOND;
-        let place = earlier.iter().position(|boot| near(boot.0));
-        if near(epoch) {
+        let own = Boot {
+            id: facts.boot_id.take(),
+            epoch: epoch_of(facts.wall_ns, facts.time_ns),
+        };
+        if own.is(&current) {
             records.push(facts);
-        } else if let Some(place) = place {
-            earlier[place].1.push(facts);
+        } else if let Some(known) = earlier.iter_mut().find(|known| own.is(&known.0)) {
+            known.1.push(facts);
         } else if earlier.len() < MAX_EARLIER_BOOTS {
             earlier.push((own, vec![facts]));
         } else {
@@ -133,13 +152,13 @@ fn of_boot(mut bundles: Vec<Bundle>) -> Vec<Host> {
         }
     }
 
-    let mut host = Host::new(name.clone(), &files, epoch, records, events);
+    let mut host = Host::new(name.clone(), &files, current.epoch, records, events);
     host.now = manifest.wall_ns.into();
     host.latest = Some(latest);
     let name = format!("{name} (earlier boot)");
     let earlier = earlier.into_iter();
     let earlier =
-        earlier.map(|(epoch, records)| Host::new(name.clone(), &files, epoch, records, vec![]));
+        earlier.map(|(boot, records)| Host::new(name.clone(), &files, boot.epoch, records, vec![]));
     [host].into_iter().chain(earlier).collect()
 }
 

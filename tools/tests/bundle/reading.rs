@@ -249,6 +249,30 @@ fn saved_records_count_once_and_outlast_a_reboot() {
 }
 
 #[test]
+fn a_saved_record_goes_by_its_boot_id_and_not_by_the_clock() {
+    let lines = include_str!("../samples/snapshots-v1.jsonl");
+    let alpha = Files::of(ALPHA).without(&[SNAPSHOTS, LIVE, RING, STATS]);
+    let manifest: Value = alpha.text(MANIFEST).parse().unwrap();
+    let epoch = manifest["wall_ns"].as_u64().unwrap() - manifest["monotonic_ns"].as_u64().unwrap();
+    // Each record has a boot, and how many seconds the clock has been set forward since.
+    let hosts = |boots: &[(&str, u64)]| {
+        let saved = lines.lines().zip(boots).map(|(line, (boot, step))| {
+            let mut record: Value = line.parse().unwrap();
+            let wall = epoch + record["time_ns"].as_u64().unwrap() - step * 1_000_000_000;
+            (record["boot_id"], record["wall_ns"]) = (json!(boot), json!(wall));
+            format!("{record}\n")
+        });
+        let (mut files, path) = (alpha.clone(), "var/lib/rdmadiag/snapshots.jsonl");
+        files.0.insert(path.into(), String::from_iter(saved).into());
+        explained(&[&files])["hosts"].as_array().unwrap().len()
+    };
+    let this = manifest["boot_id"].as_str().unwrap();
+    assert_eq!(hosts(&[(this, 0), (this, 3600)]), 1);
+    assert_eq!(hosts(&[("a", 0), ("a", 3600)]), 2);
+    assert_eq!(hosts(&[("a", 600), ("b", 600)]), 3);
+}
+
+#[test]
 fn two_bundles_of_one_boot_are_one_host() {
     let [alpha, bravo] = samples();
     let later = |text: &str| renumber(text, "_ns\": ", |ns| ns + 1000);
