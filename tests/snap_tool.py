@@ -141,6 +141,49 @@ def show_adds_the_rings_lines_when_it_is_loaded():
 
 
 @case
+def show_names_the_probes_that_would_settle_it():
+    lab.fault("peer-gone")
+    number = snap.only()["id"]
+    steps = lab.rdmadiag(f"snap show {number}")["next"]
+    like, ask = (step.split(": rdmadiag ")[1] for step in steps[-2:])
+    equal([like, ask], [f"ping --like {number}", f"snap show {number} --ask-peer"])
+    assert ask in lab.run(f"rdmadiag snap show {number}")
+    with lab.loaded("ib_pingd", "ask_peer=1"):
+        holds(lab.rdmadiag(f"{like} -c 1 -W 10")["like"], works=True)
+        asked = lab.rdmadiag(ask)
+    holds(asked["peer"], outcome="answered", exists=False)
+    equal(asked["next"], steps[:-1])
+    # The ID of a saved record may be that of another in the kernel.
+    saved = lab.run("rdmadiag snap list --json")
+    assert "--like" not in lab.run(f"rdmadiag snap show {number} --file -", input=saved)
+
+    snap.clear()
+    lab.fault("bad-lkey")
+    text = lab.run(f"rdmadiag snap show {snap.only()['id']}")
+    assert "--like" not in text and "--ask-peer" not in text, text
+
+
+@case
+def our_own_broken_probes_are_recorded_and_counted_apart():
+    # Each end's own host refuses to send what its route does not fit.
+    for ip, address, link in [("ip", "192.0.2.2", "veth0"), ("ip -n peer", "192.0.2.1", "veth1")]:
+        with lab.loaded("ib_pingd"):
+            lab.run(f"{ip} route add {address} dev {link} mtu lock 1000")
+            try:
+                equal(lab.attempt("rdmadiag ping -c 1 -W 5 --sweep-size 192.0.2.2").returncode, 1)
+            finally:
+                lab.run(f"{ip} route delete {address}")
+    probes = snap.records()
+    equal({record["comm"] for record in probes}, {"rdmadiag", "ib_pingd"})
+    lab.fault("bad-lkey")
+    (kept,) = (m for m in lab.rdmadiag("metrics") if m["name"] == "rdmadiag_qp_failures_kept")
+    counts = {"true": 0, None: 0}
+    for sample in kept["samples"]:
+        counts[sample["labels"].get("probe")] += sample["value"]
+    equal(counts, {"true": len(probes), None: 1})
+
+
+@case
 def filters():
     first = lab.fault("bad-rkey")
     between = time.time()

@@ -6,7 +6,7 @@ groups:
     rules:
       # By the time of the record, since increase() misses the first failure of each cause.
       - alert: RdmaQueuePairFailed
-        expr: time() - rdmadiag_qp_last_failure_timestamp_seconds < 600
+        expr: time() - rdmadiag_qp_last_failure_timestamp_seconds{probe=""} < 600
         labels:
           severity: warning
         annotations:

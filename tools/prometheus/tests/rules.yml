@@ -20,6 +20,13 @@ tests:
               description: "On n1, run: rdmadiag snap list --since 1h"
       - { alertname: RdmaQueuePairFailed, eval_time: 15m }
 
+  - name: a probe of our own does not alert
+    input_series:
+      - series: 'rdmadiag_qp_last_failure_timestamp_seconds{instance="n1",device="rxe0",cause="local_operation_error",probe="true"}'
+        values: "_x5 290x20"
+    alert_rule_test:
+      - { alertname: RdmaQueuePairFailed, eval_time: 5m }
+
   - name: new failures that are lost alert; old ones that give way, and a clear, do not
     input_series:
       - series: 'rdmadiag_snapshots_lost_total{instance="n1",device="a",reason="in_burst"}'

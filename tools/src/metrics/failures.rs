@@ -5,13 +5,13 @@
 use super::exposition::Metrics;
 use crate::snap::{
     diagnosis::diagnose,
-    facts::{Class, Status},
+    facts::{Class, Facts, Status},
     listing::Listing,
 };
 use std::collections::{BTreeMap, HashSet};
 
-/// A device and a cause.
-type Key = (String, String);
+/// A device, a cause, and whether the QP was one of our own probes.
+type Key = (String, String, bool);
 
 /// Counts each failure once, so that the count outlasts its record.
 #[derive(Default)]
@@ -21,8 +21,18 @@ pub struct Tally {
     totals: BTreeMap<Key, u64>,
 }
 
-fn labels((device, cause): &Key) -> [(&'static str, &str); 2] {
-    [("device", device), ("cause", cause)]
+/// rxe breaks a probe's QP when its own host refuses a packet, and that is only a lost probe.
+///
+/// A process can take any name, so nothing else that befalls a QP of that name passes for this.
+fn is_probe(facts: &Facts, cause: &str) -> bool {
+    let owner = if facts.user { "rdmadiag" } else { "ib_pingd" };
+    facts.comm == owner && facts.kind == "UD" && cause == "local_operation_error"
+}
+
+fn labels((device, cause, probe): &Key) -> Vec<(&'static str, &str)> {
+    let mut labels = vec![("device", device.as_str()), ("cause", cause)];
+    labels.extend(probe.then_some(("probe", "true")));
+    labels
 }
 
 /// Adds the metrics of the module's listing; with a `tally`, the counter too.
@@ -30,7 +40,9 @@ pub fn add(metrics: &mut Metrics, listing: &Listing, mut tally: Option<&mut Tall
     let (mut kept, mut seen) = (BTreeMap::<Key, (u64, u64)>::new(), HashSet::new());
     let records = listing.records.iter().map(|record| &record.facts);
     for facts in records.filter(|facts| facts.class == Class::Failure) {
-        let key = (facts.device.clone(), diagnose(facts, None).cause);
+        let cause = diagnose(facts, None).cause;
+        let probe = is_probe(facts, &cause);
+        let key = (facts.device.clone(), cause, probe);
         let identity = (facts.id, facts.time_ns);
         if let Some(tally) = tally
             .as_mut()
@@ -59,8 +71,10 @@ pub fn add(metrics: &mut Metrics, listing: &Listing, mut tally: Option<&mut Tall
         // Devices come and go without end. Their counts go when the module has forgotten them.
         let devices = listing.statuses.iter().flat_map(|status| &status.devices);
         let mut known: HashSet<_> = devices.map(|device| &device.device).collect();
-        known.extend(kept.keys().map(|(device, _)| device));
-        tally.totals.retain(|(device, _), _| known.contains(device));
+        known.extend(kept.keys().map(|(device, ..)| device));
+        tally
+            .totals
+            .retain(|(device, ..), _| known.contains(device));
         for (key, &total) in &tally.totals {
             let help = "Failed queue pairs whose snapshots this exporter has seen.";
             metrics.add("qp_failures_total", help, &labels(key), total as f64);
@@ -108,6 +122,26 @@ mod tests {
         let text = include_str!("../../tests/samples/snapshots-v1.txt");
         parse::add_text(&mut listing, text, "sample", None).unwrap();
         listing
+    }
+
+    #[test]
+    fn only_a_refused_datagram_of_ours_is_a_probe() {
+        for (user, comm, kind, error, expected) in [
+            (true, "rdmadiag", "UD", "LOC_QP_OP_ERR", true),
+            (false, "ib_pingd", "UD", "LOC_QP_OP_ERR", true),
+            (true, "ib_pingd", "UD", "LOC_QP_OP_ERR", false),
+            (true, "job", "UD", "LOC_QP_OP_ERR", false),
+            (true, "rdmadiag", "RC", "LOC_QP_OP_ERR", false),
+            (true, "rdmadiag", "UD", "LOC_PROT_ERR", false),
+        ] {
+            let (mut listing, mut metrics) = (sample(), Metrics::default());
+            let facts = &mut listing.records[0].facts;
+            (facts.user, facts.comm, facts.kind) = (user, comm.into(), kind.into());
+            facts.first_error.as_mut().unwrap().name = error.into();
+            add(&mut metrics, &listing, None);
+            let marked = metrics.to_string().contains(r#",probe="true"} 1"#);
+            assert_eq!(marked, expected, "{comm} {kind} {error}");
+        }
     }
 
     #[test]
