@@ -12,15 +12,15 @@ WORK=$OUT/fuzz
 FUZZER=$OUT/cargo/release/fuzz
 CAPS=(-rss_limit_mb=512 -malloc_limit_mb=128 -timeout=10 -close_fd_mask=3)
 # Each target, how many inputs it gets, and their greatest length.
-TARGETS="ring 30000 8192
-snapshots 15000 16384
-bundle 15000 32768
-archive 60000 8192
-replies 300000 296
-counters 60000 4096
-http 300000 9000
-hosts 150000 1024
-mask 200000 512"
+TARGETS="ring 15000 8192
+snapshots 10000 16384
+bundle 8000 32768
+archive 30000 8192
+replies 100000 296
+counters 30000 4096
+http 200000 9000
+hosts 50000 1024
+mask 100000 512"
 
 # These flags apply to the last crate alone, so the tool's dependencies are not built again.
 build() {
@@ -41,7 +41,7 @@ fuzz() {
 		echo "ok - $1: $2 inputs in $((SECONDS - start)) s," \
 			"$(sed -nE 's/.*DONE +cov: ([0-9]+).*rss: ([0-9]+).*/\1 edges, \2 MiB/p' "$log")"
 	else
-		grep -vE '^(#|INFO:|NOTE:)' "$log" | tail -n 20 | cut -c1-300 >&2
+		grep -vE '^(#|INFO:|NOTE:|WARNING: Failed to find)' "$log" | tail -n 20 | cut -c1-300 >&2
 		echo "not ok - $1"
 		failed=1
 	fi

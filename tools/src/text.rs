@@ -3,7 +3,7 @@
 //! Reading and showing text that others chose.
 
 /// Whether `c` steers a terminal, or is invisible and can change how its neighbours read.
-fn is_steering(c: char) -> bool {
+pub fn is_steering(c: char) -> bool {
     // Unicode's categories Cf, Zl and Zp, after Cc.
     c.is_control()
         || matches!(

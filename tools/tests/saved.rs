@@ -282,3 +282,55 @@ fn hostile_text_and_numbers_stay_harmless() {
         }
     }
 }
+
+#[test]
+fn json_and_errors_hold_nothing_that_a_terminal_obeys() {
+    let (mut record, name) = (sample("retry_exceeded"), "é\x7f\u{9b}2J\u{202e}\u{e0041}");
+    record["comm"] = json!(name);
+    let run = snap("list --json", record.to_string());
+    assert!(run.output.contains(r"é\u007f\u009b2J\u202e\udb40\udc41"));
+    assert_eq!(run.json()[0]["comm"], name);
+    let errors = snap_on("list --file /nonexistent\x1b[2J\n", &[]).errors;
+    assert!(errors.contains(r"/nonexistent\u{1b}[2J\n"), "{errors}");
+}
+
+#[test]
+fn a_record_that_is_nested_too_deeply_costs_only_itself() {
+    let deep = format!("  a.b x={}{}\n  stall ", "[".repeat(126), "]".repeat(126));
+    let run = snap("list --json", TEXT.replacen("  stall ", &deep, 1));
+    assert_eq!((run.status, run.count()), (2, RECORDS.len() - 1));
+    assert!(run.errors.contains("nested more than 32"), "{}", run.errors);
+}
+
+#[test]
+fn an_address_is_quoted_in_the_commands_that_are_advised() {
+    let mut record = sample("retry_exceeded");
+    record["path"]["destination"] = json!("$(x)");
+    let advice = snap("show 1 --json", record.to_string()).json()["next"].take();
+    assert!(advice[0].as_str().unwrap().ends_with(" '$(x)'"), "{advice}");
+}
+
+#[test]
+fn each_failure_of_a_number_that_is_used_again_finds_its_own_peer() {
+    // Pairs a second apart and out of order, in which either end may be the earlier.
+    let lines = (0..40_u64).map(|id| {
+        let mut record = sample(["remote_access_error", "rkey_deregistered"][id as usize % 2]);
+        let wall_ns = (id / 2 * 7 % 20) * 1_000_000_000 + id % 3;
+        (record["id"], record["wall_ns"]) = (json!(id), json!(wall_ns));
+        format!("{record}\n")
+    });
+    let list = snap("list --json", String::from_iter(lines)).json();
+    for id in 0..40 {
+        assert_eq!(list[id]["peer_id"], id ^ 1);
+    }
+}
+
+#[test]
+fn only_the_latest_status_of_a_host_counts() {
+    let lost = |count| TEXT.replacen("lost_in_burst=0", &format!("lost_in_burst={count}"), 1);
+    let errors = snap("list", lost(3) + &lost(5)).errors;
+    assert!(
+        errors.contains("lost 5") && !errors.contains("lost 3"),
+        "{errors}"
+    );
+}

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     file::decode,
-    prf::entry::statistic,
+    prf::entry::{statistic, tidy},
     report::format::{self, Devices, Manifest, Outcome},
     snap::{facts::Facts, listing::Listing, parse, saved, units::count},
 };
@@ -132,6 +132,9 @@ impl Bundle {
         bundle.listed = bundle.whole(&files, format::QPS, room);
         for (path, bytes) in &files {
             match path.as_str() {
+                format::SNAPSHOTS | format::LIVE | format::RING if bytes.is_empty() => {
+                    bundle.losses.push(format!("{path} is empty"))
+                }
                 format::SNAPSHOTS | format::LIVE => bundle.add_text(path, &decode(bytes), room)?,
                 _ if path.starts_with(format::SAVED) => {
                     bundle.add_saved(path, &decode(bytes), room)?
@@ -256,7 +259,8 @@ impl Bundle {
         let lines = text
             .lines()
             .map(|line| line.trim_matches(['\0', ' ', '\u{feff}']));
-        let records = self.records_of(path, lines.filter(|l| l.starts_with('{')), read, room)?;
+        let lines = lines.filter(|line| line.starts_with('{') || line.contains(saved::RECORD));
+        let records = self.records_of(path, lines, read, room)?;
         self.saved.extend(records);
         Ok(())
     }
@@ -268,12 +272,18 @@ impl Bundle {
                 .map(|bytes| decode(bytes))
                 .unwrap_or_default()
         });
-        let Some((events, bytes)) = ring::parse(&ring, &stats) else {
+        let mut damaged = 0;
+        let Some((events, bytes)) = ring::parse(&tidy(&ring), &stats, &mut damaged) else {
             self.losses
                 .push("the ring is left out, since its times have no origin".into());
             return Ok(());
         };
         self.events = events;
+        if damaged != 0 {
+            let lines = count(damaged, "damaged line");
+            self.losses
+                .push(format!("{}: {lines} left out", format::RING));
+        }
         if let lost @ 1.. = statistic(&stats, "lost") {
             self.losses
                 .push(format!("the ring lost {}", count(lost, "older event")));

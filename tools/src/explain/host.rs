@@ -100,12 +100,13 @@ pub fn gather(bundles: Vec<Bundle>) -> Vec<Host> {
     }
 
     let mut hosts: Vec<_> = boots.into_iter().flat_map(of_boot).collect();
-    let mut counts = HashMap::<String, u32>::default();
+    let (mut taken, mut counts) = (HashSet::default(), HashMap::default());
     for host in &mut hosts {
-        let count = counts.entry(host.name.clone()).or_default();
-        *count += 1;
-        if *count > 1 {
-            host.name += &format!(" #{count}");
+        let name = host.name.clone();
+        let count = counts.entry(name.clone()).or_insert(1);
+        while !taken.insert(host.name.clone()) {
+            *count += 1;
+            host.name = format!("{name} #{count}");
         }
     }
     hosts

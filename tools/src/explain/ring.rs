@@ -42,7 +42,7 @@ impl Event {
 }
 
 /// Returns the events, and about how many bytes they take; `None` if their times have no origin.
-pub fn parse(ring: &str, stats: &str) -> Option<(Vec<Event>, usize)> {
+pub fn parse(ring: &str, stats: &str, damaged: &mut u64) -> Option<(Vec<Event>, usize)> {
     let origin = statistic(stats, "origin_ns");
     // A few hundred texts serve a million events.
     let (mut texts, mut bytes) = (HashMap::<&str, Arc<str>>::default(), 0);
@@ -54,7 +54,7 @@ pub fn parse(ring: &str, stats: &str) -> Option<(Vec<Event>, usize)> {
         texts.entry(text).or_insert_with(new).clone()
     };
     let is_data = |text: &str| text.starts_with("post ") || text.starts_with("completion ");
-    let wanted = entries(ring, origin).filter(|entry: &Entry| !is_data(entry.text));
+    let wanted = entries(ring, origin, damaged).filter(|entry: &Entry| !is_data(entry.text));
     let events = Vec::from_iter(wanted.map(|entry| Event {
         time_ns: entry.time_ns,
         device: shared(entry.device),

@@ -179,10 +179,10 @@ pub fn writer_table(out: &mut impl Write, writers: &[RatedWriter]) -> io::Result
 
 /// Writes the totals over all ports as the kernel's `samples/bpf/ibumad` does.
 pub fn ibumad(out: &mut impl Write, rows: &[RatedRow]) -> io::Result<()> {
-    let mut totals = [[0u64; 256]; 2];
+    let mut totals = [[0u128; 256]; 2];
     for row in rows.iter().map(|row| row.totals) {
-        totals[0][usize::from(row.class)] += row.counts.umad_reads;
-        totals[1][usize::from(row.class)] += row.counts.umad_writes;
+        totals[0][usize::from(row.class)] += u128::from(row.counts.umad_reads);
+        totals[1][usize::from(row.class)] += u128::from(row.counts.umad_writes);
     }
     for (title, counts) in ["Read", "Write"].into_iter().zip(totals) {
         writeln!(out, "{title} 'Class : count'")?;
@@ -233,6 +233,22 @@ mod tests {
         assert_eq!(rate(sample(14, 1, "renamed", 5, 120)), 5.0);
         assert_eq!(rate(sample(14, 12, "a", 5, 120)), 60.0);
         assert_eq!(rate(sample(14, 1, "a", 6, 120)), 30.0);
+    }
+
+    #[test]
+    fn the_total_of_all_ports_may_exceed_a_counter() {
+        let mut both = [1, 2].map(|added_ns| sample(10, 1, "a", added_ns, 0));
+        for sample in &mut both {
+            sample.rows[0].counts.umad_reads = u64::MAX;
+        }
+        let (all, mut out) = (
+            both.iter().flat_map(|sample| rows(sample, None)),
+            Vec::new(),
+        );
+        ibumad(&mut out, &Vec::from_iter(all)).unwrap();
+        assert!(String::from_utf8(out)
+            .unwrap()
+            .contains("0x07 : 36893488147419103230\n"));
     }
 
     #[test]

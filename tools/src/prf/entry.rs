@@ -2,7 +2,13 @@
 
 //! The ring's lines about devices and QPs, on the clock that the snapshots use.
 
-use super::{input::MAX_LINE, line::Event};
+use super::{
+    input::{is_plain, MAX_LINE},
+    line::Event,
+    log::EMPTY,
+    paste,
+};
+use std::borrow::Cow;
 
 pub const RING: &str = "/proc/net/sdpprf";
 pub const STATS: &str = "/proc/net/sdpprf_stats";
@@ -53,11 +59,32 @@ fn split(message: &str) -> Option<(&str, Option<u32>, &str)> {
     }
 }
 
-/// Reads a ring whose time 0 was at `origin_ns`. Other lines are passed over.
-pub fn entries(ring: &str, origin_ns: u64) -> impl Iterator<Item = Entry<'_>> {
-    let lines = ring.lines().filter(|line| line.len() <= MAX_LINE);
-    lines.filter_map(move |line| {
-        let event = Event::parse(line.trim_start().as_bytes())?;
+/// Undoes what an editor has done to the characters. The kernel writes only printable ASCII.
+pub fn tidy(ring: &str) -> Cow<'_, str> {
+    if is_plain(ring.as_bytes()) {
+        return ring.into();
+    }
+    let (mut tidy, mut clean) = (String::new(), Vec::new());
+    for line in ring.lines() {
+        paste::clean(line.as_bytes(), &mut clean);
+        tidy.extend([&*String::from_utf8_lossy(&clean), "\n"]);
+    }
+    tidy.into()
+}
+
+/// Reads a ring whose time 0 was at `origin_ns`, and counts the lines that are no events.
+pub fn entries<'a: 'b, 'b>(
+    ring: &'a str,
+    origin_ns: u64,
+    damaged: &'b mut u64,
+) -> impl Iterator<Item = Entry<'a>> + 'b {
+    ring.lines().filter_map(move |line| {
+        let bytes = line.trim().as_bytes();
+        let event = (bytes.len() <= MAX_LINE)
+            .then_some(bytes)
+            .and_then(Event::parse);
+        *damaged += u64::from(event.is_none() && !bytes.is_empty() && bytes != EMPTY);
+        let event = event?;
         let (device, qpn, text) = split(std::str::from_utf8(event.message).ok()?)?;
         let (local, remote) = std::str::from_utf8(event.ports).ok()?.split_once(':')?;
         Some(Entry {

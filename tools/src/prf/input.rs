@@ -59,7 +59,7 @@ fn explain(error: io::Error, name: &str, is_ring: bool) -> Error {
 ///
 /// The compiler vectorises this form. With comparisons it may not, and the analyser takes twice as
 /// long.
-fn is_plain(text: &[u8]) -> bool {
+pub fn is_plain(text: &[u8]) -> bool {
     let beyond = |byte: u8| byte.wrapping_sub(b' ').saturating_sub(b'~' - b' ');
     let odd = |byte: u8| beyond(byte).min(byte ^ b'\n').min(byte ^ b'\r');
     text.iter().fold(0, |any, &byte| any | odd(byte)) == 0

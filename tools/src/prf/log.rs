@@ -15,7 +15,7 @@ use serde::Serialize;
 const MAX_EVENTS: u64 = 1 << 25;
 /// How much may be read without finding an event.
 const MAX_BARREN: usize = 64 << 20;
-const EMPTY: &[u8] = b"No performance logs";
+pub const EMPTY: &[u8] = b"No performance logs";
 
 /// SDP took the index and the time without a lock. A step back within these is such a race, and a
 /// larger one starts another dump.

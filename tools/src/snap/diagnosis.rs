@@ -64,7 +64,10 @@ impl Diagnosis {
     fn check_path(mut self, facts: &Facts) -> Self {
         self.path_in_doubt = true;
         let path = &facts.path;
-        let ping = match (&path.destination, path.dlid) {
+        let ping = match (
+            path.destination.as_deref().map(units::shell_word),
+            path.dlid,
+        ) {
             (_, Some(lid)) => format!("ibping {lid}"),
             (Some(address), _) if facts.iwarp => format!("ping {address}"),
             (Some(address), _) => {

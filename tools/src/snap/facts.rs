@@ -4,9 +4,21 @@
 //!
 //! `Documentation/snapshot-format.rst` gives the meaning of each field.
 
-use anyhow::Result;
+use anyhow::{ensure, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
+
+/// The kernel nests fields four deep. Readers of JSON, ours among them, give up at about 128.
+const MAX_DEPTH: usize = 32;
+
+fn depth(value: &Value) -> usize {
+    let deepest = match value {
+        Value::Array(values) => values.iter().map(depth).max(),
+        Value::Object(fields) => fields.values().map(depth).max(),
+        _ => return 0,
+    };
+    1 + deepest.unwrap_or(0)
+}
 
 /// One record: all of its fields, known to this version or not, and a typed view of them.
 pub struct Record {
@@ -18,6 +30,10 @@ pub struct Record {
 impl Record {
     pub fn new(fields: Map<String, Value>) -> Result<Self> {
         let fields = Value::Object(fields);
+        ensure!(
+            depth(&fields) <= MAX_DEPTH,
+            "its fields are nested more than {MAX_DEPTH} deep"
+        );
         Ok(Self {
             facts: Facts::deserialize(&fields)?,
             json: fields.to_string().into(),

@@ -12,7 +12,6 @@ const PEER_WINDOW_NS: u64 = 30_000_000_000;
 
 #[derive(Default)]
 pub struct Listing {
-    /// The latest status of each host.
     pub statuses: Vec<Status>,
     pub records: Vec<Record>,
     /// What could not be read. The rest is still shown.
@@ -42,7 +41,10 @@ impl<'a> Peers<'a> {
         let [ours, theirs] = end(facts)?;
         let map: &HashMap<End<'_>, Vec<&'a Facts>> = &self.0;
         let apart = |peer: &Facts| peer.wall_ns.abs_diff(facts.wall_ns);
-        let candidates = map.get(&[theirs, ours])?.iter().copied();
+        let all = map.get(&[theirs, ours])?;
+        // The nearest is next to this time, or next but one if the QP is connected to itself.
+        let at = all.partition_point(|peer| peer.wall_ns < facts.wall_ns);
+        let candidates = all[at.saturating_sub(1)..].iter().copied().take(3);
         let near =
             candidates.filter(|&peer| !std::ptr::eq(peer, facts) && apart(peer) < PEER_WINDOW_NS);
         near.min_by_key(|peer| apart(peer))
@@ -56,6 +58,9 @@ impl Listing {
             if let Some(end) = end(facts).filter(|_| facts.class == Class::Failure) {
                 ends.entry(end).or_default().push(facts);
             }
+        }
+        for records in ends.values_mut() {
+            records.sort_by_key(|facts| facts.wall_ns);
         }
         Peers(ends)
     }
@@ -76,9 +81,7 @@ impl Listing {
     }
 
     pub fn add_status(&mut self, fields: Map<String, Value>) -> Result<()> {
-        let status: Status = serde_json::from_value(fields.into())?;
-        self.statuses.retain(|old| old.host != status.host);
-        self.statuses.push(status);
+        self.statuses.push(serde_json::from_value(fields.into())?);
         Ok(())
     }
 }

@@ -13,7 +13,7 @@ use anyhow::{bail, ensure, Context, Result};
 use serde::Serialize;
 use serde_json::{Map, Value};
 use std::{
-    collections::HashMap,
+    collections::{HashMap, HashSet},
     io,
     path::{Path, PathBuf},
 };
@@ -30,12 +30,17 @@ fn too_large() -> String {
     format!("a file may hold at most {} MiB", MAX_FILE >> 20)
 }
 
-/// Reads the files as one listing. Of a record that is there twice, the later copy counts.
+/// Reads the files as one listing. Of two copies of a record or a host's status, the later counts.
 pub fn read(paths: &[PathBuf]) -> Result<Listing> {
     let mut listing = Listing::default();
     for path in paths {
         add_parts(path, &mut listing)?;
     }
+    let mut hosts = HashSet::new();
+    listing.statuses.reverse();
+    (listing.statuses).retain(|status| hosts.insert(status.host.clone()));
+    listing.statuses.reverse();
+
     let mut places = HashMap::new();
     for record in std::mem::take(&mut listing.records) {
         let facts = &record.facts;

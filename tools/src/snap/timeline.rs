@@ -31,7 +31,7 @@ impl Timeline {
 
     pub fn parse(ring: &str, stats: &str) -> Self {
         let mut events = HashMap::<_, Vec<_>>::new();
-        for entry in entries(ring, statistic(stats, "origin_ns")) {
+        for entry in entries(ring, statistic(stats, "origin_ns"), &mut 0) {
             let of_device = entry.text.starts_with("port ") || entry.text.starts_with("event ");
             if entry.qpn.is_some() || of_device {
                 let subject = (unescape(entry.device), entry.qpn);
@@ -81,6 +81,12 @@ impl Timeline {
 mod tests {
     use super::*;
     use serde_json::json;
+
+    #[test]
+    fn a_time_that_does_not_fit_is_passed_over() {
+        let line = "0 : [9999999999999.000000] rxe0 qp 17 destroyed - [1 -1:-1] skb: 0 f:1";
+        assert!(Timeline::parse(line, "origin_ns=1").0.unwrap().is_empty());
+    }
 
     #[test]
     fn a_number_that_was_used_again_gives_the_right_life() {

@@ -301,6 +301,10 @@ fn packed_again_or_saved_by_an_editor() {
     for bundle in [
         alpha.tar("plain/"),
         gzip(&alpha.tar("")),
+        saved(|text| text.replace('\n', "\r").into()),
+        (alpha.clone())
+            .replace(RING, " - [", "\u{a0}\u{2013} \x1b[0m[")
+            .packed(),
         saved(|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into()),
         saved(|text| {
             format!("\u{feff}{text}")
@@ -314,6 +318,36 @@ fn packed_again_or_saved_by_an_editor() {
             expected
         );
     }
+}
+
+#[test]
+fn what_cannot_be_read_is_told() {
+    let mut files = Files::of(ALPHA)
+        .edit(RING, |text| text.replacen(" skb: ", " ", 2))
+        .edit(LIVE, |_| String::new());
+    let saved = include_str!("../samples/snapshots-v1.jsonl").trim();
+    let array = format!("[{}]", saved.replace('\n', ","));
+    (files.0).insert("var/lib/rdmadiag/a.jsonl".into(), array.into());
+    let losses = explained(&[&files])["hosts"][0]["losses"].to_string();
+    for loss in [
+        "sdpprf: 2 damaged lines left out",
+        "live_qps is empty",
+        "a.jsonl: 1 damaged record left out",
+    ] {
+        assert!(losses.contains(loss), "{losses}");
+    }
+}
+
+#[test]
+fn no_two_hosts_are_given_one_name() {
+    let hosts = [("1", "a"), ("2", "a #2"), ("3", "a")].map(|(boot, name)| {
+        Files::of(ALPHA)
+            .replace(MANIFEST, "\"alpha\"", &format!("{name:?}"))
+            .replace(MANIFEST, "63befe60", boot)
+    });
+    let explanation = explained(&hosts.each_ref());
+    let names = [0, 1, 2].map(|index| &explanation["hosts"][index]["host"]);
+    assert_eq!(names, ["a", "a #2", "a #3"]);
 }
 
 #[test]
@@ -337,7 +371,7 @@ fn hostile_text_stays_text() {
             "destination=\"192.0.2.2\" gid_index=1",
             "destination=\"$(x)\" gid_index=1",
         )
-        .replace(RING, "nobody listens", "\x1b[31m");
+        .replace(RING, "nobody listens", r"\x1b[31m");
     let run = explain("explain --all", &[&files.packed(), BRAVO]);
     assert!(!run
         .output
