@@ -59,6 +59,8 @@ pub(crate) type Exit<T> = unsafe fn(&T, &Arguments, c_int);
 #[derive(Clone, Copy)]
 pub(crate) enum Function {
     Named(&'static CStr),
+    /// The first, or the second where the compiler has left nothing of the first.
+    Either(&'static CStr, &'static CStr),
     At(usize),
 }
 
@@ -118,6 +120,17 @@ impl<T: Send + Sync> Probe<T> {
         let mut probe = bindings::kretprobe::default();
         match point.function {
             Function::Named(name) => probe.kp.symbol_name = name.as_char_ptr(),
+            Function::Either(first, second) => {
+                let attach = |name| {
+                    let function = Function::Named(name);
+                    // INVARIANT: The handlers fit both functions.
+                    Self::attach(Point { function, ..point }, target.clone())
+                };
+                return match attach(first) {
+                    Err(error) if error == ENOENT => attach(second),
+                    result => result,
+                };
+            }
             Function::At(address) => probe.kp.addr = core::ptr::without_provenance_mut(address),
         }
         let register = move |raw: *mut bindings::kretprobe| {

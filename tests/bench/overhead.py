@@ -3,7 +3,8 @@
 """What all four modules at their defaults add to healthy traffic, in instructions a message.
 
 On rxe only the kernel's threads are counted, which is where the driver works at both ends.
-perftest's own spinning would make the baseline larger and the share smaller.
+perftest's own spinning would make the baseline larger and the share smaller. siw works within
+perftest's system calls, where nothing has to be waited for, so there every task is counted.
 """
 
 import contextlib
@@ -21,44 +22,55 @@ sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 from lib import cost, lab
 from lib.ktap import wait_for
 
-# The command, the packets that rxe0 sends for each message, and the messages that are counted.
-# In ib_send_lat it sends one message and acknowledges another. With -e, perftest does not spin.
-PERFTEST = {
+# The command, what sent() grows by for each message, and the messages that are counted.
+# In ib_send_lat rxe0 sends one message and acknowledges another. With -e, perftest does not spin.
+RXE = {
     "ib_send_lat 1 B": ("ib_send_lat -e -s 1", 1, 800),
     "ib_send_bw 1 B": ("ib_send_bw -e -s 1", 1, 1200),
     "ib_write_bw 1 B": ("ib_write_bw -s 1", 1, 1200),
     "ib_write_bw 64 KiB": ("ib_write_bw -s 65536 -t 16", 64, 16),
 }
+SIW = {
+    "siw, ib_send_lat 1 B": ("ib_send_lat -e -s 1", 28, 1200),
+    "siw, ib_write_bw 1 B": ("ib_write_bw -s 1", 24, 2400),
+    "siw, ib_write_bw 64 KiB": ("ib_write_bw -s 65536 -t 16", 65536, 100),
+}
+# Ethernet, IPv4, and TCP with timestamps
+HEADERS = 14 + 20 + 32
 POLLS = 2000
 FEATURES = "/sys/kernel/debug/sched/features"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
 
-def sent():
-    return int(lab.read("/sys/class/net/veth0/statistics/tx_packets"))
+def sent(siw):
+    """Return the packets that rxe0 has sent, or the bytes that siw has."""
+    if not siw:
+        return int(lab.read("/sys/class/net/veth0/statistics/tx_packets"))
+    size, packets = lab.read("/proc/net/dev").split(" lo:")[1].split()[:2]
+    return int(size) - HEADERS * int(packets)
 
 
-def sample(processes, packets):
-    """Once so many more packets are out, return their total and what kernel threads have run."""
-    goal = sent() + packets
-    while sent() < goal:
+def sample(processes, more, siw):
+    """Once so much more is out, return the total and the instructions that count so far."""
+    goal = sent(siw) + more
+    while sent(siw) < goal:
         assert all(process.poll() is None for process in processes)
         time.sleep(0.01)
-    # Let rxe finish what has been posted, so that no message is counted in part.
+    # Let the driver finish what has been posted, so that no message is counted in part.
     processes[-1].send_signal(signal.SIGSTOP)
     total = None
-    while total != (total := sent()):
+    while total != (total := sent(siw)):
         time.sleep(0.02)
     own = sum(int(lab.read(f"/proc/{p.pid}/schedstat").split()[0]) for p in processes)
-    figures = total, cost.busy() - own - time.process_time_ns()
+    figures = total, cost.busy() - (0 if siw else own) - time.process_time_ns()
     processes[-1].send_signal(signal.SIGCONT)
     return figures
 
 
-def schedule_workers(policy, priority):
+def schedule(threads, policy, priority):
     for path in glob.glob("/proc/[0-9]*/comm"):
         with contextlib.suppress(OSError):
-            if lab.read(path).startswith("kworker/u"):
+            if lab.read(path).startswith(threads):
                 os.sched_setscheduler(int(path.split("/")[2]), policy, os.sched_param(priority))
 
 
@@ -70,17 +82,17 @@ def steady_scheduling(latency):
     posted a whole batch, which gives the smallest baseline.
     """
     if latency:
-        schedule_workers(os.SCHED_FIFO, 1)
+        schedule("kworker/u", os.SCHED_FIFO, 1)
     else:
         lab.write(FEATURES, "NO_WAKEUP_PREEMPTION")
     yield
-    schedule_workers(os.SCHED_OTHER, 0)
+    schedule("kworker/u", os.SCHED_OTHER, 0)
     lab.write(FEATURES, "WAKEUP_PREEMPTION")
 
 
-def perftest(command, packets, messages):
+def perftest(command, unit, messages, siw=False):
     """Sample a run in its steady state, and stop it there."""
-    command += " -F -x 1 -m 1024 -u 20 -n 30000"
+    command += " -F -R -d siw0 -n 100000" if siw else " -F -x 1 -m 1024 -u 20 -n 30000"
     with contextlib.ExitStack() as stack:
 
         def start(line):
@@ -88,13 +100,22 @@ def perftest(command, packets, messages):
             stack.callback(process.kill)
             return process
 
-        server = start(f"ip netns exec peer {command} -d rxe1")
-        wait_for(lambda: lab.run("ss -N peer -Hltn sport = 18515"))
-        ends = [server, start(f"{command} -d rxe0 192.0.2.2")]
-        sample(ends, 1)
+        if siw:
+            server = start(command)
+            wait_for(lambda: lab.run("ss -Hltn sport = 18515"))
+            ends = [server, start(f"{command} {lab.SIW_ADDRESS}")]
+        else:
+            server = start(f"ip netns exec peer {command} -d rxe1")
+            wait_for(lambda: lab.run("ss -N peer -Hltn sport = 18515"))
+            ends = [server, start(f"{command} -d rxe0 192.0.2.2")]
+        # On siw the set-up goes the same way as the messages.
+        sample(ends, unit * messages if siw else 1, siw)
+        if siw and "write" in command:
+            # It has no part in a write, and spins until it is told of the end.
+            server.send_signal(signal.SIGSTOP)
         with steady_scheduling("_lat" in command):
-            marks = [sample(ends, count) for count in (1, *[packets * messages] * 3)]
-    costs = [(b[1] - a[1]) * packets / (b[0] - a[0]) for a, b in itertools.pairwise(marks)]
+            marks = [sample(ends, count, siw) for count in (1, *[unit * messages] * 3)]
+    costs = [(b[1] - a[1]) * unit / (b[0] - a[0]) for a, b in itertools.pairwise(marks)]
     print("#", command, [round(each) for each in costs], flush=True)
     # The least leaves out what else the kernel had to do.
     return min(costs)
@@ -117,7 +138,11 @@ def testdev():
 
 def measure(modules):
     with cost.loaded(modules):
-        figures = {name: perftest(*row) for name, row in PERFTEST.items()}
+        figures = {name: perftest(*row) for name, row in RXE.items()}
+        with lab.siw():
+            # Else perftest spins while they wait for the CPU.
+            schedule("siw_tx", os.SCHED_FIFO, 1)
+            figures |= {name: perftest(*row, siw=True) for name, row in SIW.items()}
         return figures | {"ib_testdev": testdev()}
 
 

@@ -102,7 +102,8 @@ pub(super) fn plan<O: Observer>(plan: &mut Plan<O>) -> Result {
         plan.add(module, c"siw_proc_terminate", terminated, None)?;
         plan.add(module, c"siw_qp_cm_drop", dropping, None)?;
         plan.add(module, c"siw_qp_llp_close", closing, None)?;
-        plan.add(module, c"siw_post_send", posting, None)
+        // Only a post to a queue pair in the error state gets as far as the first.
+        plan.add_static(module, c"siw_sq_flush_wr", c"siw_post_send", posting)
     }
 }
 
@@ -322,7 +323,7 @@ unsafe fn closing<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
 ///
 /// # Safety
 ///
-/// For the entry to `siw_post_send(qp, wr, bad_wr)`.
+/// For the entry to `siw_sq_flush_wr(qp, wr, bad_wr)` and `siw_post_send(qp, wr, bad_wr)`.
 unsafe fn posting<O: Observer>(observer: &O, arguments: &Arguments) -> bool {
     let examine = |qp: SiwQp<'_>| {
         (qp.state() == bindings::SIW_QP_STATE_ERROR && qp.0.is_user())

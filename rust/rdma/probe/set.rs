@@ -81,6 +81,24 @@ impl<T: Send + Sync> Plan<T> {
         self.push(module, symbol, Hook::Probe(point, None))
     }
 
+    /// Adds a static function of `module`, or `caller` where that has been inlined.
+    ///
+    /// # Safety
+    ///
+    /// The handler is sound when given the arguments of a call of either.
+    #[cfg_attr(not(RDMA_PRIVATE_SIW), allow(dead_code))]
+    pub(crate) unsafe fn add_static(
+        &mut self,
+        module: &'static str,
+        symbol: &'static CStr,
+        caller: &'static CStr,
+        entry: Entry<T>,
+    ) -> Result {
+        // SAFETY: By this function's requirements.
+        let point = unsafe { Point::new(Function::Either(symbol, caller), entry, None) };
+        self.push(module, caller, Hook::Probe(point, None))
+    }
+
     /// Adds a tracepoint that is wanted only while `module` is loaded. It must directly follow a
     /// function of that module, which tells whether it is.
     ///
