@@ -11,8 +11,9 @@ TEST_BUILDS := basics
 test: TEST_BUILDS := all
 selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basics),all)
 
-.PHONY: help setup lab run vm test lint selftest stress bench fuzz format docs modules tool install \
-	uninstall deb intree test-deb test-builtin test-cross test-debug test-intree clean
+.PHONY: help setup lab run vm test lint selftest stress bench fuzz format docs modules tool \
+	install uninstall deb intree test-deb test-builtin test-cross test-debug test-intree \
+	test-upstream clean
 .NOTPARALLEL:
 
 help:
@@ -30,7 +31,7 @@ help:
 	@echo 'make deb                 Debian packages of the tool and for DKMS, into build/'
 	@echo 'make intree KSRC=DIR     graft the modules into a kernel tree'
 	@echo 'make docs                the manual, as HTML'
-	@echo 'make test-KIND           a slow test: deb, builtin, cross or debug'
+	@echo 'make test-KIND           a slow test: deb, builtin, cross, debug or upstream'
 	@echo "make clean               remove this checkout's build products"
 
 setup:
@@ -98,7 +99,7 @@ intree:
 test-deb: deb
 	@scripts/test-deb.sh
 
-test-builtin test-cross test-debug test-intree: lab
+test-builtin test-cross test-debug test-intree test-upstream: lab
 	@$(ENTER) scripts/$@.sh $$T
 
 clean:

@@ -1,0 +1,89 @@
+#!/usr/bin/python3
+# SPDX-License-Identifier: GPL-2.0
+"""Compare what guest.py printed without our modules and with them, and judge the snapshots.
+
+usage: compare.py WITHOUT WITH
+"""
+
+import collections
+import json
+import os
+import sys
+
+FLUSH = 5
+# It shrinks a CQ while sends complete into it. If the CQ then overruns, it fails.
+RACY = {"test_cq.CQTest.test_resize_cq"}
+
+
+def reports(path):
+    with open(path) as file:
+        found = [json.loads(line) for line in file if line.startswith('{"test"')]
+    return {report["test"]: report for report in found}
+
+
+def listed_causes():
+    with open(os.path.join(os.path.dirname(__file__), "causes.txt")) as file:
+        rows = [line.split() for line in file if line.strip() and line[0] != "#"]
+    return {test: sorted(causes) for test, *causes in rows}
+
+
+def outcome(report):
+    """Return what must be the same in both runs."""
+    firsts = [[each["status"] for each in qp["completions"][:1]] for qp in report["broken"]]
+    return {"result": report["result"], "subtests": report["subtests"], "broken": sorted(firsts)}
+
+
+def disagreements(qp, record):
+    """Yield where a record differs from the completions that its QP's owner was given."""
+    errors = [each for each in qp["completions"] if each["status"] != FLUSH]
+    error, flushed = record["first_error"], len(qp["completions"]) - len(errors)
+    shown = [{key: error[key] for key in ("status", "wr_id")}] if error else []
+    if errors[:1] != ([] if error and error["hidden"] else shown):
+        yield f"QP {qp['qpn']} completed with {errors[:1]}, but its record has {error}"
+    counts = {"flushed": flushed, "lost_completions": qp["lost"]}
+    if not counts.items() <= record["outcome"].items():
+        yield f"QP {qp['qpn']} had {counts}, but its record has {record['outcome']}"
+
+
+def problems(without, with_us, causes):
+    racy = with_us["test"] in RACY
+    if outcome(without) != outcome(with_us) and not racy:
+        yield f"without our modules: {outcome(without)}\n{without['output']}"
+        yield f"with them: {outcome(with_us)}\n{with_us['output']}"
+    if "timeout" in (without["result"], with_us["result"]):
+        yield "it did not end in time"
+
+    def name(qp):
+        return qp["device"], qp["qpn"]
+
+    broken, records = (sorted(with_us[key], key=name) for key in ("broken", "snapshots"))
+    if list(map(name, broken)) != list(map(name, records)):
+        yield f"it broke {list(map(name, broken))}, but {list(map(name, records))} have records"
+    else:
+        for qp, record in zip(broken, records, strict=True):
+            yield from disagreements(qp, record)
+    found = sorted(record["cause"] for record in records)
+    if found != causes and (found or not racy):
+        yield f"the causes are {found}, but causes.txt has {causes}"
+
+
+def main():
+    without, with_us = map(reports, sys.argv[1:])
+    if not without or list(without) != list(with_us):
+        sys.exit(f"the runs had {len(without)} and {len(with_us)} tests")
+    causes, failed = listed_causes(), 0
+    for test, report in with_us.items():
+        found = list(problems(without[test], report, causes.get(test, [])))
+        failed += bool(found)
+        print(f"{'not ok' if found else 'ok'} - {test}: {report['result']}")
+        for line in "\n".join(found).splitlines():
+            print(f"# {line}")
+    for title, run in (("Without our modules", without), ("With them", with_us)):
+        results = collections.Counter(report["result"] for report in run.values())
+        broken = sum(len(report["broken"]) for report in run.values())
+        print(f"# {title}: {dict(sorted(results.items()))}, and {broken} QPs broken")
+    print(f"{len(with_us) - failed} the same and explained, {failed} not")
+    sys.exit(failed != 0)
+
+
+main()
