@@ -12,6 +12,9 @@
 
 #include "symbols.h"
 
+/* printf.rs asserts the same of its CSite. */
+static_assert(sizeof(struct sdpprf_site) == 24 && offsetof(struct sdpprf_site, constant) == 20);
+
 void sdpprf_printf(struct sdpprf_site *site, const struct sock *sk,
 		   const void *buffer, const char *format, ...)
 {

@@ -24,6 +24,9 @@ pub struct CSite {
     constant: bool,
 }
 
+// `exports.c` asserts the same of the C structure.
+kernel::static_assert!(size_of::<CSite>() == 24 && core::mem::offset_of!(CSite, constant) == 20);
+
 /// The site's messages are formatted at once.
 const AT_ONCE: u64 = 1 << 15;
 /// Its arguments are a few numbers.

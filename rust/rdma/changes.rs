@@ -5,6 +5,7 @@
 use crate::{
     bindings,
     device::Device,
+    notifier::{Chain, Listener, Notifier},
     probe::{
         always,
         set::{Plan, ProbeSet, CORE},
@@ -15,7 +16,7 @@ use crate::{
     MaySleep,
 };
 use core::net::Ipv6Addr;
-use kernel::{error::to_result, prelude::*, sync::Arc, types::Opaque};
+use kernel::{prelude::*, sync::Arc};
 
 /// Well above the last of `enum rdma_driver_id`.
 const MAX_DRIVER_ID: u32 = 64;
@@ -47,7 +48,7 @@ pub struct Changes<O: Observer> {
     regions: Pin<KBox<ProbeSet<O>>>,
     /// [`None`] on a kernel whose compiler has inlined the functions.
     gids: Option<Pin<KBox<ProbeSet<O>>>>,
-    _mtus: Pin<KBox<Notifier<O>>>,
+    _mtus: Pin<KBox<Notifier<Interfaces<O>>>>,
 }
 
 impl<O: Observer> Changes<O> {
@@ -62,12 +63,12 @@ impl<O: Observer> Changes<O> {
             gids.add(CORE, c"del_gid", removing_gid, None)?;
         }
         Ok(Self {
-            regions: ProbeSet::new(regions, observer.clone())?,
-            gids: match ProbeSet::new(gids, observer.clone()) {
+            regions: regions.attach(observer.clone())?,
+            gids: match gids.attach(observer.clone()) {
                 Err(error) if error == ENOENT => None,
                 probes => Some(probes?),
             },
-            _mtus: Notifier::new(observer)?,
+            _mtus: KBox::pin_init(Notifier::new(Interfaces(observer)), GFP_KERNEL)?,
         })
     }
 
@@ -164,57 +165,20 @@ unsafe fn removing_gid<O: Observer>(observer: &O, arguments: &Arguments) -> bool
     false
 }
 
-/// A netdevice notifier.
-///
-/// # Invariants
-///
-/// `raw` is registered.
-#[pin_data(PinnedDrop)]
-struct Notifier<O: Observer> {
-    observer: Arc<O>,
-    #[pin]
-    raw: Opaque<bindings::notifier_block>,
-}
+/// Passes on changes of an interface's MTU.
+struct Interfaces<O>(Arc<O>);
 
-// SAFETY: Any thread may unregister a notifier, and `O` is `Send` and `Sync`.
-unsafe impl<O: Observer> Send for Notifier<O> {}
-// SAFETY: There are no methods on `&self`.
-unsafe impl<O: Observer> Sync for Notifier<O> {}
+impl<O: Observer> Listener for Interfaces<O> {
+    const CHAIN: Chain = Chain::Netdevices;
 
-impl<O: Observer> Notifier<O> {
-    fn new(observer: Arc<O>) -> Result<Pin<KBox<Self>>> {
-        let register = |raw: *mut bindings::notifier_block| {
-            // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed. The
-            // field that the callback uses is initialised before it.
-            to_result(unsafe {
-                raw.write(bindings::notifier_block {
-                    notifier_call: Some(Self::notify),
-                    ..Default::default()
-                });
-                bindings::register_netdevice_notifier(raw)
-            })
-        };
-        // INVARIANT: A `Self` exists only if `register` succeeded.
-        let init = try_pin_init!(Self { observer, raw <- Opaque::try_ffi_init(register) });
-        KBox::pin_init(init, GFP_KERNEL)
-    }
-
-    /// # Safety
-    ///
-    /// Only for the netdevice notifier of a `Self`.
-    unsafe extern "C" fn notify(
-        raw: *mut bindings::notifier_block,
-        event: c_ulong,
-        info: *mut c_void,
-    ) -> c_int {
+    unsafe fn notify(&self, event: c_ulong, info: *mut c_void) {
         if event != bindings::RDMA_HELPER_NETDEV_CHANGEMTU as c_ulong {
-            return 0;
+            return;
         }
         let (mut before, mut after, mut port) = (0, 0, 0);
-        // SAFETY: Unregistering waits for this call, and the caller keeps the interface. The lookup
-        // gives null or a reference to a registered device, which is put at the end.
+        // SAFETY: The chain's caller keeps the interface. The lookup gives null or a reference to a
+        // registered device, which is put at the end.
         unsafe {
-            let this = &*kernel::container_of!(Opaque::cast_from(raw), Self, raw);
             let netdev = bindings::rdma_helper_mtu_change(info, &mut before, &mut after);
             let name = Name::from_ptr(bindings::rdma_helper_netdev_name(netdev));
             // An interface can have a device of each driver, and a lookup finds only one.
@@ -223,19 +187,10 @@ impl<O: Observer> Notifier<O> {
             for raw in devices.filter(|device| !device.is_null()) {
                 if bindings::ib_query_netdev_port(raw, netdev, &mut port) == 0 {
                     let device = Device::from_raw(raw);
-                    this.observer.mtu_changed(device, port, name, before, after);
+                    self.0.mtu_changed(device, port, name, before, after);
                 }
                 bindings::ib_device_put(raw);
             }
         }
-        0
-    }
-}
-
-#[pinned_drop]
-impl<O: Observer> PinnedDrop for Notifier<O> {
-    fn drop(self: Pin<&mut Self>) {
-        // SAFETY: By the type's invariants. The call waits for a running callback.
-        unsafe { bindings::unregister_netdevice_notifier(self.raw.get()) };
     }
 }

@@ -9,6 +9,7 @@ mod access;
 mod c_enum;
 mod context;
 mod lock;
+mod notifier;
 mod probe;
 mod queues;
 mod shared_probe;

@@ -15,7 +15,10 @@ use crate::{
     bindings,
     device::Device,
     owner::Process,
-    probe::{tracepoint::Tracepoint, Arguments, Function, Point, Probe},
+    probe::{
+        tracepoint::{Callback, Tracepoint},
+        Arguments, Function, Point, Probe,
+    },
     secret::Identity,
 };
 use kernel::{prelude::*, sync::Arc};
@@ -199,7 +202,7 @@ impl<O: Observer> Tap<O> {
             let mut hooks = KVec::new();
             for (_, name, callback) in wanted.into_iter().filter(|hook| hook.0) {
                 // SAFETY: Each callback is paired with a tracepoint that its safety section names.
-                let hook = unsafe { Tracepoint::new(name, callback, observer.clone()) };
+                let hook = unsafe { Callback::attach(name, callback, observer.clone()) };
                 hooks.push(hook?, GFP_KERNEL)?;
             }
             Ok(hooks)

@@ -12,7 +12,7 @@ use crate::{
     probe::{
         always,
         set::{Plan, ProbeSet, CORE},
-        tracepoint::Tracepoint,
+        tracepoint::{Callback, Tracepoint},
         Arguments, Entry, Exit,
     },
     qp::{Qp, QpRef, SharedQueue},
@@ -121,10 +121,10 @@ impl<O: Observer> Watch<O> {
 
         let callback = cm_event::<O> as *mut c_void;
         // SAFETY: `cm_event` is written for this tracepoint.
-        let cm = || unsafe { Tracepoint::new(c"cm_event_handler", callback, observer.clone()) };
+        let cm = || unsafe { Callback::attach(c"cm_event_handler", callback, observer.clone()) };
         Ok(Self {
             _cm: O::HAS_CM_EVENT.then(cm).transpose()?,
-            probes: ProbeSet::new(plan, observer)?,
+            probes: plan.attach(observer)?,
         })
     }
 

@@ -102,7 +102,7 @@ impl<O: Observer> Tap<O> {
             let mut plan = Plan::new();
             #[cfg(RDMA_PRIVATE_RXE)]
             driver::rxe::work::plan(&mut plan)?;
-            ProbeSet::new(plan, observer.clone())
+            plan.attach(observer.clone())
         });
         let backends = backends.transpose()?;
         let drivers = pin_init!(Drivers { operations <- Shared::new(observer), backends });

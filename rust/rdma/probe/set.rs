@@ -5,13 +5,19 @@
 //! A probe does not pin its module and dies with it, so each is attached again when its module
 //! comes back.
 
-use super::{tracepoint::Tracepoint, Entry, Exit, Function, Point, Probe};
-use crate::{bindings, lock::with_class, text::Name};
+use super::{
+    tracepoint::{Callback, Tracepoint},
+    Entry, Exit, Function, Point, Probe,
+};
+use crate::{
+    bindings,
+    lock::with_class,
+    notifier::{Chain, Listener, Notifier},
+    text::Name,
+};
 use kernel::{
-    error::to_result,
     prelude::*,
     sync::{Arc, Mutex},
-    types::Opaque,
 };
 
 /// The module that is always there, since we link to it. Its probes must attach.
@@ -104,7 +110,7 @@ impl<T: Send + Sync> Plan<T> {
     ///
     /// # Safety
     ///
-    /// As for [`Tracepoint::new`].
+    /// As for [`Callback::attach`].
     #[cfg_attr(not(RDMA_PRIVATE_RXE), allow(dead_code))]
     pub(crate) unsafe fn add_tracepoint(
         &mut self,
@@ -127,48 +133,24 @@ impl<T: Send + Sync> Plan<T> {
 }
 
 /// A [`Plan`] that is kept attached.
-///
-/// # Invariants
-///
-/// `notifier` is registered.
-#[pin_data(PinnedDrop)]
-pub(crate) struct ProbeSet<T: Send + Sync> {
+pub(crate) type ProbeSet<T> = Notifier<Slots<T>>;
+
+#[pin_data]
+pub(crate) struct Slots<T: Send + Sync> {
     target: Arc<T>,
     #[pin]
     slots: Mutex<KVec<Slot<T>>>,
-    #[pin]
-    notifier: Opaque<bindings::notifier_block>,
 }
 
-// SAFETY: Any thread may unregister a notifier, and the other fields are `Send`.
-unsafe impl<T: Send + Sync> Send for ProbeSet<T> {}
-// SAFETY: Methods on `&self` do not touch `notifier`, and the other fields are `Sync`.
-unsafe impl<T: Send + Sync> Sync for ProbeSet<T> {}
-
-impl<T: Send + Sync> ProbeSet<T> {
+impl<T: Send + Sync> Plan<T> {
     /// Attaches the points of every module that is loaded. Outside [`CORE`], a function that cannot
     /// be probed is only logged.
-    pub(crate) fn new(plan: Plan<T>, target: Arc<T>) -> Result<Pin<KBox<Self>>> {
-        let register = |raw: *mut bindings::notifier_block| {
-            // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed. The
-            // fields that the callback uses are initialised before it.
-            to_result(unsafe {
-                raw.write(bindings::notifier_block {
-                    notifier_call: Some(Self::notify),
-                    next: core::ptr::null_mut(),
-                    // After those of kprobes and jump labels, which have 0 and 1.
-                    priority: -1,
-                });
-                bindings::register_module_notifier(raw)
-            })
-        };
-        // INVARIANT: A `Self` exists only if `register` succeeded.
-        let init = try_pin_init!(Self {
+    pub(crate) fn attach(self, target: Arc<T>) -> Result<Pin<KBox<ProbeSet<T>>>> {
+        let slots = pin_init!(Slots {
             target,
-            slots <- with_class!(Mutex, plan.0),
-            notifier <- Opaque::try_ffi_init(register),
+            slots <- with_class!(Mutex, self.0),
         });
-        let this = KBox::pin_init(init, GFP_KERNEL)?;
+        let this = KBox::pin_init(Notifier::new(slots), GFP_KERNEL)?;
 
         let mut loaded = false;
         for slot in this.slots.lock().iter_mut() {
@@ -184,7 +166,9 @@ impl<T: Send + Sync> ProbeSet<T> {
         }
         Ok(this)
     }
+}
 
+impl<T: Send + Sync> Slots<T> {
     fn attach(&self, slot: &mut Slot<T>, expected: bool) -> Result {
         let (module, symbol, target) = (slot.module, slot.symbol, self.target.clone());
         let result = match &mut slot.hook {
@@ -193,7 +177,7 @@ impl<T: Send + Sync> ProbeSet<T> {
             }
             Hook::Tracepoint(callback, tracepoint @ None) => {
                 // SAFETY: By the requirements of `Plan::add_tracepoint`.
-                let new = unsafe { Tracepoint::new(symbol, *callback, target) };
+                let new = unsafe { Callback::attach(symbol, *callback, target) };
                 new.map(|new| *tracepoint = Some(new))
             }
             _ => Ok(()),
@@ -219,42 +203,26 @@ impl<T: Send + Sync> ProbeSet<T> {
                 .saturating_add(slot.hook.missed())
         })
     }
+}
 
-    /// # Safety
-    ///
-    /// Only for the module notifier of a `Self`.
-    unsafe extern "C" fn notify(
-        raw: *mut bindings::notifier_block,
-        state: c_ulong,
-        module: *mut c_void,
-    ) -> c_int {
-        // SAFETY: Unregistering waits for this call. The chain passes a `struct module`.
-        let (this, name) = unsafe {
-            let name = &raw const (*module.cast::<bindings::module>()).name;
-            (
-                &*kernel::container_of!(Opaque::cast_from(raw), Self, notifier),
-                Name::<32>::from_ptr(name.cast()),
-            )
+impl<T: Send + Sync> Listener for Slots<T> {
+    const CHAIN: Chain = Chain::Modules;
+
+    unsafe fn notify(&self, state: c_ulong, module: *mut c_void) {
+        // SAFETY: The chain passes a `struct module`, whose name is a C string.
+        let name = unsafe {
+            Name::<32>::from_ptr((&raw const (*module.cast::<bindings::module>()).name).cast())
         };
-        let mut slots = this.slots.lock();
+        let mut slots = self.slots.lock();
         let concerned = |slot: &&mut Slot<T>| slot.module.as_bytes() == name.as_bytes();
         for slot in slots.iter_mut().filter(concerned) {
             if state == bindings::MODULE_STATE_COMING as c_ulong {
                 // The failure is logged, and must not stop the other module.
-                let _ = this.attach(slot, true);
+                let _ = self.attach(slot, true);
             } else if state == bindings::MODULE_STATE_GOING as c_ulong {
                 slot.missed = slot.missed.saturating_add(slot.hook.missed());
                 slot.hook.detach();
             }
         }
-        0
-    }
-}
-
-#[pinned_drop]
-impl<T: Send + Sync> PinnedDrop for ProbeSet<T> {
-    fn drop(self: Pin<&mut Self>) {
-        // SAFETY: By the type's invariants. The call waits for a running callback.
-        unsafe { bindings::unregister_module_notifier(self.notifier.get()) };
     }
 }

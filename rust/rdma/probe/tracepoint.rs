@@ -4,7 +4,10 @@
 //!
 //! C header: [`include/linux/tracepoint.h`](srctree/include/linux/tracepoint.h)
 
-use crate::bindings;
+use crate::{
+    bindings,
+    notifier::{Chain, Listener, Notifier},
+};
 use core::ptr;
 use kernel::{
     error::to_result,
@@ -13,66 +16,50 @@ use kernel::{
         atomic::{Atomic, Relaxed},
         Arc,
     },
-    types::Opaque,
 };
 
 /// A callback that is attached whenever its tracepoint exists.
-///
+pub(crate) type Tracepoint<T> = Notifier<Callback<T>>;
+
 /// # Invariants
 ///
-/// `notifier` is registered. `attached` is null, or the live tracepoint that has the callback. The
-/// core's `tracepoint_module_list_mutex` orders the notifier's calls.
-#[pin_data(PinnedDrop)]
-pub(crate) struct Tracepoint<T: Send + Sync> {
+/// `attached` is null, or the live tracepoint that has the callback.
+pub(crate) struct Callback<T: Send + Sync> {
     name: &'static CStr,
     callback: *mut c_void,
     target: Arc<T>,
     attached: Atomic<*mut bindings::tracepoint>,
     /// Why attaching last failed, or 0.
     error: Atomic<c_int>,
-    #[pin]
-    notifier: Opaque<bindings::notifier_block>,
 }
 
-// SAFETY: Any thread may detach, and `T` is `Send` and `Sync`.
-unsafe impl<T: Send + Sync> Send for Tracepoint<T> {}
-// SAFETY: The only public method on `&self` loads an atomic.
-unsafe impl<T: Send + Sync> Sync for Tracepoint<T> {}
+// SAFETY: `callback` points to a function, any thread may detach, and `T` is `Send` and `Sync`.
+unsafe impl<T: Send + Sync> Send for Callback<T> {}
+// SAFETY: What `&self` can change is atomic, and `T` is `Send` and `Sync`.
+unsafe impl<T: Send + Sync> Sync for Callback<T> {}
 
-impl<T: Send + Sync> Tracepoint<T> {
+impl<T: Send + Sync> Callback<T> {
     /// Fails if the tracepoint exists and does not take the callback.
     ///
     /// # Safety
     ///
     /// `callback` is a C function that takes a pointer to `T` and then the arguments of the
     /// tracepoint called `name`.
-    pub(crate) unsafe fn new(
+    pub(crate) unsafe fn attach(
         name: &'static CStr,
         callback: *mut c_void,
         target: Arc<T>,
-    ) -> Result<Pin<KBox<Self>>> {
-        // INVARIANT: A `Self` exists only if the notifier was registered.
-        let init = try_pin_init!(&this in Self {
+    ) -> Result<Pin<KBox<Tracepoint<T>>>> {
+        let mut this = Self {
             name,
             callback,
             target,
             attached: Atomic::new(ptr::null_mut()),
             error: Atomic::new(0),
-            notifier <- Opaque::try_ffi_init(|raw: *mut bindings::notifier_block| {
-                // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.
-                // The fields that the callbacks use are initialised before it.
-                unsafe {
-                    raw.write(bindings::notifier_block {
-                        notifier_call: Some(Self::notify),
-                        ..Default::default()
-                    });
-                    bindings::for_each_kernel_tracepoint(Some(Self::offer), this.as_ptr().cast());
-                    to_result(bindings::register_tracepoint_module_notifier(raw))
-                        .inspect_err(|_| this.as_ref().detach())
-                }
-            }),
-        });
-        let this = KBox::pin_init(init, GFP_KERNEL)?;
+        };
+        // SAFETY: `offer` keeps no pointer to `this`, and built-in tracepoints live for ever.
+        unsafe { bindings::for_each_kernel_tracepoint(Some(Self::offer), (&raw mut this).cast()) };
+        let this = KBox::pin_init(Notifier::new(this), GFP_KERNEL)?;
         to_result(this.error.load(Relaxed)).map(|()| this)
     }
 
@@ -91,7 +78,7 @@ impl<T: Send + Sync> Tracepoint<T> {
     ///
     /// `this` points to a `Self`, and `tracepoint` lives until it is detached from.
     unsafe extern "C" fn offer(tracepoint: *mut bindings::tracepoint, this: *mut c_void) {
-        // SAFETY: By this function's requirements, and those of `new` for the callback.
+        // SAFETY: By this function's requirements, and those of `attach` for the callback.
         unsafe {
             let this: &Self = &*this.cast();
             if CStr::from_char_ptr((*tracepoint).name) != this.name
@@ -121,41 +108,33 @@ impl<T: Send + Sync> Tracepoint<T> {
             }
         }
     }
+}
 
-    /// # Safety
-    ///
-    /// Only for the tracepoint module notifier of a `Self`.
-    unsafe extern "C" fn notify(
-        raw: *mut bindings::notifier_block,
-        state: c_ulong,
-        module: *mut c_void,
-    ) -> c_int {
-        // SAFETY: Unregistering waits for this call. The chain passes a `struct tp_module`, whose
-        // tracepoints live until it has told us that it is going.
+impl<T: Send + Sync> Listener for Callback<T> {
+    const CHAIN: Chain = Chain::Tracepoints;
+
+    unsafe fn notify(&self, state: c_ulong, module: *mut c_void) {
+        // SAFETY: The chain passes a `struct tp_module`, whose tracepoints live until it has told
+        // us that it is going.
         unsafe {
-            let this = kernel::container_of!(Opaque::cast_from(raw), Self, notifier);
             let module = (*module.cast::<bindings::tp_module>()).mod_;
             let tracepoints = (0..u32::MAX)
                 .map(|n| bindings::rdma_helper_module_tracepoint(module, n))
                 .take_while(|tracepoint| !tracepoint.is_null());
             for tracepoint in tracepoints {
                 if state == bindings::MODULE_STATE_COMING as c_ulong {
-                    Self::offer(tracepoint, this.cast_mut().cast());
-                } else if tracepoint == (*this).attached.load(Relaxed) {
-                    (*this).detach();
+                    Self::offer(tracepoint, ptr::from_ref(self).cast_mut().cast());
+                } else if tracepoint == self.attached.load(Relaxed) {
+                    self.detach();
                 }
             }
         }
-        0
     }
 }
 
-#[pinned_drop]
-impl<T: Send + Sync> PinnedDrop for Tracepoint<T> {
-    fn drop(self: Pin<&mut Self>) {
-        // SAFETY: By the type's invariants. The call reports every module as going.
-        unsafe { bindings::unregister_tracepoint_module_notifier(self.notifier.get()) };
-        // What is left is built in.
+impl<T: Send + Sync> Drop for Callback<T> {
+    fn drop(&mut self) {
+        // Leaving the chain has dealt with a module's tracepoint, but not with a built-in one.
         self.detach();
     }
 }
