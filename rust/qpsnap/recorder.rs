@@ -196,7 +196,7 @@ impl Observer for Recorder {
 
     fn created(&self, qp: &Qp) {
         self.with_table(qp.device(), |table| match qp.try_get() {
-            Some(qp) => _ = table.adopt(&qp, true),
+            Some(qp) => table.adopt(&qp, true),
             // The core could not enter it among its resources, so it can never be held.
             None => table.missing.add(Class::Routine),
         });
@@ -260,18 +260,11 @@ impl Observer for Recorder {
         self.with_qp(qp, |table, qp| {
             check_unreported(table, &qp);
             check_abandoned(table, &qp);
-            let entry = table.entries.get_mut(&qp.identity());
-            if let Some(entry) = entry.filter(|entry| entry.flushed_to.is_some()) {
+            let mut entry = table.entries.get_mut(&qp.identity());
+            if let Some(entry) = entry.as_mut().filter(|entry| entry.flushed_to.is_some()) {
                 count_flushes(table.backend, entry, &qp);
             }
-            let entry = table.entries.get(&qp.identity());
-            // Only a driver without a back end leaves snapshots that have no reference.
-            if table.backend.is_none()
-                && entry.is_some_and(|entry| entry.recorded() || entry.warned)
-            {
-                table.hand_over(&qp);
-            }
-            let entry = table.entries.get(&qp.identity());
+            let entry = entry.as_deref();
             // A back end that has seen all of a queue pair's life would have seen it fail.
             let covered = |entry: &Entry| {
                 let backend = table.backend.filter(|backend| backend.recognises(&qp));
@@ -282,6 +275,12 @@ impl Observer for Recorder {
                 1 => entry.history.may_have_failed(qp.device().is_iwarp()) && !covered(entry),
                 _ => true,
             });
+            // Only a driver without a back end leaves snapshots that have no reference.
+            if table.backend.is_none()
+                && entry.is_some_and(|entry| entry.recorded() || entry.warned)
+            {
+                table.hand_over(&qp);
+            }
             if !enabled() || !wanted {
                 return;
             }

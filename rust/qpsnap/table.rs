@@ -116,8 +116,8 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// Returns the entry of `qp`, which is made if need be.
-    pub(crate) fn adopt(&mut self, qp: &QpRef, just_created: bool) -> Option<&mut Entry> {
+    /// Gives `qp` an entry, if it has none and there is room.
+    pub(crate) fn adopt(&mut self, qp: &QpRef, just_created: bool) {
         let identity = qp.identity();
         let known = self
             .entries
@@ -130,7 +130,6 @@ impl Table {
                 self.forget(identity);
             }
         }
-        self.entries.get_mut(&identity)
     }
 
     fn insert(&mut self, qp: &QpRef, just_created: bool) -> Result {

@@ -99,7 +99,8 @@ impl Tracker {
     /// Takes a snapshot of a live queue pair. If `kept`, giving up on its stall is no news.
     fn look(&self, qp: &QpRef, kept: bool) -> Result<KBox<Snapshot>> {
         let mut table = self.table.lock();
-        let entry = table.adopt(qp, false).ok_or(ENOSPC)?;
+        table.adopt(qp, false);
+        let entry = table.entries.get_mut(&qp.identity()).ok_or(ENOSPC)?;
         if let Some(stall) = &mut entry.history.stall {
             stall.taken |= kept;
         }
