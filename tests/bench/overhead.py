@@ -13,6 +13,7 @@ import itertools
 import json
 import os
 import signal
+import statistics
 import subprocess
 import sys
 import time
@@ -32,12 +33,12 @@ RXE = {
 }
 SIW = {
     "siw, ib_send_lat 1 B": ("ib_send_lat -e -s 1", 28, 1200),
-    "siw, ib_write_bw 1 B": ("ib_write_bw -s 1", 24, 2400),
     "siw, ib_write_bw 64 KiB": ("ib_write_bw -s 65536 -t 16", 65536, 100),
 }
 # Ethernet, IPv4, and TCP with timestamps
 HEADERS = 14 + 20 + 32
 POLLS = 2000
+SAMPLES = 7
 FEATURES = "/sys/kernel/debug/sched/features"
 QUIET = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
 
@@ -114,11 +115,10 @@ def perftest(command, unit, messages, siw=False):
             # It has no part in a write, and spins until it is told of the end.
             server.send_signal(signal.SIGSTOP)
         with steady_scheduling("_lat" in command):
-            marks = [sample(ends, count, siw) for count in (1, *[unit * messages] * 3)]
+            marks = [sample(ends, count, siw) for count in (1, *[unit * messages] * SAMPLES)]
     costs = [(b[1] - a[1]) * unit / (b[0] - a[0]) for a, b in itertools.pairwise(marks)]
     print("#", command, [round(each) for each in costs], flush=True)
-    # The least leaves out what else the kernel had to do.
-    return min(costs)
+    return statistics.median(costs)
 
 
 def testdev():
@@ -126,14 +126,14 @@ def testdev():
     qpn = lab.testdev("create")
     control = os.open("/sys/kernel/debug/ib_testdev/control", os.O_WRONLY)
     command, costs = f"complete {qpn} 0 0".encode(), []
-    for _ in range(3):
+    for _ in range(SAMPLES):
         start = cost.busy()
         for _ in range(POLLS):
             os.write(control, command)
         costs.append((cost.busy() - start) / POLLS)
     os.close(control)
     lab.testdev(f"destroy {qpn}")
-    return min(costs)
+    return statistics.median(costs)
 
 
 def measure(modules):
