@@ -69,6 +69,7 @@ printf '127.0.0.1 localhost lab\n::1 localhost\n' >/etc/hosts
 ulimit -l unlimited -n 65536
 /usr/local/sbin/lab-net
 cd "$folder"
+touch /run/job/started
 
 status=0
 if [ $# = 0 ]; then

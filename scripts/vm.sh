@@ -71,10 +71,20 @@ fi
 	printf '\nTERM=%q\nsize=%q\n' "${TERM:-dumb}" "$(stty size 2>/dev/null || echo 24 80)"
 } >"$job/settings"
 
-status=0
-if [ $# != 0 ]; then
+run_job() {
+	status=0
 	timeout --foreground -k 5 "$TIMEOUT" "${qemu[@]}" -chardev file,id=io,path=/dev/stdout \
 		-device virtserialport,chardev=io,name=output </dev/null | cat || status=$?
+}
+
+status=0
+if [ $# != 0 ]; then
+	run_job
+	# Now and then QEMU itself aborts, while two emulated CPUs set up the PCI devices.
+	if [ "$status" = 134 ] && [ ! -e "$job/started" ]; then
+		say "QEMU aborted before the job began; booting again"
+		run_job
+	fi
 else
 	say "Booting the lab; leave it with 'exit'"
 	"${qemu[@]}" -chardev stdio,id=io,signal=off -device virtconsole,chardev=io || status=$?
