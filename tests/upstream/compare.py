@@ -27,9 +27,16 @@ def listed_causes():
     return {test: sorted(causes) for test, *causes in rows}
 
 
+def name(qp):
+    return qp["device"], qp["qpn"]
+
+
 def outcome(report):
     """Return what must be the same in both runs."""
-    firsts = [[each["status"] for each in qp["completions"][:1]] for qp in report["broken"]]
+    # An interface that goes down takes the echo QP with it, which only one run has.
+    ours = [name(record) for record in report.get("snapshots", []) if record["comm"] == "ib_pingd"]
+    theirs = [qp for qp in report["broken"] if name(qp) not in ours]
+    firsts = [[each["status"] for each in qp["completions"][:1]] for qp in theirs]
     return {"result": report["result"], "subtests": report["subtests"], "broken": sorted(firsts)}
 
 
@@ -53,16 +60,15 @@ def problems(without, with_us, causes):
     if "timeout" in (without["result"], with_us["result"]):
         yield "it did not end in time"
 
-    def name(qp):
-        return qp["device"], qp["qpn"]
-
     broken, records = (sorted(with_us[key], key=name) for key in ("broken", "snapshots"))
     if list(map(name, broken)) != list(map(name, records)):
         yield f"it broke {list(map(name, broken))}, but {list(map(name, records))} have records"
     else:
         for qp, record in zip(broken, records, strict=True):
-            yield from disagreements(qp, record)
-    found = sorted(record["cause"] for record in records)
+            # The witness does not see a kernel user's completions.
+            if record["user"]:
+                yield from disagreements(qp, record)
+    found = sorted({record["cause"] for record in records})
     if found != causes and (found or not racy):
         yield f"the causes are {found}, but causes.txt has {causes}"
 

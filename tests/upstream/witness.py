@@ -9,11 +9,16 @@ TRACING = "/sys/kernel/tracing"
 RESET, ERR = 0, 6
 
 
+def _device(path):
+    # A name can be in use in two namespaces.
+    return f"device={path}device->name:string index={path}device->index:u32"
+
+
 def _of(qp):
-    return f"device={qp}device->name:string qpn={qp}qp_num:u32"
+    return f"{_device(qp)} qpn={qp}qp_num:u32"
 
 
-_COMPLETION = "device=cq->ibcq.device->name:string user=cq->is_user:u8 qpn=cqe->uibwc.qp_num:u32"
+_COMPLETION = f"{_device('cq->ibcq.')} user=cq->is_user:u8 qpn=cqe->uibwc.qp_num:u32"
 # The function, what to fetch, and the filter. The kernel finds the fields by BTF.
 EVENTS = {
     "modify": (
@@ -64,7 +69,7 @@ def broken():
     found, lives = [], {}
     for line in lines:
         event = lab.fields(line[line.index("device=") :])
-        key = event["device"], event["qpn"]
+        key = event["device"], event["qpn"], event["index"]
         if event.get("state") == RESET:
             lives.pop(key, None)
             continue
