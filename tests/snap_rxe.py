@@ -216,7 +216,11 @@ def reset_at_the_completion_loses_nothing(kind, end, cause, status):
         snap.clear()
         seen = lab.fault(f"{kind}-reset-race")
         (record,) = snap.of(seen[end], snap.records())
-        holds(record, cause=cause)
+        # The reset can come just as rxe has taken the packet off its queue.
+        if kind == "recv" and "refusal" not in record:
+            snap.says(record, "an incoming message could not be placed")
+        else:
+            holds(record, cause=cause)
         holds(record["first_error"], status=status, wr_id=seen[end]["first"]["wr_id"])
 
 

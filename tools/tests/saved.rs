@@ -334,3 +334,16 @@ fn only_the_latest_status_of_a_host_counts() {
         "{errors}"
     );
 }
+
+#[test]
+fn a_receive_whose_packet_was_not_seen_is_not_blamed_on_sending() {
+    let mut record = sample("rkey_deregistered");
+    let fields = record.as_object_mut().unwrap();
+    fields.retain(|name, _| name != "refusal" && name != "key");
+    record["first_error"] = json!({
+        "status": 2, "name": "LOC_QP_OP_ERR", "wr_id": 1, "opcode": "RECV", "length": 128,
+        "hidden": false,
+    });
+    let shown = snap(&format!("show {}", record["id"]), record.to_string()).output;
+    assert!(shown.contains("longer than the receive"), "{shown}");
+}

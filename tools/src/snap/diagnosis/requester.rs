@@ -82,6 +82,11 @@ pub fn diagnose(facts: &Facts, error: &Error) -> Diagnosis {
         "MW_BIND_ERR" => local("bind_error", "the driver rejected the binding of the window")
             .guess("The region lacks MW_BIND or LOCAL_WRITE, the range is outside it, or the window is bound already.")
             .next("Compare the bind's range and flags with the region's."),
+        // The owner acted on the completion before the packet could be looked at.
+        "LOC_QP_OP_ERR" if facts.site() == Some("responder") => local("local_operation_error", "an incoming message could not be placed in it")
+            .guess("The message is longer than the receive.")
+            .guess("The receive's lkey, or its range, is wrong.")
+            .next("Compare the sizes that the two ends post, and the receive's buffers with their regions."),
         "LOC_QP_OP_ERR" if facts.has_backend() => local("local_operation_error", "the driver could not build or send it")
             .guess(format!("There is no route to {peer}, or the interface refused the packet, as with a smaller MTU."))
             .guess("The request is malformed, or its address handle has been destroyed.")
