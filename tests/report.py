@@ -122,7 +122,9 @@ def file_is_private_and_matches_its_manifest():
     holds(seen["summary"], files=len(listed))
     # With no subnet manager, only the commands that ask the fabric may fail.
     allowed = re.compile("ib|sminfo|perfquery|/sys/class/infiniband/testdev0/")
-    equal([gap for gap in seen["summary"]["gaps"] if not allowed.match(gap["source"])], [])
+    gaps = [gap for gap in seen["summary"]["gaps"] if not allowed.match(gap["source"])]
+    # The lab's own kernels have no routing rules for IPv6.
+    equal([gap for gap in gaps if ktap.KERNEL == "stock" or "-6 rule" not in gap["source"]], [])
 
 
 @case
@@ -152,8 +154,8 @@ def holds_what_sos_leaves_out():
         assert re.search(pattern, files[name]), (name, files[name][:2000])
     counters = json.loads(files["rdmadiag/devices.json"])["rxe0"]
     assert int(counters["ports/1/hw_counters/retry_exceeded_err"]) > 0
-    assert "Command line" not in files[f"{OURS}/dmesg"]
-    assert "ib_qpsnap" in files["proc/modules"] and "0xffff" not in files["proc/modules"]
+    assert "BIOS-e820" not in files[f"{OURS}/dmesg"]
+    assert "siw" in files["proc/modules"] and "0xffff" not in files["proc/modules"]
 
 
 @case
@@ -199,6 +201,7 @@ def both_ends_in_one_bundle():
 @functools.cache
 def of_a_sick_host():
     """Return a report, with keys, of a host on which much cannot be collected."""
+    lab.need_module("ib_pingd")
     keys, tools = plant_keys(), f"{FOLDER.name}/bin"
     for name, script in {
         "ibstat": "echo so far; sleep 600 & echo $! >$0.pid; wait",

@@ -124,6 +124,7 @@ def wrong_calls_name_the_mend():
 
 @case
 def show_adds_the_rings_lines_when_it_is_loaded():
+    lab.need_module("sdpprf")
     with lab.loaded("sdpprf"):
         lab.fault("healthy")
         seen = lab.fault("peer-gone")
