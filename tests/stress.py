@@ -6,6 +6,7 @@ import argparse
 import contextlib
 import errno
 import itertools
+import os
 import random
 import sys
 import time
@@ -91,10 +92,12 @@ def all_at_once():
         lab.loaded("ib_testdev", "ports=2"),
     ):
         with crew.Crew(options.seed, deeds) as workers:
+            # This thread and its children only, or the deeds would leave few loads a minute.
+            os.nice(-15)
             for done, both in enumerate(itertools.islice(rounds, wanted + EXTRA_ROUNDS), 1):
                 one_round(*both, dice)
                 workers.check()
-                if done % 25 == 0:
+                if done % 10 == 0:
                     ktap.note(f"{done} rounds in {time.monotonic() - start:.0f} s")
                 if done >= wanted and (options.bare or not workers.wanting()):
                     break

@@ -36,6 +36,14 @@ def starved(module, percent):
         lab.write(f"{FAILSLAB}/probability", "0")
 
 
+def despite_no_memory(function, *arguments):
+    while True:
+        try:
+            return function(*arguments)
+        except OSError as error:
+            equal(error.errno, errno.ENOMEM)
+
+
 def check_accounted_for(device, qpns):
     """Each of these has failed, so it has a record or has been counted as lost."""
     recorded = {record["qpn"] for record in snap.records() if record["device"] == device}
@@ -72,7 +80,7 @@ def pings_are_answered_or_counted():
         for number in range(1, 61):
             mad.send(mad.ping(number))
             mad.send(mad.echo(64, 64), qpn=qpn, qkey=mad.ECHO_QKEY)
-            seen = meter.settled(2 * number)
+            seen = despite_no_memory(meter.settled, 2 * number)
     ktap.note(seen)
     holds(seen, requests=120, echoes=60, echo_qpn=0, replies=120 - seen["dropped"])
     assert 0 < seen["failed"] < 120, seen
@@ -114,10 +122,11 @@ def a_look_at_live_qps_is_taken_or_refused():
     qpn, taken = lab.testdev("create"), 0
     ktap.defer(lab.testdev, f"destroy {qpn}")
     snap.clear()
-    with starved("ib_qpsnap", 7):
+    # A buffered file would try a refused write again as it closes.
+    with open(snap.FILE, "wb", buffering=0) as file, starved("ib_qpsnap", 7):
         for _ in range(30):
             try:
-                lab.write(snap.FILE, f"take {qpn} testdev0")
+                file.write(f"take {qpn} testdev0".encode())
                 taken += 1
             except OSError as error:
                 equal(error.errno, errno.ENOMEM)

@@ -49,7 +49,7 @@ def resources():
 def refusals(module, parameters):
     lab.unload(module)
     fallible = {name for name in imports(module) if re.search("alloc|creat|register", name)}
-    harmless = re.compile("^_R|unregister|dealloc|^is_|^vmalloc_base|^__kasan")
+    harmless = re.compile("^_R|unregister|dealloc|^is_|^vmalloc_base|^__k?asan")
     equal({name for name in fallible if not harmless.search(name)} - set(FUNCTIONS), set())
 
     lists = f"functions={','.join(FUNCTIONS)} results={','.join(map(str, RESULTS))}"

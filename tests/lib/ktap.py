@@ -53,7 +53,7 @@ def defer(function, *args, **kwargs):
 
 def note(text):
     for line in str(text).splitlines():
-        print(f"# {line}")
+        print(f"# {line}", flush=True)
 
 
 def equal(actual, expected):

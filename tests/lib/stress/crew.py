@@ -42,7 +42,7 @@ def finish(process, seconds=None):
     """Wait for a process, or kill it after `seconds`. Return its status."""
     if seconds is not None:
         with contextlib.suppress(subprocess.TimeoutExpired):
-            process.wait(seconds)
+            process.wait(seconds * ktap.PATIENCE)
         process.kill()
     try:
         _, errors = process.communicate(timeout=STUCK_SECONDS)

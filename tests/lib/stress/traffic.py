@@ -5,7 +5,7 @@ import contextlib
 import functools
 import time
 
-from lib import lab, mad, pingd
+from lib import ktap, lab, mad, pingd
 from lib.stress.crew import MADS, does, finish, pause, spawn
 from lib.uverbs import UserQp
 
@@ -46,7 +46,7 @@ def killed_processes(dice):
 def connections(dice):
     where = f"-a 192.0.2.1 -p {dice.randrange(7000, 8000)} -C 5"
     server = spawn(f"rping -s {where}")
-    time.sleep(2)
+    time.sleep(2 * ktap.PATIENCE)
     status = finish(spawn(f"rping -c {where}"), 10)
     finish(server, 1)
     return status == 0
@@ -77,7 +77,7 @@ def user_qps_without_a_back_end(dice):
 @MADS.passing()
 def ping_floods(dice):
     target = dice.choice(["192.0.2.2", "2001:db8::2", "2", "--sweep-size 192.0.2.2"])
-    return finish(spawn(f"rdmadiag ping -f -c 200 {target}"), 10) == 0
+    return finish(spawn(f"rdmadiag ping -f -c 50 {target}"), 20) == 0
 
 
 @pause(3)

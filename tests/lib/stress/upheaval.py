@@ -5,9 +5,11 @@ import contextlib
 import time
 
 from lib import lab, ring
+from lib.ktap import wait_for
 from lib.stress.crew import MADS, does, insist, pause
 
 AWAY = "stress-away"
+NETWORK = f"{lab.TESTS}/lab-net.sh"
 CPU = f"/sys/devices/system/cpu/cpu{ring.CPUS[-1]}/online"
 
 
@@ -55,10 +57,10 @@ def devices_moved(dice):
 @MADS.closed()
 def rxe_reloaded(dice):
     if dice.random() < 0.5:
-        lab.network_down()
+        insist(f"{NETWORK} down")
     insist("rmmod rdma_rxe")
-    lab.network_down()
-    lab.network_up()
+    # It fails if ib_umad is just going, or the link is down.
+    wait_for(lambda: does(f"{NETWORK} down", NETWORK), 120)
     return True
 
 
