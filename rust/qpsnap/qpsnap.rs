@@ -22,7 +22,7 @@ use file::Listing;
 use kernel::{prelude::*, sync::Arc, InPlaceModule};
 use rdma::{
     client::{self, Client},
-    device::Device,
+    device::{Device, DeviceName},
     polling::{Polling, Subscription},
     procfs::{self, Place},
     qp::QpRef,
@@ -159,9 +159,14 @@ impl Client for Sources {
         self.recorder.insert(attached.tracker.clone())?;
 
         // A polled completion or a CQ's event finds only queue pairs that are in the table.
+        let mut adopted = Ok(());
         QpRef::for_each(device, sleep, |qp| {
-            attached.tracker.table.lock().adopt(&qp, false);
+            adopted = adopted.and(attached.tracker.table.lock().adopt(&qp, false));
         });
+        if let Err(error) = adopted {
+            let name: DeviceName = device.name();
+            pr_warn!("{}: some QPs are not followed yet: {:?}\n", name, error);
+        }
         Ok(attached)
     }
 

@@ -98,7 +98,8 @@ impl Recorder {
     fn with_qp(&self, qp: &Qp, f: impl FnOnce(&mut Table, QpRef)) {
         if let Some(reference) = qp.try_get() {
             self.with_table(qp.device(), |table| {
-                table.adopt(&reference, false);
+                // Without an entry, a failure is counted as lost.
+                let _ = table.adopt(&reference, false);
                 f(table, reference);
             });
         }
@@ -196,7 +197,7 @@ impl Observer for Recorder {
 
     fn created(&self, qp: &Qp) {
         self.with_table(qp.device(), |table| match qp.try_get() {
-            Some(qp) => table.adopt(&qp, true),
+            Some(qp) => _ = table.adopt(&qp, true),
             // The core could not enter it among its resources, so it can never be held.
             None => table.missing.add(Class::Routine),
         });

@@ -116,20 +116,20 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    /// Gives `qp` an entry, if it has none and there is room.
-    pub(crate) fn adopt(&mut self, qp: &QpRef, just_created: bool) {
+    /// Gives `qp` an entry, if it has none. After an error, its next event tries again.
+    pub(crate) fn adopt(&mut self, qp: &QpRef, just_created: bool) -> Result {
         let identity = qp.identity();
         let known = self
             .entries
             .get(&identity)
             .map(|entry| entry.profile.number);
         // An entry is left over from an earlier queue pair only if a probe was missed.
-        if just_created || known != Some(qp.number()) {
-            self.forget(identity);
-            if self.insert(qp, just_created).is_err() {
-                self.forget(identity);
-            }
+        if !just_created && known == Some(qp.number()) {
+            return Ok(());
         }
+        self.forget(identity);
+        self.insert(qp, just_created)
+            .inspect_err(|_| self.forget(identity))
     }
 
     fn insert(&mut self, qp: &QpRef, just_created: bool) -> Result {

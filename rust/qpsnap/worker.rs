@@ -99,7 +99,7 @@ impl Tracker {
     /// Takes a snapshot of a live queue pair. If `kept`, giving up on its stall is no news.
     fn look(&self, qp: &QpRef, kept: bool) -> Result<KBox<Snapshot>> {
         let mut table = self.table.lock();
-        table.adopt(qp, false);
+        table.adopt(qp, false)?;
         let entry = table.entries.get_mut(&qp.identity()).ok_or(ENOSPC)?;
         if let Some(stall) = &mut entry.history.stall {
             stall.taken |= kept;
