@@ -169,7 +169,8 @@ def keys_are_masked():
 @case
 def the_records_are_not_disturbed():
     _, _, seen = of_a_busy_host()
-    equal(seen["after"], seen["before"])
+    # The hanging QP's timer can interrupt a probe at any time.
+    equal(*(re.sub(r"missed_probes=\d+", "", seen[when]) for when in ("after", "before")))
     # "snap take" would have kept this record from being made.
     causes = [record["cause"] for record in snap.of(seen["hang"]["requester"], seen["later"])]
     equal(causes, ["abandoned_retrying"])

@@ -42,9 +42,20 @@ FAULTS = {
 }
 
 
+def terminated(arguments):
+    """Cause a fault until its Terminate arrives: now and then siw closes without one."""
+    log = ktap.KernelLog()
+    for _ in range(8):
+        seen = lab.fault(f"{SIW} {arguments}")
+        if "siw: got TERMINATE" in log.read():
+            return seen
+        snap.clear()
+    raise AssertionError("no Terminate arrived")
+
+
 @cases(FAULTS)
 def fault(arguments, finder, cause, status):
-    seen = lab.fault(f"{SIW} {arguments}")
+    seen = terminated(arguments)
     other = "requester" if finder == "responder" else "responder"
     found = snap.records()
     (ours,), (theirs,) = snap.of(seen[finder], found), snap.of(seen[other], found)

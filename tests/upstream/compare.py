@@ -69,7 +69,9 @@ def problems(without, with_us, causes):
             if record["user"]:
                 yield from disagreements(qp, record)
     found = sorted({record["cause"] for record in records})
-    if found != causes and (found or not racy):
+    # All that is known of a refused rkey, if the QP is destroyed as rxe dequeues the packet.
+    vague = sorted("access_violation" if cause.startswith("rkey_") else cause for cause in causes)
+    if found not in (causes, vague) and (found or not racy):
         yield f"the causes are {found}, but causes.txt has {causes}"
 
 
