@@ -28,5 +28,5 @@ key=$({ echo "$wanted" && grep Kconfig <<<"$grafted" && clang --version && gcc -
 step "$OBJTREE.config.done" "$key" "Configuring the $LAB_KERNEL kernel" \
 	configure "$OBJTREE" "$wanted" "${MAKE[@]}"
 step "$OBJTREE.make.done" "$key $(cksum <<<"$grafted")" \
-	"Building the $LAB_KERNEL kernel (the first time, 10 to 15 minutes on two cores)" \
+	"Building the $LAB_KERNEL kernel (the first time, 10 to 25 minutes on two cores)" \
 	"${MAKE[@]}" -j"$(nproc)" vmlinux modules

@@ -9,6 +9,10 @@
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
+# On two cores without KVM, building the debug kernel and testing on it takes hours.
+: "${LAB_DEBUG:=0}"
+[[ $LAB_DEBUG = [01] ]] || die "LAB_DEBUG=$LAB_DEBUG is neither 0 nor 1"
+
 # suite TITLE PASS FAIL COMMAND...: run it, and count the lines that match PASS and FAIL.
 # A command that fails without saying why, or that runs nothing, counts as a failure.
 suite() {
@@ -49,6 +53,8 @@ in_guests() {
 	script_suite "Two guests" scripts/test-pair.sh
 	suite Selftests '^  ok [^#]*$' '^  not ok|^  ok .*# SKIP' \
 		env LAB_TIMEOUT="${LAB_TIMEOUT:-2100}" scripts/vm.sh tests/run.sh
+	[ "$LAB_DEBUG" = 0 ] ||
+		suite "The debug kernel" '^ok - |^  ok [^#]*$' '^not ok - |^  not ok' scripts/test-debug.sh
 }
 
 # A guest leaves much of two cores idle, so the rest runs beside it, at a lower priority.
@@ -64,5 +70,6 @@ while read -r passes failures seconds title; do
 	printf '%5d s  %4d ok  %3d not ok  %s\n' "$seconds" "$passes" "$failures" "$title"
 	passed=$((passed + passes)) failed=$((failed + failures))
 done <"$work/results"
+[ "$LAB_DEBUG" = 1 ] || echo "Not run: the debug kernel. LAB_DEBUG=1 adds it."
 echo "$passed passed, $failed failed"
 [ "$failed" = 0 ]
