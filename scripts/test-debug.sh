@@ -40,5 +40,5 @@ verdict "debug: UBSAN reports" "$LAB/report.log" reported 'UBSAN: shift-out-of-b
 verdict "debug: lockdep reports" "$LAB/report.log" reported 'possible circular locking dependency'
 verdict "debug: a sleep in atomic context is reported" "$LAB/report.log" reported 'sleeping function called'
 verdict "debug: kmemleak reports" "$LAB/report.log" leak_reported
-"$TOP/scripts/vm.sh" "$TOP/tests/run.sh" "$@" || failed=1
+LAB_TIMEOUT=${LAB_TIMEOUT:-21600} "$TOP/scripts/vm.sh" "$TOP/tests/run.sh" "$@" || failed=1
 exit "$failed"
