@@ -23,6 +23,7 @@ hosts 50000 1024
 mask 100000 512"
 
 # These flags apply to the last crate alone, so the tool's dependencies are not built again.
+# shellcheck disable=SC2317 # It is called by name.
 build() {
 	CXX=clang++ cargo rustc --manifest-path "$TOP/tools/Cargo.toml" --locked --release \
 		--bin fuzz --features fuzz,libfuzzer-sys/link_libfuzzer -- \
@@ -60,8 +61,9 @@ while [[ ${1-} = --* ]]; do
 done
 mapfile -t names < <(cut -d' ' -f1 <<<"$TARGETS")
 [ -z "$replay" ] || [ -f "${1-}" ] || die "--replay takes a target and a file"
-for name in "${replay:-$@}"; do
-	[[ -z $name || " ${names[*]} " = *" $name "* ]] || die "$name is not one of: ${names[*]}"
+[ -z "$replay" ] && wanted=("$@") || wanted=("$replay")
+for name in "${wanted[@]}"; do
+	[[ " ${names[*]} " = *" $name "* ]] || die "$name is not one of: ${names[*]}"
 done
 
 lock "$WORK/lock"

@@ -83,7 +83,8 @@ def all_at_once():
     ktap.note(f"seed {options.seed}")
     dice, start = random.Random(options.seed), time.monotonic()
     deeds = crew.deeds(traffic) + crew.deeds(readers) + crew.deeds(upheaval)
-    rounds, wanted = zip(orders(dice), orders(dice)), -(-options.loads // len(PARAMETERS))
+    rounds = zip(orders(dice), orders(dice), strict=True)
+    wanted = -(-options.loads // len(PARAMETERS))
 
     with (
         lab.no_network(),

@@ -175,11 +175,9 @@ impl<H: Handler> Endpoint<H> {
         let taken = {
             let state = &mut *link.state.lock();
             state.broken |= !success;
+            let queues = state.queues.as_mut();
             // SAFETY: This is the completion of the request in that slot.
-            state
-                .queues
-                .as_mut()
-                .and_then(|queues| unsafe { queues.take(slot) })
+            queues.and_then(|queues| unsafe { queues.take(slot) })
         };
         let Some(mut bytes) = taken else {
             return;

@@ -13,17 +13,31 @@ from lib.ktap import case, cases, equal
 
 REFUSER = "rdmadiag_refuse"
 PARAMETERS = f"/sys/module/{REFUSER}/parameters"
-RETURN_NULL = """
-    rust_helper_krealloc_node_align rust_helper_kvrealloc_node_align
-    rust_helper_vrealloc_node_align vmalloc_node_noprof alloc_workqueue_noprof __alloc_skb
-    proc_create_data
-""".split()
-RETURN_ERROR = """
-    register_kprobe register_kretprobe register_module_notifier register_netdevice_notifier
-    register_tracepoint_module_notifier tracepoint_probe_register ib_register_client
-    ib_register_mad_agent __ib_alloc_pd __ib_alloc_cq_any ib_create_qp_kernel ib_modify_qp
-    ib_create_send_mad rdma_create_ah
-""".split()
+RETURN_NULL = [
+    "rust_helper_krealloc_node_align",
+    "rust_helper_kvrealloc_node_align",
+    "rust_helper_vrealloc_node_align",
+    "vmalloc_node_noprof",
+    "alloc_workqueue_noprof",
+    "__alloc_skb",
+    "proc_create_data",
+]
+RETURN_ERROR = [
+    "register_kprobe",
+    "register_kretprobe",
+    "register_module_notifier",
+    "register_netdevice_notifier",
+    "register_tracepoint_module_notifier",
+    "tracepoint_probe_register",
+    "ib_register_client",
+    "ib_register_mad_agent",
+    "__ib_alloc_pd",
+    "__ib_alloc_cq_any",
+    "ib_create_qp_kernel",
+    "ib_modify_qp",
+    "ib_create_send_mad",
+    "rdma_create_ah",
+]
 FUNCTIONS = RETURN_NULL + RETURN_ERROR
 RESULTS = [0] * len(RETURN_NULL) + [-errno.ENOMEM] * len(RETURN_ERROR)
 # With every part switched on.

@@ -10,7 +10,16 @@ from lib.stress.crew import MADS, does, finish, pause, spawn
 from lib.uverbs import UserQp
 
 SIW = f"--siw {lab.SIW_ADDRESS}"
-SIW_CASES = "healthy peer-gone rnr bad-rkey bad-lkey dereg-rkey recv-too-small cq-overrun".split()
+SIW_CASES = [
+    "healthy",
+    "peer-gone",
+    "rnr",
+    "bad-rkey",
+    "bad-lkey",
+    "dereg-rkey",
+    "recv-too-small",
+    "cq-overrun",
+]
 # From enum ib_event_type: QP_FATAL, QP_REQ_ERR, QP_ACCESS_ERR and COMM_EST.
 QP_EVENTS = [1, 2, 3, 4]
 
