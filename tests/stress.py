@@ -100,6 +100,7 @@ def all_at_once():
                 workers.check()
                 if done % 10 == 0:
                     ktap.note(f"{done} rounds in {time.monotonic() - start:.0f} s")
+                workers.calm = done >= wanted
                 if done >= wanted and (options.bare or not workers.wanting()):
                     break
         ktap.note(f"{done} rounds of the four modules in {time.monotonic() - start:.0f} s")

@@ -17,11 +17,14 @@ from lib import ktap, lab
 STUCK_SECONDS = 120 * ktap.PATIENCE
 
 
-def pause(seconds):
-    """Have a deed rest for up to this long each time. It returns whether it got its way."""
+def pause(seconds, mends=False):
+    """Have a deed rest for up to this long each time. It returns whether it got its way.
+
+    One that mends puts right what others have broken.
+    """
 
     def mark(deed):
-        deed.pause = seconds
+        deed.pause, deed.mends = seconds, mends
         return deed
 
     return mark
@@ -111,6 +114,8 @@ class Crew:
 
     def __init__(self, seed, chosen):
         self.tried, self.done = collections.Counter(), collections.Counter()
+        # If set, the deeds that have got their way leave room for the others.
+        self.calm = False
         self._names = [deed.__name__ for deed in chosen]
         self._stop, self._failures = threading.Event(), []
         self._threads = [
@@ -122,6 +127,8 @@ class Crew:
         dice = random.Random(f"{seed} {name}")
         try:
             while not self._stop.wait(dice.uniform(0, deed.pause * ktap.PATIENCE)):
+                if self.calm and self.done[name] and not deed.mends:
+                    continue
                 self.tried[name] += 1
                 self.done[name] += bool(deed(dice))
         except Exception:  # noqa: BLE001 - the main thread reports it

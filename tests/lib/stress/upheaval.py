@@ -53,7 +53,7 @@ def devices_moved(dice):
     return does(f"ip netns exec {AWAY} rdma dev set {device} netns /proc/1/ns/net")
 
 
-@pause(15)
+@pause(15, mends=True)
 @MADS.closed()
 def rxe_reloaded(dice):
     if dice.random() < 0.5:
@@ -64,7 +64,7 @@ def rxe_reloaded(dice):
     return True
 
 
-@pause(20)
+@pause(20, mends=True)
 @MADS.closed()
 def testdev_reloaded(_):
     insist("rmmod ib_testdev")
