@@ -110,10 +110,7 @@ def all_at_once():
 
 @case
 def they_still_work():
-    with lab.network(), contextlib.ExitStack() as stack:
-        for module in PARAMETERS:
-            stack.enter_context(lab.loaded(module))
-        modules.check_working()
+    modules.load_and_check()
 
 
 ktap.main()

@@ -3,7 +3,6 @@
 """Each allocation and registration of each module's start-up fails in turn."""
 
 import collections
-import contextlib
 import errno
 import itertools
 import re
@@ -94,10 +93,7 @@ def refusals(module, parameters):
 
 @case
 def they_still_work():
-    with lab.network(), contextlib.ExitStack() as stack:
-        for module in MODULES:
-            stack.enter_context(lab.loaded(module))
-        modules.check_working()
+    modules.load_and_check()
 
 
 # One device with a back end and one with MADs: more would only repeat the same calls.

@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """The four modules together: their files, and whether they work or have left nothing behind."""
 
+import contextlib
 import os
 
 from lib import lab, pingd, ring, snap
@@ -34,3 +35,11 @@ def check_working():
     ring.in_order(ring.story("rxe0", seen["requester"]["qpn"]), "created", "error", "destroyed")
     pings = [row for row in lab.rdmadiag("mad") if (row["device"], row["class"]) == ("rxe1", 0x32)]
     equal([row["received"] for row in pings], [3])
+
+
+def load_and_check():
+    """Load all four at their defaults, see them work, and unload them."""
+    with lab.network(), contextlib.ExitStack() as stack:
+        for module in FILES:
+            stack.enter_context(lab.loaded(module))
+        check_working()
