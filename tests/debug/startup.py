@@ -46,6 +46,8 @@ MODULES = {
     "ib_qpsnap": ("completions=1",),
     "ib_madstat": ("",),
 }
+# Errors have names only with CONFIG_SYMBOLIC_ERRNAME.
+NO_MEMORY = re.compile(rf"ENOMEM|Error\({errno.ENOMEM}\)")
 ktap.CASE_SECONDS *= 3
 
 
@@ -83,7 +85,7 @@ def refusals(module, parameters):
             if result.returncode:
                 assert "Cannot allocate memory" in result.stderr, (nth, function, result)
             else:
-                assert "ENOMEM" in said, (nth, function, "it started, and said only", said)
+                assert NO_MEMORY.search(said), (nth, function, "it started, and said only", said)
             outcomes["warned" if result.returncode == 0 else "failed"] += 1
             equal(sorted(modules.probes()), before[0])
         equal(resources(), before[1])
