@@ -28,6 +28,29 @@ impl Bucket {
     }
 }
 
+/// The answer to a costly question, which is asked again eight times at once, then once a second.
+pub(crate) struct Memo<T> {
+    asked: Bucket,
+    answer: Option<T>,
+}
+
+impl<T: Copy> Memo<T> {
+    pub(crate) fn new() -> Self {
+        Self {
+            asked: Bucket(0),
+            answer: None,
+        }
+    }
+
+    /// Returns what `ask` says now, or if that is too soon, what it said last.
+    pub(crate) fn get(&mut self, now_ns: u64, ask: impl FnOnce() -> Option<T>) -> Option<T> {
+        if let Some(asked) = self.asked.after(now_ns, SECOND_NS, MIN_BURST * SECOND_NS) {
+            (self.asked, self.answer) = (asked, ask());
+        }
+        self.answer
+    }
+}
+
 /// On what ground a reply may be sent.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) enum Grant {

@@ -8,7 +8,7 @@
 use crate::{
     counters::{Counters, Fate},
     echo::Echo,
-    limit::{Grant, Limiter, Seats, WORKERS},
+    limit::{Grant, Limiter, Memo, Seats, WORKERS},
     RATE,
 };
 use kernel::{
@@ -24,7 +24,7 @@ use rdma::{
 
 /// The most requests of a port that wait or are being sent. The MAD core would queue any number.
 const MAX_BACKLOG: u64 = 512;
-/// How many slow questions a port takes in a second. They cost firmware commands, and the RTNL.
+/// How many slow questions a port takes in a second. They can cost firmware commands.
 const SLOW_RATE: u32 = 100;
 
 /// A request that deserves an answer.
@@ -62,6 +62,8 @@ pub(crate) struct Port {
     slow_limiter: Mutex<KBox<Limiter<Sender>>>,
     #[pin]
     seats: Mutex<KBox<Seats<Sender>>>,
+    #[pin]
+    mtu: Mutex<Memo<u32>>,
     workers: Workqueue,
 }
 
@@ -78,6 +80,7 @@ impl Port {
             limiter <- new_mutex!(limiter),
             slow_limiter <- new_mutex!(slow_limiter),
             seats <- new_mutex!(seats),
+            mtu <- new_mutex!(Memo::new()),
             workers: Workqueue::new(c"ib_pingd", WORKERS)?,
         });
         Arc::pin_init(port, GFP_KERNEL)
@@ -89,6 +92,12 @@ impl Port {
         self.workers.flush();
         drop(self.echo.lock().take());
         self.workers.flush();
+    }
+
+    /// Returns the port's MTU. To ask the driver can take the RTNL, and make the core log a line.
+    pub(crate) fn mtu(&self, sleep: &MaySleep) -> Option<u32> {
+        let ask = || self.device.mtu(self.number, sleep).ok();
+        self.mtu.lock().get(rdma::monotonic_ns(), ask)
     }
 
     /// Counts a reply to `origin` against the limits.

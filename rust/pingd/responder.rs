@@ -54,7 +54,7 @@ impl Task for Asked {
             Question::Unsupported(status) => wire::reply(request, status, &[]),
             Question::EchoQp => {
                 let qpn = echo::ensure(port, sleep).unwrap_or(0);
-                wire::echo_qp(request, qpn, port.device.mtu(port.number, sleep)?)
+                wire::echo_qp(request, qpn, port.mtu(sleep).ok_or(Fate::Failed)?)
             }
             Question::Qp(ours, theirs) => {
                 let (at, origin) = ((&*port.device, port.number), self.origin());

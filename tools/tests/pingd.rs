@@ -11,7 +11,7 @@ mod limit;
 mod wire;
 
 use fastrand::Rng;
-use limit::{Limiter, Seats, WORKERS};
+use limit::{Limiter, Memo, Seats, WORKERS};
 use std::{collections::HashSet, env, mem::discriminant};
 use wire::{LiveQp, Looked, Mad, Question};
 
@@ -210,6 +210,19 @@ fn ever_new_senders_stay_within_the_rate_and_zero_lifts_it() {
     };
     assert!((290..=300).contains(&admitted(100)));
     assert_eq!(admitted(0), 10_000);
+}
+
+#[test]
+fn a_memo_is_fresh_for_a_burst_and_then_a_second_old_at_most() {
+    let mut memo = Memo::new();
+    let times = (0..1000).map(|tick| SECOND + tick * SECOND / 100);
+    let ages: Vec<_> = times
+        .map(|now| now - memo.get(now, || Some(now)).unwrap())
+        .collect();
+    assert_eq!(ages[..8], [0; 8]);
+    assert_eq!(ages.iter().filter(|age| **age == 0).count(), 8 + 9);
+    assert!(ages.iter().all(|age| *age < SECOND));
+    assert_eq!(memo.get(100 * SECOND, || None), None);
 }
 
 #[test]
