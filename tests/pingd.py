@@ -3,11 +3,12 @@
 """ib_pingd on RoCE: its answers to hand-made requests, and its limits."""
 
 import itertools
+import os
 import struct
 import threading
 import time
 
-from lib import ktap, lab, mad, pingd
+from lib import ktap, lab, mad, pingd, tracing
 from lib.ktap import case, defer, equal, holds, wait_for
 from lib.mad import echo
 from lib.pingd import NAME, NOBODY, PEER, Meter, counters, give_neighbour, ping, ports
@@ -15,6 +16,8 @@ from lib.pingd import NAME, NOBODY, PEER, Meter, counters, give_neighbour, ping,
 # How many requests may wait for neighbours: in all, and of one sender.
 WAITING, SHARE = 32, 8
 FLOODER = "2001:db8::66"
+# The attribute that asks for the echo QP and the MTU.
+ECHO_QP = 0x20
 
 
 def flood(sources, send=lambda tid, source: mad.send(mad.ping(tid), source=source)):
@@ -109,7 +112,7 @@ def reply_keeps_the_traffic_class():
 @case
 def echo_is_never_larger_and_never_bounces():
     tap, meter = mad.Tap(), Meter()
-    mad.send(mad.ping(1, attribute=0x20))
+    mad.send(mad.ping(1, attribute=ECHO_QP))
     told = struct.unpack_from("!4sIII", tap.next().mad, 40)
     equal(told, (b"\0RD\1", counters()["echo_qpn"], mad.ECHO_QKEY, 1024))
 
@@ -157,6 +160,57 @@ def echoes_count_against_the_rate():
     seen = meter.settled(14)
     assert 1 <= seen["replies"] <= time.monotonic() - start + 2, seen
     holds(seen, limited=14 - seen["replies"])
+
+
+@case
+def slow_questions_are_limited():
+    ping("-c 1 2001:db8::2")
+    meter, start, before = Meter(), time.monotonic(), counters()["limited"]
+
+    def ask():
+        for tid in range(30):
+            mad.send(mad.ping(tid, attribute=ECHO_QP), times=SHARE)
+        return counters()["limited"] > before
+
+    wait_for(ask, 60)
+    seen, seconds = meter.settled(), time.monotonic() - start
+    ktap.note(f"{seen} in {seconds:.1f} s")
+    assert 100 <= seen["replies"] <= 100 * (seconds + 2), seen
+
+
+@case
+def questions_spare_the_driver():
+    tap, queries, start = mad.Tap(), tracing.calls("ib_query_port"), time.monotonic()
+    for tid in range(100):
+        mad.send(mad.ping(tid, attribute=ECHO_QP))
+        equal(struct.unpack_from("!I", tap.next().mad, 52), (1024,))
+    assert 0 < len(queries()) <= 8 + time.monotonic() - start < 100, queries()
+
+
+@case
+def nothing_is_sent_to_a_group():
+    defer(lab.run, f"ip -n peer neighbour delete {FLOODER} dev veth1")
+    for group in ("ff:ff:ff:ff:ff:ff", "33:33:00:00:00:01"):
+        lab.run(f"ip -n peer neighbour replace {FLOODER} lladdr {group} dev veth1")
+        meter = Meter()
+        mad.send(mad.ping(1), source=FLOODER)
+        send_echo(echo(64, 64), source=FLOODER)
+        holds(meter.settled(2), unresolved=2, replies=0)
+
+
+@case
+def rmpp_brings_no_more_than_there_is():
+    pingd.reload_for_now("sysstat=1")
+    tap, meter = mad.Tap(), Meter()
+    mad.send(mad.cpu_list(1, mad.RMPP_DATA, segment=1, window=2**32 - 1))
+    for acknowledged in (1000, 2**32 - 1):
+        mad.send(mad.cpu_list(2, mad.RMPP_ACK, segment=acknowledged, window=2**32 - 1))
+    holds(meter.settled(3), ignored=3, replies=0)
+
+    mad.send(mad.cpu_list(3, mad.RMPP_ACK, segment=0, window=2**32 - 1))
+    data = [tap.next().mad[40:] for _ in range(meter.settled(4)["replies"])]
+    equal(b"".join(data).count(b" MHZ "), os.cpu_count())
+    assert all(any(segment) for segment in data[:-1]) and data[-1].endswith(b"\0"), data
 
 
 @case

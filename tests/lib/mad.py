@@ -11,6 +11,7 @@ from lib.ktap import defer
 GET = 0x01
 GET_RESPONSE = 0x81
 OPENIB = b"\x00\x14\x05"
+RMPP_DATA, RMPP_ACK = 1, 2
 GSI_QPN = 1
 GSI_QKEY = 0x80010000
 ECHO_QKEY = int.from_bytes(b"ping")
@@ -31,6 +32,14 @@ def ping(tid, *, method=GET, attribute=0, status=None, data=b"", filler=b"\0"):
     return (header.ljust(37, filler) + OPENIB + data).ljust(256, filler)
 
 
+def cpu_list(tid, kind, segment, window):
+    """Return an RMPP packet of the sysstat class, about the list of CPUs."""
+    packet = bytearray(ping(tid, attribute=0x12))
+    packet[1] = 0x33
+    struct.pack_into("!BBBxII", packet, 24, 1, kind, 1, segment, window)
+    return bytes(packet)
+
+
 def echo(size, back, kind=1):
     return struct.pack("!4sBBHQ", b"RDEC", 1, kind, back, 7).ljust(size, b"e")
 
@@ -39,9 +48,9 @@ def tid(mad):
     return int.from_bytes(mad[8:16], "big")
 
 
-def send(mad, *, qpn=GSI_QPN, qkey=GSI_QKEY, source_qpn=NO_QPN, source=roce.SOURCE):
+def send(mad, *, qpn=GSI_QPN, qkey=GSI_QKEY, source_qpn=NO_QPN, **options):
     deth = struct.pack("!II", qkey, source_qpn)
-    roce.send(qpn, 0, roce.UD_SEND_ONLY, deth, mad, source=source)
+    roce.send(qpn, 0, roce.UD_SEND_ONLY, deth, mad, **options)
 
 
 class Tap:

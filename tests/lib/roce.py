@@ -52,8 +52,8 @@ def _icrc(source, source_port, packet):
     return struct.pack("<I", zlib.crc32(b"".join(covered)))
 
 
-def send(qpn, psn, opcode, headers=b"", payload=b"", pad=None, source=SOURCE):
-    """Send one packet to a QP of rxe1.
+def send(qpn, psn, opcode, headers=b"", payload=b"", pad=None, source=SOURCE, times=1):
+    """Send a packet to a QP of rxe1, `times` times.
 
     `headers` follow the base transport header. `pad` is the pad count, 0 to 3, and
     that many bytes are appended; by default it rounds the payload up to whole words.
@@ -66,4 +66,6 @@ def send(qpn, psn, opcode, headers=b"", payload=b"", pad=None, source=SOURCE):
     with socket.socket(socket.AF_INET6, socket.SOCK_DGRAM) as udp:
         udp.setsockopt(socket.IPPROTO_IPV6, _IPV6_FREEBIND, 1)
         udp.bind((source, 0))
-        udp.sendto(packet + _icrc(source, udp.getsockname()[1], packet), (DESTINATION, PORT))
+        packet += _icrc(source, udp.getsockname()[1], packet)
+        for _ in range(times):
+            udp.sendto(packet, (DESTINATION, PORT))

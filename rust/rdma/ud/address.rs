@@ -150,9 +150,9 @@ impl Origin {
         // INVARIANT: The function has taken the reference, if there is a GID.
         let path = Path { device, attr };
         // SAFETY: Each member of the union is plain bytes.
-        let [first, ..] = unsafe { attr.__bindgen_anon_1.roce.dmac };
+        let dmac = unsafe { attr.__bindgen_anon_1.roce.dmac };
         // The core resolves a subnet's broadcast address like any other.
-        if device.is_roce(self.port) && first & 1 != 0 {
+        if device.is_roce(self.port) && is_group(dmac) {
             return Err(EINVAL);
         }
         Ok(path)
@@ -226,8 +226,14 @@ impl Origin {
         path.attr.__bindgen_anon_1.roce = bindings::roce_ah_attr { dmac };
         // Several VLANs can have the address, and the first may be the wrong one.
         let tagged = self.has(bindings::IB_WC_WITH_VLAN);
-        (known && vlan == if tagged { self.wc.vlan_id } else { NO_VLAN }).then_some(path)
+        let same_vlan = vlan == if tagged { self.wc.vlan_id } else { NO_VLAN };
+        (known && same_vlan && !is_group(dmac)).then_some(path)
     }
+}
+
+/// Whether a MAC address is for multicast or broadcast.
+fn is_group([first, ..]: [u8; 6]) -> bool {
+    first & 1 != 0
 }
 
 /// The way back to an [`Origin`].
