@@ -81,10 +81,8 @@ pub(crate) struct Shape {
     pub(crate) kind: ib_qp_type,
     pub(crate) receives: u16,
     pub(crate) sends: u16,
-    /// Who polls the CQ.
-    pub(crate) polling: ib_poll_context,
-    /// What the CQ's `cq_context` is set to.
-    pub(crate) context: *mut c_void,
+    /// The `cq_context` of a CQ that a workqueue polls. Without one, the owner polls.
+    pub(crate) context: Option<*mut c_void>,
 }
 
 /// What to do with a buffer.
@@ -99,8 +97,8 @@ pub(crate) enum Work<'a> {
 ///
 /// # Invariants
 ///
-/// It owns `pd`, `cq` and `qp`, those that are not null; from the end of `new` to `destroy`, none
-/// is. A slot is full from the post of a work request until its completion has been taken.
+/// It owns `pd`, `cq` and `qp`, those that are not null; once `new` has returned, none is. A slot
+/// is full from the post of a work request until its completion has been taken.
 pub(crate) struct Queues {
     pd: *mut ib_pd,
     cq: *mut ib_cq,
@@ -132,12 +130,15 @@ impl Queues {
         };
         (0..size).try_for_each(|_| this.slots.push(None, GFP_KERNEL))?;
         let (device, owner) = (device.as_raw(), owner.as_char_ptr());
+        let (context, polling) = match shape.context {
+            Some(context) => (context, IB_POLL_UNBOUND_WORKQUEUE),
+            None => (ptr::null_mut(), IB_POLL_DIRECT),
+        };
         // SAFETY: Each call is given live objects, and `owner` is a static string.
         // INVARIANT: Each object is stored as soon as it exists.
         unsafe {
             this.pd = from_err_ptr(__ib_alloc_pd(device, 0, owner))?;
-            let cq = __ib_alloc_cq_any(device, shape.context, size, shape.polling, owner);
-            this.cq = from_err_ptr(cq)?;
+            this.cq = from_err_ptr(__ib_alloc_cq_any(device, context, size, polling, owner))?;
             let mut init = ib_qp_init_attr {
                 send_cq: this.cq,
                 recv_cq: this.cq,
@@ -201,7 +202,7 @@ impl Queues {
         let (index, slot) = free.ok_or(ENOSPC)?;
         let length = u32::try_from(bytes.len().checked_sub(offset).ok_or(EINVAL)?)?;
 
-        // SAFETY: The objects are live, and `destroy` empties the slots before the PD and the
+        // SAFETY: The objects are live, and `drop` empties the slots before the PD and the
         // device go. The segment lies within the mapping, which stays for as long as it is posted.
         unsafe {
             let mut posted = Posted::map(&self.device, bytes)?;
@@ -221,6 +222,8 @@ impl Queues {
                 if let Work::SendTo(path, qpn, qkey, sleep) = work {
                     posted.handle = path.create_handle(self.pd, sleep)?;
                     (send.ah, send.remote_qpn, send.remote_qkey) = (posted.handle, qpn, qkey);
+                } else if (*self.qp).qp_type != IB_QPT_RC {
+                    return Err(EINVAL);
                 }
                 send.wr.__bindgen_anon_1.wr_id = id(index);
                 (send.wr.sg_list, send.wr.num_sge) = (&raw mut segment, 1);
@@ -244,24 +247,44 @@ impl Queues {
 
     /// Destroys it without draining, and returns how many sends had not been taken.
     ///
-    /// After that no completion is being handled, unless the driver has refused. Then what the
-    /// device may still use is leaked, and the caller must leak what the completions use.
-    pub(crate) fn close(mut self) -> Result<usize> {
-        let unsent = self.slots.iter().skip(self.receives).flatten().count();
-        self.destroy().map(|()| unsent)
+    /// After that no completion is being handled. If the driver refuses, what the device may still
+    /// use is leaked.
+    pub(crate) fn close(self) -> usize {
+        self.slots.iter().skip(self.receives).flatten().count()
     }
+}
 
-    fn destroy(&mut self) -> Result {
-        let qp = core::mem::replace(&mut self.qp, ptr::null_mut());
-        let cq = core::mem::replace(&mut self.cq, ptr::null_mut());
-        let pd = core::mem::replace(&mut self.pd, ptr::null_mut());
+/// Makes objects that have to be leaked refer to nothing in a module that may be unloaded.
+///
+/// # Safety
+///
+/// All three are live, and were made by [`Queues::new`]. This may sleep.
+unsafe fn abandon(pd: *mut ib_pd, cq: *mut ib_cq, qp: *mut ib_qp) {
+    // SAFETY: A CQ has `work` if a workqueue polls it. The core reads the owner's name only while
+    // the device exists, and the device's own name is a C string.
+    unsafe {
+        if (*cq).poll_ctx == IB_POLL_UNBOUND_WORKQUEUE {
+            disable_work_sync(&raw mut (*cq).__bindgen_anon_1.work);
+        }
+        let name = (&raw const (*(*pd).device).name).cast();
+        for entry in [&raw mut (*pd).res, &raw mut (*cq).res, &raw mut (*qp).res] {
+            (&raw mut (*entry).kern_name).write_volatile(name);
+        }
+    }
+}
+
+impl Drop for Queues {
+    fn drop(&mut self) {
+        let Self { pd, cq, qp, .. } = *self;
         let slots = ManuallyDrop::new(core::mem::take(&mut self.slots));
         // SAFETY: `self` owned the objects, and each goes before what it was made from. The slots
-        // go when the device has let go of them.
+        // go when the device has let go of them. A queue pair is made after the other two.
         unsafe {
             if !qp.is_null() {
-                to_result(ib_destroy_qp_user(qp, ptr::null_mut()))
-                    .inspect_err(|error| pr_err!("cannot destroy a queue pair: {:?}\n", error))?;
+                if let Err(error) = to_result(ib_destroy_qp_user(qp, ptr::null_mut())) {
+                    pr_err!("cannot destroy a queue pair: {:?}\n", error);
+                    return abandon(pd, cq, qp);
+                }
             }
             if !cq.is_null() {
                 ib_free_cq(cq);
@@ -271,13 +294,5 @@ impl Queues {
                 rdma_helper_dealloc_pd(pd);
             }
         }
-        Ok(())
-    }
-}
-
-impl Drop for Queues {
-    fn drop(&mut self) {
-        // A refusal has been logged.
-        let _ = self.destroy();
     }
 }

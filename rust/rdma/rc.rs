@@ -57,8 +57,7 @@ impl<'a> End<'a> {
                 kind: bindings::IB_QPT_RC,
                 receives: depth,
                 sends: depth,
-                polling: bindings::IB_POLL_DIRECT,
-                context: ptr::null_mut(),
+                context: None,
             };
             let queues = Queues::new(owner, device, shape, sleep)?;
             Ok(Self { queues, sleep })

@@ -70,7 +70,7 @@ impl Link {
                 .wrapping_add(slot)
                 .expose_provenance() as u64
         };
-        // SAFETY: There is one of `completions` for each slot, and they outlive the CQ. A
+        // SAFETY: There is one of `completions` for each slot, and they outlive the queues. A
         // completion waits for the lock before it looks at the slot.
         unsafe { queues.post(bytes, offset, work, id) }
     }
@@ -124,8 +124,7 @@ impl<H: Handler> Endpoint<H> {
             kind: IB_QPT_UD,
             receives: RECEIVES as u16,
             sends: SENDS as u16,
-            polling: IB_POLL_UNBOUND_WORKQUEUE,
-            context: Arc::as_ptr(&context).cast_mut().cast(),
+            context: Some(Arc::as_ptr(&context).cast_mut().cast()),
         };
         let queues = Queues::new(owner, device, shape, sleep)?;
         let attr = ib_qp_attr {
@@ -163,8 +162,8 @@ impl<H: Handler> Endpoint<H> {
     ///
     /// Only for the completions of an `Endpoint<H>`.
     unsafe extern "C" fn completed(cq: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
-        // SAFETY: By the type's invariants; freeing the CQ waits for this call. The completion
-        // points into `completions`.
+        // SAFETY: By the type's invariants; closing the queues waits for this call. The
+        // completion points into `completions`.
         let (Context { handler, link }, wc, slot) = unsafe {
             let context: &Context<H> = &*(*cq).cq_context.cast();
             let first = context.link.completions.as_ptr();
@@ -215,9 +214,8 @@ impl<H: Handler> Drop for Endpoint<H> {
     fn drop(&mut self) {
         // Closing waits for the completions, which take the lock.
         let queues = self.context.link.state.lock().queues.take();
-        match queues.map_or(Ok(0), Queues::close) {
-            Ok(unsent) => (0..unsent).for_each(|_| self.context.handler.sent(false)),
-            Err(_) => core::mem::forget(self.context.clone()),
+        for _ in 0..queues.map_or(0, Queues::close) {
+            self.context.handler.sent(false);
         }
     }
 }

@@ -28,12 +28,16 @@ static int nth;
 module_param(nth, int, 0644);
 MODULE_PARM_DESC(nth, "Counts down with each call, and the one that reaches 0 is refused");
 
+static bool running;
+module_param(running, bool, 0444);
+MODULE_PARM_DESC(running, "Go on once the module has started, until it is gone");
+
 static int refused = -1;
 module_param(refused, int, 0444);
 MODULE_PARM_DESC(refused, "The index of the function that was refused last");
 
 static struct kprobe probes[MAX_FUNCTIONS];
-static struct module *starting;
+static struct module *watched;
 
 static long refuse(void)
 {
@@ -52,7 +56,7 @@ static unsigned long caller(struct pt_regs *regs)
 
 static int entered(struct kprobe *probe, struct pt_regs *regs)
 {
-	struct module *module = READ_ONCE(starting);
+	struct module *module = READ_ONCE(watched);
 
 	if (!module || !within_module(caller(regs), module))
 		return 0;
@@ -75,9 +79,10 @@ static void stepped(struct kprobe *probe, struct pt_regs *regs, unsigned long fl
 static int module_changed(struct notifier_block *block, unsigned long state, void *data)
 {
 	struct module *module = data;
+	bool watch = state == MODULE_STATE_COMING || (running && state == MODULE_STATE_LIVE);
 
 	if (!strcmp(module->name, target))
-		WRITE_ONCE(starting, state == MODULE_STATE_COMING ? module : NULL);
+		WRITE_ONCE(watched, watch ? module : NULL);
 	return NOTIFY_DONE;
 }
 
