@@ -15,11 +15,6 @@ bool rdma_helper_current_in_init_user_ns(void)
 	return current_user_ns() == &init_user_ns;
 }
 
-bool rdma_helper_current_is_root(void)
-{
-	return uid_eq(current_euid(), GLOBAL_ROOT_UID);
-}
-
 int rdma_helper_file_permission(struct file *file, bool write)
 {
 	return file_permission(file, write ? MAY_WRITE : MAY_READ);

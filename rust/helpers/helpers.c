@@ -1,7 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Shims that turn the kernel's macros and inline functions into functions that
- * Rust can call. They hold no policy. bindgen reads this file, so the shims
+ * Rust can call. They hold no policy, but route.c has to test routes and
+ * neighbours, which are opaque to Rust. bindgen reads this file, so the shims
  * need no prototypes.
  */
 

@@ -65,11 +65,6 @@ void rdma_helper_spin_unlock(spinlock_t *lock)
 	spin_unlock(lock);
 }
 
-void *rdma_helper_xa_load(struct xarray *xa, unsigned long index)
-{
-	return xa_load(xa, index);
-}
-
 struct work_struct *rdma_helper_current_work(void)
 {
 	return in_task() ? current_work() : NULL;

@@ -11,6 +11,7 @@ use kernel::{
     bindings::{capable, init_pid_ns, CAP_SYS_ADMIN, CAP_SYS_MODULE},
     error::to_result,
     prelude::*,
+    task::Kuid,
 };
 
 /// Whether the running task is in the initial user, network and PID namespaces.
@@ -54,8 +55,7 @@ pub(crate) unsafe fn check_use(file: *mut bindings::file, write: bool) -> Result
 
 /// Refuses a task that may not change a parameter.
 pub(crate) fn check_setting() -> Result {
-    // SAFETY: The function has no preconditions.
-    let root = unsafe { bindings::rdma_helper_current_is_root() };
+    let root = Kuid::current_euid().into_raw().val == 0;
     ((root && on_the_host()) || unconfined())
         .then_some(())
         .ok_or(EACCES)

@@ -54,7 +54,7 @@ impl<L: Listener> Notifier<L> {
             let block = notifier_block {
                 notifier_call: Some(Self::call),
                 next: core::ptr::null_mut(),
-                // The kernel's own have 0 or more.
+                // After kprobes and tracepoints, which have 0, and jump labels, which have 1.
                 priority: -1,
             };
             // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.

@@ -51,7 +51,7 @@ unsafe fn with_member<T>(
             return None;
         }
         try_locked(&raw mut (*pool).xa.xa_lock, || {
-            let elem = bindings::rdma_helper_xa_load(&raw mut (*pool).xa, (key >> 8) as usize);
+            let elem = bindings::xa_load(&raw mut (*pool).xa, (key >> 8) as usize);
             (!elem.is_null()).then(|| f(elem.byte_sub(offset).cast()))
         })
     }

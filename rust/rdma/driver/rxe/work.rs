@@ -124,7 +124,7 @@ unsafe fn poster<'a>(arguments: &Arguments) -> Option<(RxeQp<'a>, bool)> {
             cqe.ibwc.qp.cast()
         } else if (*cq).elem.pool == rxe.wrapping_byte_add(offset_of!(rxe_dev, cq_pool)).cast() {
             let qpn = cqe.uibwc.qp_num as usize;
-            let elem = bindings::rdma_helper_xa_load(&raw mut (*rxe).qp_pool.xa, qpn);
+            let elem = bindings::xa_load(&raw mut (*rxe).qp_pool.xa, qpn);
             elem.wrapping_byte_sub(offset_of!(rxe_qp, elem)).cast()
         } else {
             return None;

@@ -36,7 +36,7 @@ fn check(qp: SiwQp<'_>, access: Access) -> Option<KeyCheck> {
     // region only if it points back to the device. Regions are freed only after a grace period.
     let region = unsafe {
         let index = (access.key.0 >> 8) as usize;
-        let mem = bindings::rdma_helper_xa_load(&raw mut (*device).mem_xa, index).cast::<siw_mem>();
+        let mem = bindings::xa_load(&raw mut (*device).mem_xa, index).cast::<siw_mem>();
         let owner = mem.addr().wrapping_add(offset_of!(siw_mem, sdev));
         if !mem.is_null() && read_nofault(owner) != Some(device.addr()) {
             return None;
