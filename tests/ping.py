@@ -9,7 +9,7 @@ import signal
 import tempfile
 import time
 
-from lib import ktap, lab, mad, pingd
+from lib import ktap, lab, mad, pingd, tracing
 from lib.ktap import case, cases, defer, equal, holds, wait_for
 from lib.pingd import NAME, NOBODY, PEER, give_neighbour, ping, refused, set_names, unload_for_now
 
@@ -193,19 +193,10 @@ def deadline_ends_an_endless_run():
 @case
 def flow_label_reaches_the_driver():
     """rxe does not put it on the wire, so this looks at the address handle's attributes."""
-    tracing = "/sys/kernel/tracing"
-
-    def define(line):
-        with open(os.open(f"{tracing}/kprobe_events", os.O_WRONLY | os.O_APPEND), "w") as file:
-            file.write(line)
-
     # The flow label follows a pointer and a GID in struct rdma_ah_attr.
-    define("p:ping/handle rxe_init_av label=+24($arg1):u32")
-    defer(define, "-:ping/handle")
-    lab.write(f"{tracing}/events/ping/enable", "1")
-    defer(lab.write, f"{tracing}/events/ping/enable", "0")
+    handles = tracing.calls("rxe_init_av", "label=+24($arg1):u32")
     holds(ping("-c 1 -F 0xabcde 2001:db8::2"), flow_label=0xABCDE, received=1)
-    assert f"label={0xABCDE}" in lab.read(f"{tracing}/trace")
+    assert any(f"label={0xABCDE}" in line for line in handles()), handles()
 
 
 @case
