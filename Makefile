@@ -53,7 +53,7 @@ vm:
 		$(ENTER) --bind "$$folder" scripts/vm.sh "$$folder/$$(basename "$$RUN")"; fi
 
 test: lab
-	@$(ENTER) scripts/test.sh
+	@$(ENTER) scripts/test.sh $$T
 
 lint: setup
 	@$(ENTER) scripts/lint.sh

@@ -14,6 +14,7 @@ CAPS=(-rss_limit_mb=512 -malloc_limit_mb=128 -timeout=10 -close_fd_mask=3)
 # Each target, how many inputs it gets, and their greatest length.
 TARGETS="ring 15000 8192
 snapshots 10000 16384
+journal 10000 16384
 bundle 8000 32768
 archive 30000 8192
 replies 100000 296

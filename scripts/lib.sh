@@ -36,6 +36,10 @@ builtin) OBJTREE=$KERNEL/grafted/builtin LAB=$OUT/builtin CLANG= ;;
 *) die "LAB_KERNEL=$LAB_KERNEL is not one of: stock, debug, builtin" ;;
 esac
 
+has_kvm() {
+	[ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo
+}
+
 # as_root COMMAND...: run a command as root, through sudo if need be.
 as_root() {
 	if [ "$(id -u)" = 0 ]; then

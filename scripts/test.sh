@@ -2,6 +2,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # Run the linters, the host tests and the selftests, and add up the results.
 # Runs in the Debian root, after build.sh.
+#
+# usage: test.sh [FILE[:CASE]]...
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
@@ -10,7 +12,11 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 # On two cores without KVM, building the debug kernel and testing on it takes hours.
-: "${LAB_DEBUG:=0}"
+if has_kvm && [ "$(nproc)" -ge 8 ]; then
+	: "${LAB_DEBUG:=1}"
+else
+	: "${LAB_DEBUG:=0}"
+fi
 [[ $LAB_DEBUG = [01] ]] || die "LAB_DEBUG=$LAB_DEBUG is neither 0 nor 1"
 
 # suite TITLE PASS FAIL COMMAND...: run it, and count the lines that match PASS and FAIL.
@@ -51,16 +57,18 @@ in_guests() {
 	script_suite "The lab" scripts/test-lab.sh
 	script_suite "A reboot" scripts/test-reboot.sh
 	script_suite "Two guests" scripts/test-pair.sh
+	script_suite "A refused destroy" scripts/vm.sh tests/refuse/destroy.py
 	suite Selftests '^  ok [^#]*$' '^  not ok|^  ok .*# SKIP' \
-		env LAB_TIMEOUT="${LAB_TIMEOUT:-2100}" scripts/vm.sh tests/run.sh
+		env LAB_TIMEOUT="${LAB_TIMEOUT:-2100}" scripts/vm.sh tests/run.sh "$@"
 	[ "$LAB_DEBUG" = 0 ] ||
-		suite "The debug kernel" '^ok - |^  ok [^#]*$' '^not ok - |^  not ok' scripts/test-debug.sh
+		suite "The debug kernel" '^ok - |^  ok [^#]*$' '^not ok - |^  not ok' \
+			scripts/test-debug.sh "$@"
 }
 
 # A guest leaves much of two cores idle, so the rest runs beside it, at a lower priority.
 cd "$TOP"
 on_the_host >"$work/host" 2>&1 &
-in_guests
+in_guests "$@"
 say "Waiting for the linters and the host tests"
 wait $! || echo "0 1 0 Running the host's suites" >>"$work/results"
 cat "$work/host"
@@ -70,6 +78,6 @@ while read -r passes failures seconds title; do
 	printf '%5d s  %4d ok  %3d not ok  %s\n' "$seconds" "$passes" "$failures" "$title"
 	passed=$((passed + passes)) failed=$((failed + failures))
 done <"$work/results"
-[ "$LAB_DEBUG" = 1 ] || echo "Not run: the debug kernel. LAB_DEBUG=1 adds it."
+[ "$LAB_DEBUG" = 1 ] || echo "Not run: the debug kernel, which needs KVM and 8 cores, or LAB_DEBUG=1."
 echo "$passed passed, $failed failed"
 [ "$failed" = 0 ]

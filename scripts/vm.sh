@@ -41,7 +41,7 @@ no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M $parameters"
 )
 if [ -n "${LAB_ICOUNT-}" ]; then
 	qemu+=(-accel tcg -icount "shift=0,sleep=off")
-elif [ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo; then
+elif has_kvm; then
 	qemu+=(-accel kvm -cpu host)
 else
 	qemu+=(-accel "tcg,thread=multi" -cpu Nehalem)
