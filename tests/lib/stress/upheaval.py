@@ -2,14 +2,16 @@
 """What happens to devices, drivers, links and CPUs."""
 
 import contextlib
+import os
 import time
 
 from lib import lab, ring
 from lib.ktap import wait_for
 from lib.stress.crew import MADS, does, insist, pause
 
-AWAY = "stress-away"
-NETWORK = f"{lab.TESTS}/lab-net.sh"
+HOME, AWAY = "stress-home", "stress-away"
+# At the deeds' own priority, rxe would be away for most of the time.
+NETWORK = f"nice -n -15 {lab.TESTS}/lab-net.sh"
 CPU = f"/sys/devices/system/cpu/cpu{ring.CPUS[-1]}/online"
 
 
@@ -20,14 +22,20 @@ def movable_devices():
     try:
         lab.network_up()
         lab.run(f"ip netns add {AWAY}")
+        lab.run(f"ip netns attach {HOME} {os.getpid()}")
         lab.run("ip link add spare type dummy")
         lab.run("ip link set spare up")
         yield
     finally:
         does("ip link delete spare")
-        does(f"ip netns delete {AWAY}")
+        does(f"ip netns delete {AWAY}", f"ip netns delete {HOME}")
         lab.network_down()
         insist("rdma system set netns shared")
+
+
+def _renew_network():
+    """Replace rxe0 and rxe1. One try fails if ib_umad is just going, or the link is down."""
+    wait_for(lambda: does(f"{NETWORK} down", NETWORK), 120)
 
 
 @pause(3)
@@ -39,10 +47,7 @@ def devices_added_and_deleted(dice):
     return does(f"rdma link delete {name}") and added
 
 
-@pause(10)
-@MADS.closed()
-def devices_moved(dice):
-    device = dice.choice(["testdev0", "rxe0"])
+def _move_away_and_back(device, dice):
     if not does(f"rdma dev set {device} netns {AWAY}"):
         return False
     time.sleep(dice.random())
@@ -50,17 +55,27 @@ def devices_moved(dice):
     if dice.random() < 0.3:
         insist(f"ip netns delete {AWAY}", f"ip netns add {AWAY}")
         return True
-    return does(f"ip netns exec {AWAY} rdma dev set {device} netns /proc/1/ns/net")
+    return does(f"ip netns exec {AWAY} rdma dev set {device} netns {HOME}")
 
 
-@pause(15, mends=True)
+@pause(20)
+@MADS.closed()
+def devices_moved(dice):
+    device = dice.choice(["testdev0", "rxe0"])
+    moved = _move_away_and_back(device, dice)
+    # rxe comes back without its QP1.
+    if device == "rxe0":
+        _renew_network()
+    return moved
+
+
+@pause(40)
 @MADS.closed()
 def rxe_reloaded(dice):
     if dice.random() < 0.5:
         insist(f"{NETWORK} down")
     insist("rmmod rdma_rxe")
-    # It fails if ib_umad is just going, or the link is down.
-    wait_for(lambda: does(f"{NETWORK} down", NETWORK), 120)
+    _renew_network()
     return True
 
 
@@ -79,12 +94,17 @@ def umad_reloaded(_):
     return unloaded
 
 
-@pause(15)
+@pause(40)
 def links_flapping(dice):
     down = does("ip link set veth0 down")
     time.sleep(dice.random())
     up = does("ip link set veth0 up", "ip address replace 2001:db8::1/64 dev veth0 nodad")
-    return down and up and does(f"ip link set veth0 mtu {dice.choice([1500, 9000])}")
+    resized = does(f"ip link set veth0 mtu {dice.choice([1500, 9000])}")
+    # A send while the link was down has broken QP1 for good.
+    time.sleep(dice.random())
+    with MADS.closed():
+        _renew_network()
+    return down and up and resized
 
 
 @pause(8)
