@@ -37,8 +37,9 @@ RETURN_ERROR = [
     "ib_create_send_mad",
     "rdma_create_ah",
 ]
-FUNCTIONS = RETURN_NULL + RETURN_ERROR
-RESULTS = [0] * len(RETURN_NULL) + [-errno.ENOMEM] * len(RETURN_ERROR)
+RESULTS = dict.fromkeys(RETURN_NULL, 0) | dict.fromkeys(RETURN_ERROR, -errno.ENOMEM)
+# At -Os, Allocator::alloc is not inlined into a module. Its error is a null pointer too.
+RUST_ALLOC = re.compile("_R.*9Allocator5alloc[^0-9]")
 # With every part switched on.
 MODULES = {
     "ib_pingd": ("sysstat=1",),
@@ -65,9 +66,10 @@ def refusals(module, parameters):
     lab.unload(module)
     fallible = {name for name in imports(module) if re.search("alloc|creat|register", name)}
     harmless = re.compile("^_R|unregister|dealloc|^is_|^vmalloc_base|^__k?asan")
-    equal({name for name in fallible if not harmless.search(name)} - set(FUNCTIONS), set())
+    equal({name for name in fallible if not harmless.search(name)} - set(RESULTS), set())
 
-    lists = f"functions={','.join(FUNCTIONS)} results={','.join(map(str, RESULTS))}"
+    results = RESULTS | dict.fromkeys(filter(RUST_ALLOC.match, fallible), 0)
+    lists = f"functions={','.join(results)} results={','.join(map(str, results.values()))}"
     outcomes = collections.Counter()
     with lab.loaded(REFUSER, f"target={module} {lists}"):
         before, log = (sorted(modules.probes()), resources()), ktap.KernelLog()
@@ -81,7 +83,7 @@ def refusals(module, parameters):
             if int(lab.read(f"{PARAMETERS}/nth")):
                 equal(result.returncode, 0)
                 break
-            function = FUNCTIONS[int(lab.read(f"{PARAMETERS}/refused"))]
+            function = list(results)[int(lab.read(f"{PARAMETERS}/refused"))]
             if result.returncode:
                 assert "Cannot allocate memory" in result.stderr, (nth, function, result)
             else:
