@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """ib_pingd on RoCE: its answers to hand-made requests, and its limits."""
 
+import ctypes
 import itertools
 import os
 import struct
@@ -258,6 +259,32 @@ def device_removed_during_flood():
     flood_of_echoes()
     lab.run(f"{PEER} rdma link delete rxe1")
     assert ("rxe1", 1) not in ports()
+
+
+@case
+def device_removed_during_unload():
+    """The MAD core must keep the port open for as long as we are taking leave of it."""
+    lab.renew_network()
+    rdma = lab.start(f"{PEER} rdma -b -")
+    lab.run("rdma link delete rxe0")
+    leaving = tracing.calls("ib_unregister_mad_agent")
+    functions = "ib_unregister_device_and_put", "ib_dealloc_pd_user", "ib_mad_remove_device"
+    traces = [tracing.calls(function) for function in functions]
+    defer(lab.load, "ib_pingd")
+
+    # The unload has to wait for this request, and the request a second for its neighbour.
+    mad.send(mad.ping(1), source=NOBODY)
+    wait_for(lambda: counters()["backlog"])
+    unload = threading.Thread(target=ctypes.CDLL(None).delete_module, args=(b"ib_pingd", 0))
+    unload.start()
+    wait_for(leaving)
+    equal(rdma.communicate("link delete rxe1\n", 60), ("", ""))
+    unload.join()
+
+    lines = [trace() for trace in traces]
+    ours = [line for line in lines[1] if f"-{unload.native_id} " in line]
+    removal, left, closed = (tracing.seconds(some[0]) for some in (lines[0], ours, lines[2]))
+    assert removal < left < closed, lines
 
 
 @case

@@ -4,12 +4,15 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
+mod fence;
+
 use crate::{
     bindings,
     device::{Device, DeviceName},
     MaySleep,
 };
 use core::ptr;
+use fence::Fence;
 use kernel::{
     error::{from_result, to_result},
     prelude::*,
@@ -22,7 +25,8 @@ use kernel::{
 
 /// What a module does with each device.
 pub trait Client: Send + Sync + 'static {
-    /// What it keeps for one device. Dropped, in process context, before the device goes away.
+    /// What it keeps for one device. Dropped, in process context, before the device is taken from
+    /// any client that was registered earlier.
     type Data<'a>: Send;
 
     /// Called for each present and future device. After an error the device is left alone, which
@@ -52,6 +56,21 @@ impl Drop for Place {
 
 type Add = unsafe extern "C" fn(*mut bindings::ib_device) -> c_int;
 
+/// Fills in `raw` and registers it.
+///
+/// # Safety
+///
+/// `raw` is writable and pinned, and if this succeeds, is unregistered before it is freed.
+unsafe fn register(raw: *mut bindings::ib_client, mut ops: bindings::ib_client) -> Result {
+    // Devices without kernel verbs still have queue pairs to watch.
+    ops.set_no_kverbs_req(1);
+    // SAFETY: By the caller's promise.
+    to_result(unsafe {
+        raw.write(ops);
+        bindings::ib_register_client(raw)
+    })
+}
+
 /// The client data of a device.
 struct Attachment<'a, T: Client> {
     client: &'a T,
@@ -69,6 +88,8 @@ pub struct Registration<T: Client> {
     name: &'static CStr,
     client: Arc<T>,
     _place: Place,
+    #[pin]
+    fence: Fence,
     #[pin]
     raw: Opaque<bindings::ib_client>,
 }
@@ -117,23 +138,19 @@ impl<T: Client> Registration<T> {
             name,
             client,
             _place: place,
+            fence <- Fence::new(name),
             raw <- Opaque::try_ffi_init(|raw: *mut bindings::ib_client| {
                 // INVARIANT: Set before the first callback, and after the other fields.
                 pointer.store(this.as_ptr().cast(), Release);
-                let mut ops = bindings::ib_client {
+                let ops = bindings::ib_client {
                     name: name.as_char_ptr(),
                     add: Some(add),
                     remove: Some(Self::remove),
                     rename: Some(Self::rename),
                     ..Default::default()
                 };
-                // Devices without kernel verbs still have queue pairs to watch.
-                ops.set_no_kverbs_req(1);
                 // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.
-                to_result(unsafe {
-                    raw.write(ops);
-                    bindings::ib_register_client(raw)
-                })
+                unsafe { register(raw, ops) }
             }),
         })
     }
@@ -171,9 +188,10 @@ impl<T: Client> Registration<T> {
                     }
                 })?;
             let attachment = KBox::into_raw(attachment);
-            // SAFETY: `add` is where client data is set.
+            // SAFETY: `add` is where client data is set. The fence outlasts `raw` at both ends.
             // INVARIANT: The data is a leaked box.
             unsafe {
+                self.fence.guard(device);
                 bindings::ib_set_client_data(device.as_raw(), self.raw.get(), attachment.cast())
             };
             Ok(0)
@@ -205,6 +223,7 @@ impl<T: Client> Registration<T> {
 impl<T: Client> PinnedDrop for Registration<T> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: `raw` is registered. The call returns after the last callback has.
-        unsafe { bindings::ib_unregister_client(self.raw.get()) };
+        let unregister = || unsafe { bindings::ib_unregister_client(self.raw.get()) };
+        self.fence.closed(unregister);
     }
 }

@@ -2,6 +2,7 @@
 """Seeing a kernel function's calls, with the kernel's own kprobe events."""
 
 import os
+import re
 
 from lib import lab
 from lib.ktap import defer
@@ -22,3 +23,8 @@ def calls(function, fetches=""):
     lab.write(f"{TRACING}/events/lab/{function}/enable", "1")
     defer(lab.write, f"{TRACING}/events/lab/{function}/enable", "0")
     return lambda: [line for line in lab.read(f"{TRACING}/trace").splitlines() if function in line]
+
+
+def seconds(line):
+    """Return when the call on a line was made."""
+    return float(re.search(r" (\d+\.\d+): ", line)[1])

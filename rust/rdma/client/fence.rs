@@ -1,0 +1,77 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeping the removal of a device from overtaking a client that is being unregistered.
+//!
+//! The core takes a device from its clients in reverse order of registration, so each can rely on
+//! the earlier ones, such as the MAD core. But it does not wait for a client whose `remove` another
+//! thread is running, in `ib_unregister_client`. A [`Fence`] is an earlier client that does.
+
+use crate::{bindings, device::Device};
+use kernel::{
+    error::to_result,
+    prelude::*,
+    sync::{new_mutex, Mutex},
+    types::Opaque,
+};
+
+/// # Invariants
+///
+/// `raw` is registered, and its client data on each device is null or points to `lock`.
+#[pin_data(PinnedDrop)]
+pub(super) struct Fence {
+    #[pin]
+    lock: Mutex<()>,
+    #[pin]
+    raw: Opaque<bindings::ib_client>,
+}
+
+impl Fence {
+    pub(super) fn new(name: &'static CStr) -> impl PinInit<Self, Error> {
+        let ops = bindings::ib_client {
+            name: name.as_char_ptr(),
+            remove: Some(Self::remove),
+            ..Default::default()
+        };
+        try_pin_init!(Self {
+            lock <- new_mutex!(()),
+            // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.
+            raw <- Opaque::try_ffi_init(|raw| unsafe { super::register(raw, ops) }),
+        })
+    }
+
+    /// Makes the removal of `device` stop here while the fence is closed.
+    ///
+    /// # Safety
+    ///
+    /// Only from the `add` of a client that was registered after `self`, and is unregistered first.
+    pub(super) unsafe fn guard(&self, device: &Device) {
+        let lock = (&raw const self.lock).cast_mut().cast();
+        // SAFETY: The core adds a device to its clients in order, and does not remove it meanwhile.
+        // INVARIANT: `self` is pinned.
+        unsafe { bindings::ib_set_client_data(device.as_raw(), self.raw.get(), lock) };
+    }
+
+    /// Calls `f` with the fence closed.
+    pub(super) fn closed(&self, f: impl FnOnce()) {
+        let _guard = self.lock.lock();
+        f();
+    }
+
+    /// # Safety
+    ///
+    /// Only for `ib_client::remove`.
+    unsafe extern "C" fn remove(_: *mut bindings::ib_device, data: *mut c_void) {
+        // SAFETY: By the type's invariants. Unregistering waits for this call.
+        if let Some(lock) = unsafe { data.cast::<Mutex<()>>().as_ref() } {
+            drop(lock.lock());
+        }
+    }
+}
+
+#[pinned_drop]
+impl PinnedDrop for Fence {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: `raw` is registered. The call returns after the last callback has.
+        unsafe { bindings::ib_unregister_client(self.raw.get()) };
+    }
+}
