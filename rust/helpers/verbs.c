@@ -71,11 +71,6 @@ bool rdma_helper_protocol_roce(const struct ib_device *device, u32 port)
 	return rdma_protocol_roce(device, port);
 }
 
-void rdma_helper_dealloc_pd(struct ib_pd *pd)
-{
-	ib_dealloc_pd(pd);
-}
-
 int rdma_helper_post_send(struct ib_qp *qp, const struct ib_send_wr *wr)
 {
 	return ib_post_send(qp, wr, NULL);

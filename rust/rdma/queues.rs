@@ -14,6 +14,7 @@ use core::{mem::ManuallyDrop, ptr};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
+    str::CString,
 };
 
 /// The memory and the address handle of a work request.
@@ -106,6 +107,8 @@ pub(crate) struct Queues {
     receives: usize,
     slots: KVec<Option<Posted>>,
     device: DeviceRef,
+    /// The objects point to this copy of the module's name, since leaked ones outlive the module.
+    owner: ManuallyDrop<CString>,
 }
 
 // SAFETY: Any thread may use and destroy the objects, and unmap memory.
@@ -127,14 +130,15 @@ impl Queues {
             receives: shape.receives.into(),
             slots: KVec::with_capacity(size as usize, GFP_KERNEL)?,
             device: device.try_get().ok_or(ENODEV)?,
+            owner: ManuallyDrop::new(owner.try_into()?),
         };
         (0..size).try_for_each(|_| this.slots.push(None, GFP_KERNEL))?;
-        let (device, owner) = (device.as_raw(), owner.as_char_ptr());
+        let (device, owner) = (device.as_raw(), this.owner.as_char_ptr());
         let (context, polling) = match shape.context {
             Some(context) => (context, IB_POLL_UNBOUND_WORKQUEUE),
             None => (ptr::null_mut(), IB_POLL_DIRECT),
         };
-        // SAFETY: Each call is given live objects, and `owner` is a static string.
+        // SAFETY: Each call is given live objects, and `owner` lasts as long as they do.
         // INVARIANT: Each object is stored as soon as it exists.
         unsafe {
             this.pd = from_err_ptr(__ib_alloc_pd(device, 0, owner))?;
@@ -248,28 +252,9 @@ impl Queues {
     /// Destroys it without draining, and returns how many sends had not been taken.
     ///
     /// After that no completion is being handled. If the driver refuses, what the device may still
-    /// use is leaked.
+    /// use is leaked, and the core will warn of that when the device is removed.
     pub(crate) fn close(self) -> usize {
         self.slots.iter().skip(self.receives).flatten().count()
-    }
-}
-
-/// Makes objects that have to be leaked refer to nothing in a module that may be unloaded.
-///
-/// # Safety
-///
-/// All three are live, and were made by [`Queues::new`]. This may sleep.
-unsafe fn abandon(pd: *mut ib_pd, cq: *mut ib_cq, qp: *mut ib_qp) {
-    // SAFETY: A CQ has `work` if a workqueue polls it. The core reads the owner's name only while
-    // the device exists, and the device's own name is a C string.
-    unsafe {
-        if (*cq).poll_ctx == IB_POLL_UNBOUND_WORKQUEUE {
-            disable_work_sync(&raw mut (*cq).__bindgen_anon_1.work);
-        }
-        let name = (&raw const (*(*pd).device).name).cast();
-        for entry in [&raw mut (*pd).res, &raw mut (*cq).res, &raw mut (*qp).res] {
-            (&raw mut (*entry).kern_name).write_volatile(name);
-        }
     }
 }
 
@@ -278,12 +263,16 @@ impl Drop for Queues {
         let Self { pd, cq, qp, .. } = *self;
         let slots = ManuallyDrop::new(core::mem::take(&mut self.slots));
         // SAFETY: `self` owned the objects, and each goes before what it was made from. The slots
-        // go when the device has let go of them. A queue pair is made after the other two.
+        // go when the device has let go of them, and the name when nothing has it. A queue pair is
+        // made after the other two, and a CQ has `work` if a workqueue polls it.
         unsafe {
             if !qp.is_null() {
                 if let Err(error) = to_result(ib_destroy_qp_user(qp, ptr::null_mut())) {
-                    pr_err!("cannot destroy a queue pair: {:?}\n", error);
-                    return abandon(pd, cq, qp);
+                    // The handlers are in a module that may be unloaded.
+                    if (*cq).poll_ctx == IB_POLL_UNBOUND_WORKQUEUE {
+                        disable_work_sync(&raw mut (*cq).__bindgen_anon_1.work);
+                    }
+                    return pr_err!("cannot destroy a queue pair: {:?}\n", error);
                 }
             }
             if !cq.is_null() {
@@ -291,8 +280,11 @@ impl Drop for Queues {
             }
             drop(ManuallyDrop::into_inner(slots));
             if !pd.is_null() {
-                rdma_helper_dealloc_pd(pd);
+                if let Err(error) = to_result(ib_dealloc_pd_user(pd, ptr::null_mut())) {
+                    return pr_err!("cannot free a protection domain: {:?}\n", error);
+                }
             }
+            ManuallyDrop::drop(&mut self.owner);
         }
     }
 }
