@@ -12,8 +12,6 @@ WRITE = 0
 READ_REQUEST = 1
 READ_RESPONSE = 2
 SEND = 3
-SEND_INVALIDATE = 4
-TERMINATE = 7
 
 _MPA_HEADER = struct.Struct("!16sBBH")  # key, flags, revision, length of the private data
 _MPA_CRC = 0x40

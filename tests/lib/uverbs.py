@@ -17,7 +17,6 @@ class Command(enum.IntEnum):
     ALLOC_PD = 3
     CREATE_CQ = 18
     CREATE_QP = 24
-    QUERY_QP = 25
     MODIFY_QP = 26
     DESTROY_QP = 27
     CREATE_SRQ = 32
@@ -149,11 +148,6 @@ class UserQp:
         for state in (State.INIT, State.RTR, State.RTS):
             self.modify(state)
         return self
-
-    def state(self):
-        """Ask the driver for the state."""
-        request = struct.pack("=II", self._handle, Attr.STATE)
-        return State(*self._call(Command.QUERY_QP, request, "108xB19x"))
 
     def events(self):
         """Return the ib_event_type of each async event that is waiting."""
