@@ -22,7 +22,7 @@ const CLOSING: &str = r".SH EXIT STATUS
 Success.
 .TP
 .B 1
-The thing that was looked at is unwell.
+From ping, explain and snap show \-\-ask\-peer: a bad path, a finding or no answer.
 .TP
 .B 2
 A wrong call or missing set\-up. The message names the mend.

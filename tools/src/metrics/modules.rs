@@ -154,7 +154,7 @@ const PINGD_KEYS: [(&str, &str, &str); 7] = [
     ("short", "pingd_short_total", "Requests that it ignored for being too short."),
     ("ignored", "pingd_ignored_total", "MADs that it ignored for needing no answer."),
     ("dropped", "pingd_dropped_total", "Requests that it could not answer."),
-    ("echoes", "pingd_echoes_total", "Datagrams that its echo QP sent back."),
+    ("echoes", "pingd_echoes_total", "Datagrams that reached its echo QP."),
     ("backlog", "pingd_backlog", "Requests that wait for their answer."),
 ];
 
