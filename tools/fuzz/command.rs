@@ -72,7 +72,10 @@ pub fn input(number: usize, bytes: &[u8]) -> PathBuf {
 #[track_caller]
 pub fn harmless(bytes: &[u8]) -> &str {
     let text = std::str::from_utf8(bytes).expect("the output is not UTF-8");
-    let hides = |c| matches!(c, '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{feff}');
+    let hides = |c| {
+        matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}')
+            || matches!(c, '\u{2066}'..='\u{2069}' | '\u{feff}')
+    };
     let bad = text.find(|c: char| (c.is_control() && c != '\n') || hides(c));
     if let Some(at) = bad {
         panic!("the output has {:?}", text[at..].lines().next());

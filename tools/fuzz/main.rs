@@ -41,8 +41,8 @@ macro_rules! targets {
 
 static TARGET: LazyLock<Target> = LazyLock::new(|| {
     let all = targets!(
-        ring: true, snapshots: true, bundle: true, archive: false, replies: false, counters: true,
-        http: false, hosts: true, mask: true
+        ring: true, snapshots: true, journal: true, bundle: true, archive: false, replies: false,
+        counters: true, http: false, hosts: true, mask: true
     );
     let name = env::var("FUZZ_TARGET").unwrap_or_default();
     let target = all.into_iter().find(|target| target.name == name);

@@ -22,10 +22,11 @@ const NUMBERS: [u64; 12] = [
 ];
 
 /// Characters that must not reach a terminal: raw, and with the escapes of the kernel and of JSON.
-const HOSTILE: [&str; 8] = [
+const HOSTILE: [&str; 9] = [
     "\x1b[2J",
     "\u{9b}",
     "\u{202e}",
+    "\u{2066}",
     r"\x1b\x0a",
     r"\xc2\x9b",
     r"\u001b\n",

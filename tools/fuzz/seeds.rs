@@ -3,6 +3,7 @@
 //! The first inputs of each target, cut small from the samples, since small inputs run faster.
 
 use crate::{
+    metrics::http::MAX_REQUEST,
     ping::wire::{path_query, Request, OPENIB},
     report::format::{ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SNAPSHOTS},
     targets::{gzip, pack, MEMBER},
@@ -55,7 +56,7 @@ pub fn ring() -> Seeds {
 
 pub fn snapshots() -> Seeds {
     let live = &unpack(ALPHA)[LIVE];
-    let blocks = Vec::from_iter([TEXT, live].map(|text| text.split_inclusive("\n\n")));
+    let blocks = [TEXT, live].map(|text| text.split_inclusive("\n\n"));
     let blocks = Vec::from_iter(blocks.into_iter().flatten());
     let indented = format!(
         "[\n{:#}]",
@@ -166,11 +167,21 @@ pub fn counters() -> Seeds {
     seeds([MADSTAT, &files["proc/driver/ib_pingd"], &files[RING_STATS]])
 }
 
+pub fn journal() -> Seeds {
+    let lines = Vec::from_iter(LINES.split_inclusive('\n'));
+    let short = r#"{"id":1,"time_ns":2,"wall_ns":3,"boot_id":"BOOT"}"#.to_owned() + "\n";
+    let mut all = seeds(lines.chunks(4).map(|parts| parts.join("\x0c")));
+    all.push([&*short; 4].join("\x0c").into());
+    all
+}
+
 pub fn http() -> Seeds {
     seeds([
         "GET /metrics?a=1 HTTP/1.1\r\nHost: node\r\n\r\n",
         "HEAD /metrics HTTP/1.0\n\n",
         "POST / HTTP/1.1\r\nContent-Length: 2\r\n\r\nab",
+        &format!("GET /metrics?{}", "a".repeat(MAX_REQUEST)),
+        &format!("GET /metrics HTTP/1.1\r\n{}\r\n", "A: b\r\n".repeat(65)),
     ])
 }
 

@@ -27,7 +27,10 @@ use crate::{
         facts::Record,
         listing::Listing,
         peer::Answer,
-        saved::{self, journal::Journal},
+        saved::{
+            self,
+            journal::{older_parts, Journal},
+        },
         timeline::Timeline,
     },
 };
@@ -36,9 +39,11 @@ use memchr::memmem;
 use serde_json::Value;
 use std::{
     collections::HashSet,
+    fs,
     io::Write,
     net::Ipv6Addr,
     path::PathBuf,
+    str,
     sync::LazyLock,
     time::{Duration, Instant},
 };
@@ -128,9 +133,31 @@ pub fn snapshots(data: &[u8]) {
         }
         harmless(&out);
     }
-    if let Ok(journal) = Journal::new(&file[0], None) {
-        journal.past().unwrap();
+}
+
+/// The input is a file of `snap watch` and its older parts, with form feeds between them.
+pub fn journal(data: &[u8]) {
+    const LIMIT: u64 = 8192;
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("saved");
+    let parts = Vec::from_iter([path.clone()].into_iter().chain(older_parts(&path)));
+    let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap();
+    for (part, bytes) in parts.iter().zip(data.split(|byte| *byte == 0x0c)) {
+        let text = str::from_utf8(bytes).map(|text| text.replace("BOOT", boot.trim()));
+        if !bytes.is_empty() {
+            fs::write(part, text.as_ref().map_or(bytes, String::as_bytes)).unwrap();
+        }
     }
+    rdmadiag("snap list --file", &parts[..1]);
+
+    let Ok(journal) = Journal::new(&path, Some(LIMIT)) else {
+        return;
+    };
+    let sizes = parts.iter().flat_map(fs::metadata).map(|part| part.len());
+    assert!(sizes.sum::<u64>() <= LIMIT);
+    let line = seeds::LINES.split_inclusive('\n').next().unwrap();
+    journal.append(line.as_bytes()).unwrap();
+    assert!(journal.past().unwrap().has(&RECORD.facts));
 }
 
 /// Makes a tar archive of paths and contents, less those that cannot be in one.
