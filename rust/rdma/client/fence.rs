@@ -8,7 +8,6 @@
 
 use crate::{bindings, device::Device};
 use kernel::{
-    error::to_result,
     prelude::*,
     sync::{new_mutex, Mutex},
     types::Opaque,
