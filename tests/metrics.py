@@ -85,7 +85,8 @@ def peers_that_do_not_reply_are_told_apart():
         "peer_up{peer=203.0.113.1}": 0,
     }
     holds(metrics(f"--peers-file {peers} --count 1 --timeout 5"), **expected)
-    lab.drop_packets()
+    cut = lab.cutter()
+    cut()
     expected = {"peer_up{peer=192.0.2.2}": 0, "peer_loss_ratio{peer=192.0.2.2}": 1}
     holds(metrics("--peer 192.0.2.2 --timeout 0.2"), **expected)
 

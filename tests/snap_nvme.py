@@ -18,6 +18,10 @@ def start_io(host=HOST, target=TARGET):
         nvme.make_path()
     else:
         defer(lab.run, "rdma link add siw0 type siw netdev siwnet")
+    return start_writing(host, target)
+
+
+def start_writing(host, target):
     nvme.make_target(target)
     # If the port were disabled first, lockdep could warn: see kernel_bugs/nvmet_lock_order.py.
     defer(nvme.delete_device, "nvme_target" if host == HOST else "siw0")
@@ -79,8 +83,10 @@ def without_a_back_end_reconnecting_leaves_nothing():
 @case
 def packets_lost():
     """NVMe asks for retry_cnt 7, which rxe takes as for ever: no error ever comes."""
-    controller, _ = start_io()
-    lab.run("tc qdisc add dev nvme-host root netem loss 100%")
+    nvme.make_path()
+    cut = lab.cutter("nvme-host")
+    controller, _ = start_writing(HOST, TARGET)
+    cut()
     found = host_records(controller)
     equal({record["cause"] for record in found}, {"abandoned_retrying"})
     for record in found:

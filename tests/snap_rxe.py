@@ -306,8 +306,9 @@ def removed_address_is_noticed():
 
 @case
 def packet_loss_runs_the_retries_out():
+    cut = lab.cutter()
     process, _ = lab.hold("stream")
-    lab.drop_packets()
+    cut()
     wait_for(snap.count)
     seen = lab.release(process)
     record = snap.only()

@@ -45,15 +45,18 @@ def a_thousand_failing_at_once_all_get_a_record():
 
 @case
 def beyond_the_ring_the_first_of_a_burst_survive():
-    snap.set_parameter("burst_gap_ms", 600_000)
-    first = lab.fault("bad-lkey")["requester"]["qpn"]
-    lab.fault("--count 1100 peer-gone")
-    found = snap.records()
-    equal(len(found), 1024)
-    holds(found[0], qpn=first, cause="lkey_unknown")
-    equal([r["id"] - found[0]["id"] for r in found], list(range(1024)))
-    holds(snap.status("rxe0"), lost_in_burst=1101 - 1024, lost_overwritten=0, lost_unrecorded=0)
-    assert "rxe0 lost 77" in lab.attempt("rdmadiag snap list --qp 1").stderr
+    # The debug kernel would take over a minute to fill the usual ring, and that makes a storm.
+    slow = ktap.KERNEL == "debug"
+    size = 64 if slow else 1024
+    with lab.reloaded("ib_qpsnap", f"records={size}") if slow else contextlib.nullcontext():
+        snap.set_parameter("burst_gap_ms", 600_000)
+        first = lab.fault("bad-lkey")["requester"]["qpn"]
+        lab.fault(f"--count {size + 76} peer-gone")
+        found = snap.records()
+        holds(found[0], qpn=first, cause="lkey_unknown")
+        equal([r["id"] - found[0]["id"] for r in found], list(range(size)))
+        holds(snap.status("rxe0"), lost_in_burst=77, lost_overwritten=0, lost_unrecorded=0)
+        assert "rxe0 lost 77" in lab.attempt("rdmadiag snap list --qp 1").stderr
 
 
 @case
@@ -152,9 +155,10 @@ def owner_is_right_after_sigkill():
 
 @case
 def owner_of_a_qp_older_than_the_module():
+    cut = lab.cutter()
     process, seen = lab.hold("stream")
     with lab.reloaded("ib_qpsnap", ""):
-        lab.drop_packets()
+        cut()
         wait_for(snap.count)
         process.kill()
         process.wait()

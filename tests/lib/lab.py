@@ -141,10 +141,14 @@ def no_network():
         yield
 
 
-def drop_packets():
-    """Lose all that rxe0 sends, until the case ends."""
-    run("tc qdisc add dev veth0 root netem loss 100%")
-    defer(run, "tc qdisc delete dev veth0 root")
+def cutter(link="veth0"):
+    """Return a way to lose all that a link sends, until the case ends.
+
+    Call this before the traffic starts: adding a qdisc refuses sends, which is fatal on rxe.
+    """
+    run(f"tc qdisc add dev {link} root netem loss 0%")
+    defer(run, f"tc qdisc delete dev {link} root")
+    return lambda: run(f"tc qdisc change dev {link} root netem loss 100%")
 
 
 def renew_network():
