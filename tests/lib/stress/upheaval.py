@@ -6,7 +6,7 @@ import os
 import time
 
 from lib import lab, ring
-from lib.ktap import wait_for
+from lib.ktap import KERNEL, wait_for
 from lib.stress.crew import MADS, does, insist, pause
 
 HOME, AWAY = "stress-home", "stress-away"
@@ -72,7 +72,8 @@ def devices_moved(dice):
 @pause(40)
 @MADS.closed()
 def rxe_reloaded(dice):
-    if dice.random() < 0.5:
+    # With lockdep each QP's socket holds the module, and every device has a QP1.
+    if dice.random() < 0.5 or KERNEL == "debug":
         insist(f"{NETWORK} down")
     insist("rmmod rdma_rxe")
     _renew_network()
