@@ -39,4 +39,4 @@ def the_victim_waits_for_nothing_and_its_failures_are_kept():
     equal(snap.status("testdev0")["unchecked"], QPS - FAILED)
 
 
-ktap.main(lab.loaded("ib_testdev"), lab.loaded("ib_qpsnap"))
+ktap.main(lab.loaded("ib_testdev"), lab.loaded("ib_qpsnap"), before_each=snap.clear)
