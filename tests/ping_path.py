@@ -3,6 +3,7 @@
 """Finding what is wrong with a path: --sweep-size and --like, across a router."""
 
 import contextlib
+import time
 
 from lib import ktap, lab, pingd, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
@@ -130,8 +131,13 @@ def sweep_finds_a_hop_on_the_way_back():
 
 @case
 def sweep_stops_at_a_smaller_port():
-    lab.run("ip -n far link set far mtu 1500")
-    defer(lab.run, "ip -n far link set far mtu 9000")
+    def resize(mtu):
+        lab.run(f"ip -n far link set far mtu {mtu}")
+        # What ib_pingd tells of its MTU can be this old.
+        time.sleep(1)
+
+    resize(1500)
+    defer(resize, 9000)
     seen = ping(f"-c 1 --sweep-size {FAR}")
     holds(seen, largest_ok=1024, port_mtu=4096, peer_mtu=1024, lost_on=None)
     assert "must use the smaller" in seen["explanation"], seen

@@ -181,10 +181,13 @@ def slow_questions_are_limited():
 
 @case
 def questions_spare_the_driver():
+    # Keep within the limit on slow questions, which the case before has used up.
+    time.sleep(1)
     tap, queries, start = mad.Tap(), tracing.calls("ib_query_port"), time.monotonic()
     for tid in range(100):
         mad.send(mad.ping(tid, attribute=ECHO_QP))
         equal(struct.unpack_from("!I", tap.next().mad, 52), (1024,))
+        time.sleep(0.02)
     assert 0 < len(queries()) <= 8 + time.monotonic() - start < 100, queries()
 
 
@@ -264,6 +267,7 @@ def device_removed_during_flood():
 @case
 def device_removed_during_unload():
     """The MAD core must keep the port open for as long as we are taking leave of it."""
+    lab.need_module("ib_pingd")
     lab.renew_network()
     rdma = lab.start(f"{PEER} rdma -b -")
     lab.run("rdma link delete rxe0")

@@ -6,6 +6,7 @@ import collections
 import errno
 import ipaddress
 import re
+import time
 
 from lib import ktap, lab, ring
 from lib.ktap import case, cases, defer, equal, holds, wait_for
@@ -180,6 +181,8 @@ def posts_and_completions_of_a_process():
     # More than a lap of the send queue, all with one wr_id.
     for _ in range(12):
         loop.write(100, signalled=False)
+        # While rxe is at work on that, it could finish the next before the kernel hears of it.
+        time.sleep(0.05 * ktap.PATIENCE)
         loop.write(5000)
     lap = [
         "post RDMA_WRITE 100 bytes unsignalled",

@@ -105,9 +105,10 @@ void late_posts(void)
 	post_spoiled();
 	if (!settle())
 		die("the request did not fail");
+	/* Only a send tells rxe that there is more to flush, so these go first. */
+	post_receives(&requester, IDLE_RECEIVES);
 	prepare(&work, &requester, IBV_WR_RDMA_WRITE, 0);
 	post(&requester, 0, &work, LOST_WRITES);
-	post_receives(&requester, IDLE_RECEIVES);
 }
 
 void many(void)
