@@ -11,14 +11,19 @@ import os
 import sys
 
 FLUSH = 5
-# It shrinks a CQ while sends complete into it. If the CQ then overruns, it fails.
-RACY = {"test_cq.CQTest.test_resize_cq"}
 
 
 def reports(path):
+    """Return the reports of each test. One that races with itself has many."""
+    found = collections.defaultdict(list)
     with open(path) as file:
-        found = [json.loads(line) for line in file if line.startswith('{"test"')]
-    return {report["test"]: report for report in found}
+        for report in (json.loads(line) for line in file if line.startswith('{"test"')):
+            found[report["test"]].append(report)
+    return found
+
+
+def tally(reports):
+    return dict(sorted(collections.Counter(report["result"] for report in reports).items()))
 
 
 def listed_causes():
@@ -53,11 +58,11 @@ def disagreements(qp, record):
 
 
 def problems(without, with_us, causes):
-    racy = with_us["test"] in RACY
-    if outcome(without) != outcome(with_us) and not racy:
-        yield f"without our modules: {outcome(without)}\n{without['output']}"
+    racy = len(without) > 1
+    if outcome(with_us) not in map(outcome, without):
+        yield f"without our modules: {outcome(without[0])}\n{without[0]['output']}"
         yield f"with them: {outcome(with_us)}\n{with_us['output']}"
-    if "timeout" in (without["result"], with_us["result"]):
+    if "timeout" in tally([*without, with_us]):
         yield "it did not end in time"
 
     broken, records = (sorted(with_us[key], key=name) for key in ("broken", "snapshots"))
@@ -80,16 +85,19 @@ def main():
     if not without or list(without) != list(with_us):
         sys.exit(f"the runs had {len(without)} and {len(with_us)} tests")
     causes, failed = listed_causes(), 0
-    for test, report in with_us.items():
-        found = list(problems(without[test], report, causes.get(test, [])))
+    for test, rounds in with_us.items():
+        listed = causes.get(test, [])
+        found = [text for report in rounds for text in problems(without[test], report, listed)]
         failed += bool(found)
-        print(f"{'not ok' if found else 'ok'} - {test}: {report['result']}")
+        varied = f"{tally(without[test])} without our modules, {tally(rounds)} with them"
+        result = varied if rounds[1:] else rounds[0]["result"]
+        print(f"{'not ok' if found else 'ok'} - {test}: {result}")
         for line in "\n".join(found).splitlines():
             print(f"# {line}")
     for title, run in (("Without our modules", without), ("With them", with_us)):
-        results = collections.Counter(report["result"] for report in run.values())
-        broken = sum(len(report["broken"]) for report in run.values())
-        print(f"# {title}: {dict(sorted(results.items()))}, and {broken} QPs broken")
+        steady = [report for report, *more in run.values() if not more]
+        broken = sum(len(report["broken"]) for report in steady)
+        print(f"# {title}, of those run once: {tally(steady)}, and {broken} QPs broken")
     print(f"{len(with_us) - failed} the same and explained, {failed} not")
     sys.exit(failed != 0)
 

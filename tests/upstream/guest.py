@@ -30,6 +30,8 @@ OUTPUT = "/tmp/output"
 PASS, FAIL, SKIP = 0, 1, 4
 # A test's process can end in other ways, which then stand as their number.
 RESULTS = {PASS: "pass", FAIL: "fail", SKIP: "skip"}
+# It shrinks a CQ while sends complete into it, and fails if the CQ then overruns.
+ROUNDS = {"test_cq.CQTest.test_resize_cq": 40}
 
 
 def bounded(function):
@@ -119,7 +121,8 @@ def main(mode, kind, folder, *prefixes):
     with contextlib.chdir("/tmp"), cost.loaded(cost.MODULES if with_us else ()):
         for name, function in tests(folder):
             if name.startswith(prefixes or ""):
-                run(name, function, with_us)
+                for _ in range(ROUNDS.get(name, 1)):
+                    run(name, function, with_us)
 
 
 main(*sys.argv[1:])
