@@ -26,7 +26,7 @@ use kernel::{
 /// What a module does with each device.
 pub trait Client: Send + Sync + 'static {
     /// What it keeps for one device. Dropped, in process context, before the device is taken from
-    /// any client that was registered earlier.
+    /// any client that was there before [`Registration::new`].
     type Data<'a>: Send;
 
     /// Called for each present and future device. After an error the device is left alone, which
@@ -149,8 +149,9 @@ impl<T: Client> Registration<T> {
                     rename: Some(Self::rename),
                     ..Default::default()
                 };
+                // If it fails part of the way, the core unregisters the client.
                 // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.
-                unsafe { register(raw, ops) }
+                fence.closed(|| unsafe { register(raw, ops) })
             }),
         })
     }

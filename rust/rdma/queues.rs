@@ -108,6 +108,7 @@ pub(crate) struct Queues {
     slots: KVec<Option<Posted>>,
     device: DeviceRef,
     /// The objects point to this copy of the module's name, since leaked ones outlive the module.
+    /// So may a counter that was bound by hand, but the core reads only an automatic one's name.
     owner: ManuallyDrop<CString>,
 }
 
@@ -263,8 +264,8 @@ impl Drop for Queues {
         let Self { pd, cq, qp, .. } = *self;
         let slots = ManuallyDrop::new(core::mem::take(&mut self.slots));
         // SAFETY: `self` owned the objects, and each goes before what it was made from. The slots
-        // go when the device has let go of them, and the name when nothing has it. A queue pair is
-        // made after the other two, and a CQ has `work` if a workqueue polls it.
+        // go when the device has let go of them, and the name when nothing reads it. A queue pair
+        // is made after the other two, and a CQ has `work` if a workqueue polls it.
         unsafe {
             if !qp.is_null() {
                 if let Err(error) = to_result(ib_destroy_qp_user(qp, ptr::null_mut())) {

@@ -6,12 +6,8 @@
 //! the earlier ones, such as the MAD core. But it does not wait for a client whose `remove` another
 //! thread is running, in `ib_unregister_client`. A [`Fence`] is an earlier client that does.
 
-use crate::{bindings, device::Device};
-use kernel::{
-    prelude::*,
-    sync::{new_mutex, Mutex},
-    types::Opaque,
-};
+use crate::{bindings, device::Device, lock::with_class};
+use kernel::{prelude::*, sync::Mutex, types::Opaque};
 
 /// # Invariants
 ///
@@ -32,7 +28,7 @@ impl Fence {
             ..Default::default()
         };
         try_pin_init!(Self {
-            lock <- new_mutex!(()),
+            lock <- with_class!(Mutex, ()),
             // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.
             raw <- Opaque::try_ffi_init(|raw| unsafe { super::register(raw, ops) }),
         })
@@ -46,14 +42,15 @@ impl Fence {
     pub(super) unsafe fn guard(&self, device: &Device) {
         let lock = (&raw const self.lock).cast_mut().cast();
         // SAFETY: The core adds a device to its clients in order, and does not remove it meanwhile.
+        // If it ran out of memory before it got to `self`, the data is stored and never used.
         // INVARIANT: `self` is pinned.
         unsafe { bindings::ib_set_client_data(device.as_raw(), self.raw.get(), lock) };
     }
 
     /// Calls `f` with the fence closed.
-    pub(super) fn closed(&self, f: impl FnOnce()) {
+    pub(super) fn closed<R>(&self, f: impl FnOnce() -> R) -> R {
         let _guard = self.lock.lock();
-        f();
+        f()
     }
 
     /// # Safety
