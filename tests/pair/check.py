@@ -156,9 +156,12 @@ def the_reject_is_in_words():
 @CHECKS.append
 def nvme_has_its_owner_first_error_and_target():
     found = next(f for f in BOTH["findings"] if f["ends"] and f["ends"][0]["user"] is False)
-    holds(found["ends"][0], host="alpha", owner="module nvme_rdma")
-    holds(found["ends"][0]["first_error"], name="LOC_QP_OP_ERR")
-    holds(found["ends"][1], host="bravo", paired="certain")
+    # The finding starts from whichever end was the first to send after the address had gone.
+    ends = {end["host"]: end for end in found["ends"]}
+    holds(ends["alpha"], state="failed", owner="module nvme_rdma")
+    holds(ends["alpha"]["first_error"], name="LOC_QP_OP_ERR")
+    equal(set(ends), {"alpha", "bravo"})
+    holds(found["ends"][1], paired="certain")
     assert "192.0.2.21 left" in remarks(found, "suggestions")["gid_change"]["text"], found
 
 
