@@ -38,7 +38,8 @@ setup:
 	@scripts/setup-root.sh
 	@$(ENTER) scripts/setup-kernel.sh
 
-lab: setup
+lab:
+	@scripts/setup-root.sh
 	@$(ENTER) scripts/build.sh $(TEST_BUILDS)
 
 run: lab

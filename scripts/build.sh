@@ -1,11 +1,14 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Build everything that the lab holds, and stage it. Runs in the Debian root.
+# Set the kernel up, build everything that the lab holds, and stage it.
+# Runs in the Debian root.
 #
 # usage: build.sh TARGET, where that is one of tests/Makefile's
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/lib.sh"
+
+CARGO_BUILD=(cargo build --manifest-path "$TOP/tools/Cargo.toml" --locked --release)
 
 # build_tests MAKE ARGUMENT...
 build_tests() {
@@ -16,6 +19,8 @@ build_tests() {
 
 # stage MODULE...
 stage() {
+	# This waits for the build that was begun early, and repeats any error of that one.
+	progress "Building rdmadiag" "$OUT/tool.log" "${CARGO_BUILD[@]}"
 	"$TOP/scripts/stage.sh" "$@" "$LAB"/tests/*.ko "$OUT/cargo/release/rdmadiag" "$LAB"/tests/rdma-fault
 }
 
@@ -41,8 +46,10 @@ for_grafted_kernel() (
 )
 
 lock "$OUT/lock"
-progress "Building rdmadiag" "$OUT/tool.log" \
-	cargo build --manifest-path "$TOP/tools/Cargo.toml" --locked --release
+# Much of Kbuild's Rust runs on one core, so the tool is built beside it.
+nice -n 19 "${CARGO_BUILD[@]}" >/dev/null 2>&1 9>&- &
+trap 'jobs -pr | xargs -r kill 2>/dev/null || true' EXIT
+"$TOP/scripts/setup-kernel.sh"
 if [ "$LAB_KERNEL" = stock ]; then
 	for_stock_kernel "$1"
 else
