@@ -54,10 +54,13 @@ on_the_host() {
 }
 
 in_guests() {
-	script_suite "The lab" scripts/test-lab.sh
-	script_suite "A reboot" scripts/test-reboot.sh
+	# These do little but boot, and need only one CPU each.
+	LAB_CPUS=1 script_suite "The lab" scripts/test-lab.sh >"$work/lab" 2>&1 &
+	LAB_CPUS=1 script_suite "A reboot" scripts/test-reboot.sh
+	LAB_CPUS=1 script_suite "A refused destroy" scripts/vm.sh tests/refuse/destroy.py
+	wait $!
+	cat "$work/lab"
 	script_suite "Two guests" scripts/test-pair.sh
-	script_suite "A refused destroy" scripts/vm.sh tests/refuse/destroy.py
 	suite Selftests '^  ok [^#]*$' '^  not ok|^  ok .*# SKIP' \
 		env LAB_TIMEOUT="${LAB_TIMEOUT:-2100}" scripts/vm.sh tests/run.sh "$@"
 	[ "$LAB_DEBUG" = 0 ] ||
@@ -68,9 +71,10 @@ in_guests() {
 # A guest leaves much of two cores idle, so the rest runs beside it, at a lower priority.
 cd "$TOP"
 on_the_host >"$work/host" 2>&1 &
+host=$!
 in_guests "$@"
 say "Waiting for the linters and the host tests"
-wait $! || echo "0 1 0 Running the host's suites" >>"$work/results"
+wait "$host" || echo "0 1 0 Running the host's suites" >>"$work/results"
 cat "$work/host"
 
 passed=0 failed=0
