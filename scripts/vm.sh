@@ -77,12 +77,20 @@ run_job() {
 		-device virtserialport,chardev=io,name=output </dev/null | cat || status=$?
 }
 
+# With two emulated CPUs, QEMU now and then aborts while they set up the PCI devices, or
+# traps on a breakpoint that the kernel's patching of its text has already removed.
+# Until the job begins, the stock kernel holds no code of ours.
+emulator_failed() {
+	[ ! -e "$job/started" ] || return 1
+	[ "$status" != 134 ] || return 0
+	[ "$LAB_KERNEL" = stock ] && ! has_kvm && grep 'Oops: int3' "$job/console" >&2
+}
+
 status=0
 if [ $# != 0 ]; then
 	run_job
-	# Now and then QEMU itself aborts, while two emulated CPUs set up the PCI devices.
-	if [ "$status" = 134 ] && [ ! -e "$job/started" ]; then
-		say "QEMU aborted before the job began; booting again"
+	if emulator_failed; then
+		say "QEMU failed before the job began; booting again"
 		run_job
 	fi
 else
