@@ -11,14 +11,10 @@ mod command;
 mod mutate;
 mod seeds;
 mod targets;
-// Much of it needs a kernel, and is never called here.
-#[allow(dead_code)]
-#[path = "../src/main.rs"]
-mod tool;
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
+use rdmadiag::{cmd::Cli, file, mad, metrics, ping, prf, print, report, snap, text};
 use std::{env, fs, path::Path, sync::LazyLock};
-use tool::{file, mad, metrics, ping, prf, print, report, snap, text, Cli};
 
 struct Target {
     name: &'static str,

@@ -2,7 +2,7 @@
 
 //! `rdmadiag generate`: manual pages and shell completions, made from the command line's definition.
 
-use crate::Cli;
+use super::Cli;
 use anyhow::{Context, Result};
 use clap::{Command, CommandFactory, Subcommand};
 use clap_complete::Shell;

@@ -1,0 +1,9 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! From the model to causes, guesses and next steps, all typed.
+
+pub mod cluster;
+pub mod mad;
+pub mod ping;
+pub mod ring;
+pub mod snapshot;

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Records, events and hosts, as enums and structs. No I/O and no sentences.
+
+pub mod bundle;
+pub mod cluster;
+pub mod mad;
+pub mod ping;
+pub mod ring;
+pub mod snapshot;

@@ -1,0 +1,12 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Text, JSON, Prometheus and Perfetto: the only place with sentences.
+
+pub mod bundle;
+pub mod cluster;
+pub mod mad;
+pub mod metrics;
+pub mod ping;
+pub mod ring;
+pub mod snapshot;
+pub mod terminal;

@@ -1,0 +1,10 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Everything that is read: procfs, saved files and bundles.
+
+pub mod bundle;
+pub mod host;
+pub mod mad;
+pub mod ring;
+pub mod snapshot;
+pub mod text;
