@@ -35,73 +35,73 @@ help:
 	@echo "make clean               remove this checkout's build products"
 
 setup:
-	@scripts/setup-root.sh
-	@$(ENTER) scripts/setup-kernel.sh
+	@scripts/setup/root.sh
+	@$(ENTER) scripts/setup/kernel.sh
 
 lab:
-	@scripts/setup-root.sh
-	@$(ENTER) scripts/build.sh $(TEST_BUILDS)
+	@scripts/setup/root.sh
+	@$(ENTER) scripts/build/lab.sh $(TEST_BUILDS)
 
 run: lab
-	@$(ENTER) scripts/vm.sh scripts/demo.sh
+	@$(ENTER) scripts/lab/vm.sh scripts/lab/demo.sh
 
 vm:
 	@[ -z "$$RUN" ] || { [ -f "$$RUN" ] && [ -x "$$RUN" ]; } || \
 		{ echo "error: RUN=$$RUN is not an executable file" >&2; exit 2; }
 	@$(MAKE) --no-print-directory lab
-	@if [ -z "$$RUN" ]; then $(ENTER) scripts/vm.sh; else \
+	@if [ -z "$$RUN" ]; then $(ENTER) scripts/lab/vm.sh; else \
 		folder=$$(realpath "$$(dirname "$$RUN")"); \
-		$(ENTER) --bind "$$folder" scripts/vm.sh "$$folder/$$(basename "$$RUN")"; fi
+		$(ENTER) --bind "$$folder" scripts/lab/vm.sh "$$folder/$$(basename "$$RUN")"; fi
 
 test: lab
-	@$(ENTER) scripts/test.sh $$T
+	@$(ENTER) tests/suites/all.sh $$T
 
 lint: setup
-	@$(ENTER) scripts/lint.sh
+	@$(ENTER) scripts/build/lint.sh
 
 format: setup
-	@$(ENTER) scripts/lint.sh --fix
+	@$(ENTER) scripts/build/lint.sh --fix
 
 selftest: lab
-	@$(ENTER) scripts/vm.sh tests/run.sh $$T
+	@$(ENTER) scripts/lab/vm.sh tests/run.sh $$T
 
 stress: lab
-	@LAB_TIMEOUT=$${LAB_TIMEOUT:-$$((900 + $(LOADS) * 60))} $(ENTER) scripts/vm.sh tests/stress.py \
-		--seed $(SEED) --loads $(LOADS) $(if $(BARE),--bare)
+	@LAB_TIMEOUT=$${LAB_TIMEOUT:-$$((900 + $(LOADS) * 60))} $(ENTER) scripts/lab/vm.sh \
+		tests/selftests/safety/stress.py --seed $(SEED) --loads $(LOADS) $(if $(BARE),--bare)
 
 bench: lab
-	@$(ENTER) scripts/bench.sh $$B
+	@$(ENTER) tests/bench/run.sh $$B
 
 fuzz:
-	@scripts/setup-root.sh
-	@$(ENTER) scripts/fuzz.sh $(if $(RUNS),--runs $(RUNS)) $(if $(SEED),--seed $(SEED)) $$T
+	@scripts/setup/root.sh
+	@$(ENTER) scripts/build/fuzz.sh $(if $(RUNS),--runs $(RUNS)) $(if $(SEED),--seed $(SEED)) $$T
 
 modules: $(if $(KDIR),,setup)
-	@scripts/modules.sh
+	@scripts/build/modules.sh
 
 tool:
-	@scripts/tool.sh
+	@scripts/build/tool.sh
 
 install:
-	@scripts/install.sh
+	@scripts/package/install.sh
 
 uninstall:
-	@scripts/install.sh --remove
+	@scripts/package/install.sh --remove
 
 docs: setup
-	@$(ENTER) scripts/docs.sh
+	@$(ENTER) scripts/build/docs.sh
 
 deb: setup
-	@scripts/deb.sh
+	@scripts/package/deb.sh
 
 intree:
-	@scripts/intree.sh "$$KSRC"
+	@scripts/package/intree.sh "$$KSRC"
 
 test-deb: deb
-	@scripts/test-deb.sh
+	@tests/suites/deb.sh
 
 test-builtin test-cross test-debug test-intree test-upstream: lab
-	@$(ENTER) scripts/$@.sh $$T
+	@$(ENTER) tests/suites/$(@:test-%=%).sh $$T
 
 clean:
 	@bash -c '. scripts/lib.sh && rm -rf "$$OUT" build'

@@ -27,20 +27,20 @@ basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko rdmad
 run_tests: all
 	./run.sh
 
-$(OUTPUT)/rdma-fault: $(wildcard fault/*.[ch])
+$(OUTPUT)/rdma-fault: $(wildcard fixtures/fault/*.[ch])
 	mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs -lrdmacm
 
-$(OUTPUT)/ib_testdev.ko: $(wildcard modules/*) $(KDIR)/Module.symvers
-	$(call kbuild,$(CURDIR)/modules,ib_testdev)
+$(OUTPUT)/ib_testdev.ko: $(wildcard fixtures/testdev/*) $(KDIR)/Module.symvers
+	$(call kbuild,$(CURDIR)/fixtures/testdev,ib_testdev)
 
-$(OUTPUT)/rdmadiag_refuse.ko: $(wildcard refuse/*) $(KDIR)/Module.symvers
-	$(call kbuild,$(CURDIR)/refuse,rdmadiag_refuse)
+$(OUTPUT)/rdmadiag_refuse.ko: $(wildcard fixtures/refuse/*) $(KDIR)/Module.symvers
+	$(call kbuild,$(CURDIR)/fixtures/refuse,rdmadiag_refuse)
 
 # prf_bench.ko comes with it.
-$(OUTPUT)/prf_test.ko: $(wildcard ring/* ../include/rdma/*) $(PRODUCT)/rust/libprf.rmeta \
+$(OUTPUT)/prf_test.ko: $(wildcard fixtures/ring/* ../include/rdma/*) $(PRODUCT)/rust/libprf.rmeta \
 		$(OUTPUT)/ib_testdev.ko
-	$(call kbuild,$(CURDIR)/ring,prf_test,PRODUCT=$(PRODUCT) \
+	$(call kbuild,$(CURDIR)/fixtures/ring,prf_test,PRODUCT=$(PRODUCT) \
 		KBUILD_EXTRA_SYMBOLS="$(wildcard $(PRODUCT)/Module.symvers) $(OUTPUT)/ib_testdev.ko.d/Module.symvers")
 	cp $@.d/prf_bench.ko $(@D)
 

@@ -5,12 +5,13 @@
 # usage: run.sh [FILE[:CASE]]...
 
 set -u
+shopt -s extglob
 cd "$(dirname "$0")" || exit
 export PYTHONDONTWRITEBYTECODE=1 PYTHONPATH=$PWD
 
 if [ $# = 0 ]; then
-	set -- *.py
-	case ${LAB_KERNEL-} in debug | builtin) set -- debug/*.py "$@" ;; esac
+	case ${LAB_KERNEL-} in debug | builtin) set -- selftests/debug/*.py ;; esac
+	set -- "$@" selftests/!(debug)/*.py
 fi
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
@@ -20,8 +21,7 @@ echo "1..$#"
 number=0 passed=0 failed=0 skipped=0
 for test; do
 	name=$(basename "${test%%:*}" .py)
-	file=$name.py
-	[ -f "$file" ] || [ ! -f "debug/$file" ] || file=debug/$file
+	file=$(compgen -G "selftests/*/$name.py") || file=selftests/$name.py
 	cases=()
 	[[ $test != *:* ]] || cases=("${test#*:}")
 	number=$((number + 1))

@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Time `rdmadiag prf analyze` beside Perl on a million lines. The last line is JSON.
-# It fails if their results differ. Runs in the Debian root, after build.sh.
+# It fails if their results differ. Runs in the Debian root, after build/lab.sh.
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../../scripts/lib.sh"

@@ -15,10 +15,7 @@ import os
 import signal
 import statistics
 import subprocess
-import sys
 import time
-
-sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 from lib import cost, lab
 from lib.ktap import wait_for

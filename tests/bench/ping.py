@@ -13,8 +13,6 @@ import pathlib
 import subprocess
 import sys
 
-sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-
 from lib import lab
 from lib.ktap import wait_for
 

@@ -1,15 +1,12 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-"""The instructions that one event costs, in sdpprf and in its baselines. See tests/ring/bench.c.
+"""The instructions that one event costs, in sdpprf and in its baselines.
 
 ring.sh runs this on one emulated CPU whose clock counts instructions.
+The loops that it times are in tests/fixtures/ring/bench.c.
 """
 
 import json
-import os
-import sys
-
-sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
 
 from lib import lab
 

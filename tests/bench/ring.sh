@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # The ring on the host, the analyser, and the ring in the kernel, each beside its baselines.
-# The last line is the JSON of all three. Runs in the Debian root, after build.sh.
+# The last line is the JSON of all three. Runs in the Debian root, after build/lab.sh.
 
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../../scripts/lib.sh"
@@ -20,7 +20,7 @@ part() {
 
 part cargo run --quiet --release --locked --manifest-path "$TOP/rust/ring/Cargo.toml" --example scaling
 part "$TOP/tests/bench/analyser.sh"
-part env LAB_ICOUNT=1 LAB_CPUS=1 "$TOP/scripts/vm.sh" "$TOP/tests/bench/ring.py"
+part env LAB_ICOUNT=1 LAB_CPUS=1 "$TOP/scripts/lab/vm.sh" "$TOP/tests/bench/ring.py"
 python3 -c 'import json, sys
 host, analyser, kernel = map(json.loads, sys.stdin)
 print(json.dumps({"benchmark": "ring", **kernel, "host": host, "analyser": analyser}))' <"$results"

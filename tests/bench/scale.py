@@ -13,8 +13,6 @@ import subprocess
 import sys
 import time
 
-sys.path.insert(0, os.path.dirname(os.path.dirname(os.path.abspath(__file__))))
-
 from lib import cost, lab, snap, uverbs
 
 QPS = (1000, 10000)

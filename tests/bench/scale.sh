@@ -8,5 +8,5 @@
 
 gcc -O2 -Wall -Werror -o "$OUT/tests/scale_qps" "$TOP/tests/bench/scale_qps.c" -libverbs
 export LAB_TIMEOUT=${LAB_TIMEOUT:-1800}
-wide=$(LAB_CPUS=8 "$TOP/scripts/vm.sh" "$TOP/tests/bench/scale.py" memory) || die "$wide"
-LAB_ICOUNT=1 LAB_CPUS=1 exec "$TOP/scripts/vm.sh" "$TOP/tests/bench/scale.py" all "$wide"
+wide=$(LAB_CPUS=8 "$TOP/scripts/lab/vm.sh" "$TOP/tests/bench/scale.py" memory) || die "$wide"
+LAB_ICOUNT=1 LAB_CPUS=1 exec "$TOP/scripts/lab/vm.sh" "$TOP/tests/bench/scale.py" all "$wide"

@@ -115,11 +115,11 @@ def reloaded(module, parameters):
 
 
 def network_up():
-    run(f"{TESTS}/lab-net.sh")
+    run(f"{TESTS}/fixtures/lab-net.sh")
 
 
 def network_down():
-    run(f"{TESTS}/lab-net.sh down")
+    run(f"{TESTS}/fixtures/lab-net.sh down")
 
 
 @contextlib.contextmanager

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The tool's own source under libFuzzer. `scripts/fuzz.sh` builds and runs this.
+//! The tool's own source under libFuzzer. `scripts/build/fuzz.sh` builds and runs this.
 //!
 //! `FUZZ_TARGET` names the target, and its seeds are written into the folder `FUZZ_SEEDS`.
 

@@ -11,7 +11,7 @@ from lib.stress.crew import MADS, does, insist, pause
 
 HOME, AWAY = "stress-home", "stress-away"
 # At the deeds' own priority, rxe would be away for most of the time.
-NETWORK = f"nice -n -15 {lab.TESTS}/lab-net.sh"
+NETWORK = f"nice -n -15 {lab.TESTS}/fixtures/lab-net.sh"
 CPU = f"/sys/devices/system/cpu/cpu{ring.CPUS[-1]}/online"
 
 

@@ -21,8 +21,8 @@ if [ ! -f "$headers/rust/libkernel.rmeta" ]; then
 	# These are two thirds of the source, and nothing here reads them.
 	tar -xf "$tarball" -C "$work/source" --strip-components=1 --no-same-owner \
 		--exclude='*/drivers/*.c' --exclude='*/drivers/gpu/drm/amd/include'
-	scripts/prepare-kernel.sh "$work/source" "$headers" "$release" "$KDIR"
+	scripts/setup/prepare-kernel.sh "$work/source" "$headers" "$release" "$KDIR"
 fi
-scripts/modules.sh
+scripts/build/modules.sh
 # DKMS keeps this too, for modules that log into the ring.
 cp "$work"/out/*/modules-*/Module.symvers .

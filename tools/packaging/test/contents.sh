@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Check what the packages and "make install" hold, without installing either. Runs in
-# the Debian root, after build.sh.
+# the Debian root, after build/lab.sh.
 
 # The cases are called by name.
 # shellcheck disable=SC2317
@@ -15,7 +15,7 @@ work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 
 both_are_built() {
-	"$TOP/scripts/deb.sh" --here "$work"
+	"$TOP/scripts/package/deb.sh" --here "$work"
 	dpkg-deb --raw-extract "$work"/rdmadiag_*.deb "$work/tool"
 	dpkg-deb --raw-extract "$work"/rdmadiag-dkms_*.deb "$work/dkms"
 }
@@ -50,13 +50,13 @@ install_honours_the_prefix_and_uninstall_undoes_it() {
 	export DESTDIR="$work/a root" PREFIX=/opt/diag RDMADIAG_TOOL=$OUT/cargo/release/rdmadiag
 	export RDMADIAG_MODULES=$OUT/modules
 
-	"$TOP/scripts/install.sh"
+	"$TOP/scripts/package/install.sh"
 	cd "$DESTDIR"
 	ls "lib/modules/$(cat "$KERNEL/release")/updates/ib_madstat.ko" opt/diag/bin/rdmadiag \
 		usr/lib/python3/dist-packages/sos/report/plugins/rdmadiag.py
 	prints '\.h$' find opt/diag/include/rdmadiag
 	grep '^ExecStart=/opt/diag/bin/rdmadiag ' opt/diag/lib/systemd/system/*.service
-	"$TOP/scripts/install.sh" --remove
+	"$TOP/scripts/package/install.sh" --remove
 	fails prints . find . ! -type d
 }
 

@@ -2,7 +2,7 @@
 
 //! `rdmadiag explain` and `report` on a machine with no RDMA.
 //!
-//! The samples are the real bundles of two guests, from `scripts/test-pair.sh`. Every later release
+//! The samples are the real bundles of two guests, from `tests/suites/pair.sh`. Every later release
 //! must read them, so they are never changed.
 
 mod reading;

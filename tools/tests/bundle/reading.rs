@@ -24,7 +24,7 @@ fn findings(explanation: &Value) -> &[Value] {
     explanation["findings"].as_array().unwrap()
 }
 
-/// Returns the finding about one of the cases of `tests/pair/guest.py`.
+/// Returns the finding about one of the cases of `tests/suites/pair/guest.py`.
 fn case<'a>(explanation: &'a Value, name: &str) -> &'a Value {
     let truth: Value =
         serde_json::from_str(include_str!("../samples/bundle-v1/truth.json")).unwrap();

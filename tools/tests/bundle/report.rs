@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where `report` writes. What it collects is tested in the lab, by `tests/report.py`.
+//! Where `report` writes. What it collects is tested in the lab, by
+//! `tests/selftests/bundle/report.py`.
 
 use super::*;
 

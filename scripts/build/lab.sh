@@ -1,0 +1,57 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Set the kernel up, build everything that the lab holds, and stage it.
+# Runs in the Debian root.
+#
+# usage: lab.sh TARGET, where that is one of tests/Makefile's
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+CARGO_BUILD=(cargo build --manifest-path "$TOP/tools/Cargo.toml" --locked --release)
+
+# build_tests MAKE ARGUMENT...
+build_tests() {
+	progress "Building the test programs and modules" "$LAB/tests.log" \
+		make -C "$TOP/tests" --no-print-directory OUTPUT="$LAB/tests" KDIR="$OBJTREE" \
+		-j"$(nproc)" "$@"
+}
+
+# stage MODULE...
+stage() {
+	# This waits for the build that was begun early, and repeats any error of that one.
+	progress "Building rdmadiag" "$OUT/tool.log" "${CARGO_BUILD[@]}"
+	"$TOP/scripts/lab/stage.sh" "$@" "$LAB"/tests/*.ko "$OUT/cargo/release/rdmadiag" "$LAB"/tests/rdma-fault
+}
+
+for_stock_kernel() {
+	progress "Building the modules" "$OUT/modules.log" "$TOP/scripts/build/kbuild.sh" "$TOP" "$OUT/modules"
+	build_tests KERNELRELEASE="$(cat "$KERNEL/release")" CONFIG_DEBUG_INFO_BTF_MODULES= \
+		PRODUCT="$OUT/modules" "$1"
+	mapfile -t modules < <(sed "s|^|$OUT/modules/|; s/o$/ko/" "$OUT/modules/modules.order")
+	stage "${modules[@]}"
+}
+
+for_grafted_kernel() (
+	lock "$OBJTREE.lock"
+	"$TOP/scripts/build/kernel.sh"
+	# This kernel has a siw of its own.
+	mkdir -p "$LAB/tests"
+	cp "$OBJTREE/drivers/infiniband/sw/siw/siw.ko" "$LAB/tests/"
+	build_tests LLVM="$CLANG" PRODUCT="$OBJTREE/drivers/infiniband/diag" basics
+	progress "Building the deliberate faults" "$LAB/faulty.log" make -C "$OBJTREE" LLVM="$CLANG" \
+		M="$TOP/tests/fixtures/faulty" MO="$LAB/faulty" modules
+	mapfile -t modules < <(sed "s|^|$OBJTREE/|; s/o$/ko/" "$OBJTREE/modules.order")
+	stage "${modules[@]}" "$LAB"/faulty/*.ko
+)
+
+lock "$OUT/lock"
+# Much of Kbuild's Rust runs on one core, so the tool is built beside it.
+nice -n 19 "${CARGO_BUILD[@]}" >/dev/null 2>&1 9>&- &
+trap 'jobs -pr | xargs -r kill 2>/dev/null || true' EXIT
+"$TOP/scripts/setup/kernel.sh"
+if [ "$LAB_KERNEL" = stock ]; then
+	for_stock_kernel "$1"
+else
+	for_grafted_kernel
+fi

@@ -1,0 +1,116 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# Boot the lab. Runs in the Debian root, after build/lab.sh.
+#
+# usage: vm.sh [FILE [ARG]...]
+#
+# With FILE, run it in its own folder and exit with its status; else give a shell.
+# A kernel warning, oops, leak or hang is a failure either way.
+
+# shellcheck source=scripts/lib.sh
+. "$(dirname "$0")/../lib.sh"
+
+if [ "$LAB_KERNEL" = stock ]; then
+	IMAGE=$KERNEL/image/lib/modules/$(cat "$KERNEL/release")/vmlinuz.unsigned
+	TIMEOUT=${LAB_TIMEOUT:-900}
+else
+	IMAGE=$LAB/kernel
+	TIMEOUT=${LAB_TIMEOUT:-5400}
+fi
+# tests/selftests/debug/builtin.py looks for this.
+parameters=
+[ "$LAB_KERNEL" != builtin ] || parameters="ib_qpsnap.burst_gap_ms=5001"
+[ -f "$LAB/initrd" ] || die "the lab has not been built: run LAB_KERNEL=$LAB_KERNEL make lab"
+
+job=$(mktemp -d "$OUT/job.XXXXXX")
+trap 'cp "$job/console" "$LAB/console.log"; rm -rf "$job"' EXIT
+touch "$job/console"
+
+# share TAG DIR [OPTIONS]: export a folder to the guest.
+share() {
+	qemu+=(-virtfs "local,mount_tag=$1,path=${2//,/,,},security_model=none,multidevs=remap${3-}")
+}
+
+qemu=(
+	qemu-system-x86_64 -nodefaults -display none -no-reboot -nic none
+	-machine q35 -m "${LAB_MEMORY:-3G}" -smp "${LAB_CPUS:-2}"
+	-kernel "$IMAGE" -initrd "$LAB/initrd"
+	-append "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off tsc=reliable \
+no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M $parameters"
+	-serial "file:$job/console" -device virtio-serial-pci
+)
+if [ -n "${LAB_ICOUNT-}" ]; then
+	qemu+=(-accel tcg -icount "shift=0,sleep=off")
+elif has_kvm; then
+	qemu+=(-accel kvm -cpu host)
+else
+	qemu+=(-accel "tcg,thread=multi" -cpu Nehalem)
+fi
+# A cable to a second guest, which names the same two sockets the other way round.
+if [ -n "${LAB_CABLE-}" ]; then
+	read -r near far <<<"$LAB_CABLE"
+	qemu+=(-netdev "dgram,id=cable,local.type=unix,local.path=$near,remote.type=unix,remote.path=$far"
+		-device "virtio-net-pci,netdev=cable,romfile=")
+fi
+share root "$ROOT" ,readonly=on
+share cache "$CACHE" ,readonly=on
+share stage "$LAB/stage" ,readonly=on
+share top "$TOP" ,readonly=on
+share job "$job"
+
+folder=$TOP
+if [ $# != 0 ]; then
+	folder=$(realpath "$(dirname "$1")")
+	share folder "$folder"
+	set -- "./$(basename "$1")" "${@:2}"
+fi
+{
+	declare -p TOP CACHE OUT LAB LAB_KERNEL SPLAT folder
+	printf 'set --'
+	[ $# = 0 ] || printf ' %q' "$@"
+	printf '\nTERM=%q\nsize=%q\n' "${TERM:-dumb}" "$(stty size 2>/dev/null || echo 24 80)"
+} >"$job/settings"
+
+run_job() {
+	status=0
+	timeout --foreground -k 5 "$TIMEOUT" "${qemu[@]}" -chardev file,id=io,path=/dev/stdout \
+		-device virtserialport,chardev=io,name=output </dev/null | cat || status=$?
+}
+
+# With two emulated CPUs, QEMU now and then aborts while they set up the PCI devices, or
+# traps on a breakpoint that the kernel's patching of its text has already removed.
+# Until the job begins, the stock kernel holds no code of ours.
+emulator_failed() {
+	[ ! -e "$job/started" ] || return 1
+	[ "$status" != 134 ] || return 0
+	[ "$LAB_KERNEL" = stock ] && ! has_kvm && grep 'Oops: int3' "$job/console" >&2
+}
+
+status=0
+if [ $# != 0 ]; then
+	run_job
+	if emulator_failed; then
+		say "QEMU failed before the job began; booting again"
+		run_job
+	fi
+else
+	say "Booting the lab; leave it with 'exit'"
+	"${qemu[@]}" -chardev stdio,id=io,signal=off -device virtconsole,chardev=io || status=$?
+fi
+
+fail() {
+	printf 'error: %s (the console log is %s)\n' "$1" "$LAB/console.log" >&2
+	exit 1
+}
+
+if grep -qE "$SPLAT" "$job/console"; then
+	grep -m 1 -B 3 -A 60 -E "$SPLAT" "$job/console" >&2
+	fail "the guest kernel reported a problem"
+elif [ "$status" = 124 ] || [ "$status" = 137 ]; then
+	tail -n 20 "$job/console" >&2
+	fail "the lab hung, or needs more than LAB_TIMEOUT=$TIMEOUT seconds"
+elif [ ! -s "$job/status" ]; then
+	tail -n 20 "$job/console" >&2
+	fail "the lab stopped before its job ended"
+fi
+exit "$(cat "$job/status")"
