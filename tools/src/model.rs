@@ -5,6 +5,8 @@
 pub mod bundle;
 pub mod cluster;
 pub mod mad;
+pub(crate) mod named;
 pub mod ping;
 pub mod ring;
 pub mod snapshot;
+pub mod verbs;

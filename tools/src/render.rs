@@ -10,3 +10,4 @@ pub mod ping;
 pub mod ring;
 pub mod snapshot;
 pub mod terminal;
+pub mod words;

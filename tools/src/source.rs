@@ -3,6 +3,7 @@
 //! Everything that is read: procfs, saved files and bundles.
 
 pub mod bundle;
+pub mod fields;
 pub mod host;
 pub mod mad;
 pub mod ring;
