@@ -5,10 +5,12 @@
 use crate::{
     metrics::http::MAX_REQUEST,
     ping::wire::{path_query, Request, OPENIB},
-    report::format::{ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SNAPSHOTS},
     targets::{gzip, pack, MEMBER},
 };
 use flate2::read::GzDecoder;
+use rdmadiag::model::bundle::format::{
+    ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SNAPSHOTS,
+};
 use serde_json::Value;
 use std::{collections::BTreeMap, io, net::Ipv6Addr};
 

@@ -16,12 +16,7 @@ use crate::{
         tally::Tally,
         wire::{self, EchoQp, Mad, QpInfo, Request, OPENIB},
     },
-    print,
-    report::{
-        format::MANIFEST,
-        mask::{self, Rule},
-    },
-    seeds,
+    print, seeds,
     snap::{
         self,
         facts::Record,
@@ -36,6 +31,10 @@ use crate::{
 };
 use flate2::{write::GzEncoder, Compression};
 use memchr::memmem;
+use rdmadiag::{
+    model::bundle::format::MANIFEST,
+    source::host::mask::{self, Rule},
+};
 use serde_json::Value;
 use std::{
     collections::HashSet,

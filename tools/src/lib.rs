@@ -26,8 +26,6 @@ pub mod prf;
 
 pub mod print;
 
-pub mod report;
-
 pub mod snap;
 
 pub mod text;

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     file::decode,
     prf::entry::{statistic, tidy},
-    report::format::{self, Devices, Manifest, Outcome},
+    model::bundle::format::{self, Devices, Manifest, Outcome},
     snap::{facts::Facts, listing::Listing, parse, saved, units::count},
 };
 use anyhow::{ensure, Context, Result};

@@ -9,7 +9,7 @@ use super::{
     pairing::{End, Fabric},
     ring::Event,
 };
-use crate::{report::format::Item, snap::units};
+use crate::{model::bundle::format::Item, snap::units};
 use serde::Serialize;
 
 const FORMAT: &str = "rdmadiag-explanation";

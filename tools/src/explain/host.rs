@@ -9,7 +9,7 @@ use super::{
     ring::Event,
 };
 use crate::{
-    prf::entry::ring_name, print::warn, report::format::port_attribute, snap::facts::Facts,
+    prf::entry::ring_name, print::warn, model::bundle::format::port_attribute, snap::facts::Facts,
 };
 use foldhash::{HashMap, HashSet};
 use std::{mem, net::Ipv6Addr, sync::Arc};

@@ -4,7 +4,7 @@
 
 use crate::{
     file::{self, decode},
-    report::format::{self, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
+    model::bundle::format::{self, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
 };
 use anyhow::{anyhow, bail, ensure, Context, Error, Result};
 use flate2::bufread::MultiGzDecoder;

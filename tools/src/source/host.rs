@@ -1,1 +1,64 @@
 // SPDX-License-Identifier: GPL-2.0
+
+//! This host's RDMA state, collected for a bundle.
+//!
+//! The host may be in a bad way, so nothing that is collected is trusted to end, to be small or to
+//! be there. What could not be had becomes a gap, and stops nothing else.
+
+mod collection;
+mod command;
+mod deadline;
+mod files;
+pub mod mask;
+mod plan;
+mod reader;
+mod sysfs;
+
+pub use plan::file_name;
+pub use reader::serve as serve_reads;
+
+use crate::model::bundle::{
+    collected::{Collected, Options, Origin},
+    format::Devices,
+};
+use anyhow::{ensure, Result};
+use collection::Collection;
+use deadline::Budget;
+use reader::Reader;
+use rustix::time::{clock_gettime, ClockId};
+use std::{fs, time::Duration};
+
+fn now_ns(clock: ClockId) -> u64 {
+    let now = Duration::try_from(clock_gettime(clock)).unwrap_or_default();
+    now.as_nanos() as u64
+}
+
+pub fn origin() -> Origin {
+    let system = rustix::system::uname();
+    let boot_id = fs::read_to_string("/proc/sys/kernel/random/boot_id");
+    Origin {
+        host: system.nodename().to_string_lossy().into(),
+        kernel: system.release().to_string_lossy().into(),
+        boot_id: boot_id.ok().map(|id| id.trim().into()),
+        wall_ns: now_ns(ClockId::Realtime),
+        monotonic_ns: now_ns(ClockId::Monotonic),
+    }
+}
+
+/// Collects everything. `gid_table` lays out the one file that is made for people to read.
+pub fn collect(options: Options, gid_table: impl Fn(&Devices) -> String) -> Result<Collected> {
+    let budget = Budget::new(options.timeout)?;
+    let (mut collection, mut reader) = (Collection::new(options.keep_keys), Reader::new(&budget));
+    // First what changes fastest, and matters most.
+    files::modules(&mut collection, &mut reader);
+    let devices = sysfs::collect(&mut collection, &mut reader, gid_table);
+    let namespaces = files::namespaces(&mut collection, &mut reader);
+    let commands = plan::commands(&devices, &namespaces, options.keep_keys);
+    command::run_all(&commands, &budget, |command, capture| {
+        collection.add_output(command, capture, &devices);
+    });
+    files::from_disk(&mut collection, &mut reader);
+    drop(reader);
+    ensure!(!budget.interrupted(), "interrupted; nothing was written");
+    Ok(collection.finish())
+}

@@ -3,23 +3,28 @@
 //! The files that are copied: those of our modules, the configuration, and the logs.
 
 use super::{
-    collection::{Collection, Gap, Got},
-    format::{self, Outcome, MAX_ENTRY_BYTES},
+    collection::{Capture, Collection},
     mask::Rule,
-    reader::{keep_tail, How, Kind, Reader},
+    reader::{keep_tail, Kind, Mode, Reader},
+};
+use crate::model::bundle::{
+    collected::Gap,
+    format::{self, MAX_ENTRY_BYTES},
 };
 use flate2::read::MultiGzDecoder;
 use std::{collections::BTreeMap, io::Read};
 
-const SMALL: How = How::Head(1 << 20);
+const SMALL: Mode = Mode::Head(1 << 20);
 const MAX_LOG: u64 = 16 << 20;
 /// Leaves room for what masking adds.
 const MAX_LARGE: u64 = MAX_ENTRY_BYTES - (1 << 20);
 const MAX_DEPTH: usize = 8;
 const MAX_NAMESPACES: usize = 8;
-const PARAMETERS: &str = "rdmadiag/parameters.json";
 
-/// Besides ours, the modules whose parameters bear on RDMA start with one of these.
+/// The modules whose parameters bear on RDMA start with one of these.
+///
+/// The holders of `ib_core` in sysfs are no substitute. They leave out whatever is built in, and
+/// `mlx5_core` and `mlx4_core`, which have their adapters' parameters but do not use `ib_core`.
 const RDMA_MODULES: [&str; 13] = [
     "ib_",
     "iw_",
@@ -39,41 +44,36 @@ const RDMA_MODULES: [&str; 13] = [
 /// Copies what our modules show.
 pub fn modules(collection: &mut Collection, reader: &mut Reader) {
     // In this order, a QP that is missing from one file has its end in the next.
-    let (large, plain) = (How::Head(MAX_LARGE), Rule::None);
-    for (module, file, how, rule) in [
+    let (large, plain) = (Mode::Head(MAX_LARGE), Rule::None);
+    for (module, file, mode, rule) in [
         (
             "ib_qpsnap",
             format::SNAPSHOTS,
-            How::Peek(MAX_LARGE),
+            Mode::Peek(MAX_LARGE),
             Rule::Contexts,
         ),
         ("ib_qpsnap", format::SNAPSHOTS, large, Rule::Contexts),
-        ("sdpprf", format::RING, How::Tail(MAX_LARGE), plain),
+        ("sdpprf", format::RING, Mode::Tail(MAX_LARGE), plain),
         ("sdpprf", format::RING_STATS, SMALL, plain),
         ("sdpprf", "proc/net/sdpstats", SMALL, plain),
         ("sdpprf", "proc/net/sdpprf_control", SMALL, plain),
         ("ib_pingd", "proc/driver/ib_pingd", SMALL, plain),
         ("ib_madstat", "proc/driver/ib_madstat", large, plain),
     ] {
-        let mut got = reader.read(&format!("/{file}"), how);
-        if got
-            .gap
-            .as_ref()
-            .is_some_and(|gap| gap.status == Outcome::Absent)
-        {
-            let detail = format!("{module} is not loaded: run modprobe {module}");
-            got = Gap::new(Outcome::NotLoaded, detail).into();
+        let mut capture = reader.read(&format!("/{file}"), mode);
+        if matches!(capture.gap, Some(Gap::NoSuchFile)) {
+            capture = Gap::NotLoaded(module).into();
         }
-        match how {
-            How::Peek(_) => collection.add("live QPs", format::LIVE, got, rule),
-            _ => collection.add(&format!("/{file}"), file, got, rule),
+        match mode {
+            Mode::Peek(_) => collection.add("live QPs", format::LIVE, capture, rule),
+            _ => collection.add(&format!("/{file}"), file, capture, rule),
         }
     }
     for file in ["proc/modules", "proc/version", "proc/sys/kernel/tainted"] {
         let source = format!("/{file}");
-        let mut got = reader.read(&source, SMALL);
-        got.bytes = got.bytes.map(without_addresses);
-        collection.add(&source, file, got, plain);
+        let mut capture = reader.read(&source, SMALL);
+        capture.bytes = capture.bytes.map(without_addresses);
+        collection.add(&source, file, capture, plain);
     }
     parameters(collection, reader);
 }
@@ -91,7 +91,7 @@ fn without_addresses(text: Vec<u8>) -> Vec<u8> {
 /// Lists a folder that need not exist.
 fn names(collection: &mut Collection, reader: &mut Reader, path: &str) -> Vec<(String, Kind)> {
     let (names, gap) = reader.list(path);
-    if let Some(gap) = gap.filter(|gap| gap.status != Outcome::Absent) {
+    if let Some(gap) = gap.filter(|gap| !matches!(gap, Gap::NoSuchFile)) {
         collection.add_gap(path, gap);
     }
     names
@@ -107,24 +107,28 @@ fn parameters(collection: &mut Collection, reader: &mut Reader) {
         let values = modules.entry(module).or_default();
         for (name, _) in names(collection, reader, &folder) {
             let path = format!("{folder}/{name}");
-            let got = reader.read(&path, SMALL);
-            let value = got.bytes.map(|v| String::from_utf8_lossy(&v).trim().into());
+            let capture = reader.read(&path, SMALL);
+            let value = capture.bytes.map(|v| String::from_utf8_lossy(&v).trim().into());
             values.extend(value.map(|value| (name, value)));
-            if let Some(gap) = got.gap {
+            if let Some(gap) = capture.gap {
                 collection.add_gap(&path, gap);
             }
         }
     }
     let json = serde_json::to_vec_pretty(&modules).unwrap_or_default();
-    collection.add("/sys/module", PARAMETERS, json.into(), Rule::None);
+    collection.add("/sys/module", format::PARAMETERS, json.into(), Rule::None);
 }
 
 /// The first few named network namespaces.
 pub fn namespaces(collection: &mut Collection, reader: &mut Reader) -> Vec<String> {
     let names = names(collection, reader, "/run/netns");
     if names.len() > MAX_NAMESPACES {
-        let detail = format!("only the first {MAX_NAMESPACES} namespaces are looked into");
-        collection.add_gap("/run/netns", Gap::new(Outcome::Truncated, detail));
+        collection.add_gap(
+            "/run/netns",
+            Gap::TooManyNamespaces {
+                limit: MAX_NAMESPACES,
+            },
+        );
     }
     let names = names.into_iter().take(MAX_NAMESPACES);
     names.map(|(name, _)| name).collect()
@@ -133,8 +137,8 @@ pub fn namespaces(collection: &mut Collection, reader: &mut Reader) -> Vec<Strin
 /// Copies the saved snapshots, and the files that sos's infiniband plugin does.
 pub fn from_disk(collection: &mut Collection, reader: &mut Reader) {
     for path in ["/etc/ofed/openib.conf", "/etc/ofed/opensm.conf"] {
-        let got = reader.read(path, SMALL);
-        collection.add(path, &path[1..], got, Rule::Fields);
+        let capture = reader.read(path, SMALL);
+        collection.add(path, &path[1..], capture, Rule::Fields);
     }
     tree(
         collection,
@@ -142,8 +146,8 @@ pub fn from_disk(collection: &mut Collection, reader: &mut Reader) {
         "/etc/rdma",
         0,
         &|collection, reader, path| {
-            let got = reader.read(path, SMALL);
-            collection.add(path, &path[1..], got, Rule::Fields);
+            let capture = reader.read(path, SMALL);
+            collection.add(path, &path[1..], capture, Rule::Fields);
         },
     );
 
@@ -171,7 +175,7 @@ type Copier = dyn Fn(&mut Collection, &mut Reader, &str);
 
 fn tree(collection: &mut Collection, reader: &mut Reader, path: &str, depth: usize, copy: &Copier) {
     if depth == MAX_DEPTH {
-        return collection.add_gap(path, Gap::new(Outcome::Skipped, "it is nested too deeply"));
+        return collection.add_gap(path, Gap::TooDeep);
     }
     for (name, kind) in names(collection, reader, path) {
         let path = format!("{path}/{name}");
@@ -185,31 +189,28 @@ fn tree(collection: &mut Collection, reader: &mut Reader, path: &str, depth: usi
 /// Copies the end of a log. Keys can be masked only in plain text, so gzip is undone.
 fn log(collection: &mut Collection, reader: &mut Reader, path: &str, limit: u64, rule: Rule) {
     let Some(stem) = path.strip_suffix(".gz") else {
-        let mut got = reader.read(path, How::Tail(limit));
+        let mut capture = reader.read(path, Mode::Tail(limit));
         let packed = [".xz", ".zst", ".bz2", ".lz4", ".zip"];
         let wide =
             |bytes: &Vec<u8>| bytes.starts_with(b"\xff\xfe") || bytes.starts_with(b"\xfe\xff");
-        let opaque = packed.iter().any(|end| path.ends_with(end)) || got.bytes.iter().any(wide);
-        if opaque && !collection.keeps_keys {
-            let detail = "keys cannot be masked in such a file; --keys includes it";
-            got = Gap::new(Outcome::Skipped, detail).into();
+        let opaque = packed.iter().any(|end| path.ends_with(end)) || capture.bytes.iter().any(wide);
+        if opaque && !collection.keep_keys {
+            capture = Gap::Unmaskable.into();
         }
-        return collection.add(path, &path[1..], got, rule);
+        return collection.add(path, &path[1..], capture, rule);
     };
-    let mut got = reader.read(path, How::Tail(limit));
-    if let Some(packed) = got.bytes {
+    let mut capture = reader.read(path, Mode::Tail(limit));
+    if let Some(packed) = capture.bytes {
         let (mut bytes, most) = (Vec::new(), 8 * limit);
         let mut source = MultiGzDecoder::new(&packed[..]).take(most);
-        got = match keep_tail(&mut source, limit, false, &mut bytes) {
-            _ if got.gap.is_some() || source.limit() == 0 => {
-                Gap::new(Outcome::Skipped, "it is too large").into()
-            }
-            Ok(cut) => Got {
+        capture = match keep_tail(&mut source, limit, false, &mut bytes) {
+            _ if capture.gap.is_some() || source.limit() == 0 => Gap::TooLarge.into(),
+            Ok(cut) => Capture {
                 bytes: Some(bytes),
-                gap: cut.then(|| Gap::truncated("last", limit)),
+                gap: cut.then_some(Gap::KeptLast(limit)),
             },
-            Err(error) => Gap::new(Outcome::Unreadable, error).into(),
+            Err(error) => Gap::Unreadable(error).into(),
         };
     }
-    collection.add(path, &stem[1..], got, rule);
+    collection.add(path, &stem[1..], capture, rule);
 }

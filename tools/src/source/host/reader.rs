@@ -6,10 +6,10 @@
 //! in that state would keep the program from exiting; a child can be left behind and replaced.
 
 use super::{
-    collection::{Gap, Got},
-    format::Outcome,
-    patience::{end_child, Patience},
+    collection::Capture,
+    deadline::{end_child, Budget},
 };
+use crate::model::bundle::collected::Gap;
 use rustix::{fs::OFlags, io::Errno};
 use serde::{de::DeserializeOwned, Deserialize, Serialize};
 use std::{
@@ -29,7 +29,7 @@ use std::{
 const MAX_NAMES: usize = 8192;
 
 #[derive(Clone, Copy, Deserialize, Serialize)]
-pub enum How {
+pub enum Mode {
     /// Keep this many bytes from the start.
     Head(u64),
     /// Keep the lines within this many bytes of the end. A link is not followed.
@@ -72,9 +72,9 @@ fn receive<T: DeserializeOwned>(from: &mut impl BufRead) -> Option<T> {
 /// The child's side: answers requests until there are no more.
 pub fn serve() -> io::Result<()> {
     let (mut requests, mut replies) = (io::stdin().lock(), BufWriter::new(io::stdout().lock()));
-    while let Some((path, how)) = receive::<(String, How)>(&mut requests) {
+    while let Some((path, mode)) = receive::<(String, Mode)>(&mut requests) {
         let (mut reply, mut bytes) = (Reply::default(), Vec::new());
-        match carry_out(&path, how, &mut bytes) {
+        match execute(&path, mode, &mut bytes) {
             Ok(cut) => reply.cut = cut,
             Err(error) => reply.errno = error.raw_os_error().or(Some(Errno::IO.raw_os_error())),
         }
@@ -85,16 +85,16 @@ pub fn serve() -> io::Result<()> {
 }
 
 /// Returns whether there was more than the limit.
-fn carry_out(path: &str, how: How, bytes: &mut Vec<u8>) -> io::Result<bool> {
-    let (file, limit) = match how {
-        How::List => return list(path, bytes),
-        How::Tail(limit) => return tail(path, limit, bytes),
-        How::Head(limit) => match File::open(path) {
+fn execute(path: &str, mode: Mode, bytes: &mut Vec<u8>) -> io::Result<bool> {
+    let (file, limit) = match mode {
+        Mode::List => return list(path, bytes),
+        Mode::Tail(limit) => return tail(path, limit, bytes),
+        Mode::Head(limit) => match File::open(path) {
             // Some attributes are commands, with nothing to show.
             Err(_) if fs::metadata(path)?.mode() & 0o444 == 0 => return Ok(false),
             file => (file?, limit),
         },
-        How::Peek(limit) => {
+        Mode::Peek(limit) => {
             let mut file = File::options().read(true).write(true).open(path)?;
             file.write_all(b"peek")?;
             (file, limit)
@@ -151,13 +151,13 @@ pub fn keep_tail(
     Ok(cut)
 }
 
-struct Helper {
+struct Worker {
     child: Child,
     requests: ChildStdin,
     replies: Receiver<(Reply, Vec<u8>)>,
 }
 
-impl Helper {
+impl Worker {
     fn start() -> io::Result<Self> {
         let mut child = Command::new("/proc/self/exe")
             .arg0("rdmadiag")
@@ -187,72 +187,69 @@ impl Helper {
     }
 }
 
-impl Drop for Helper {
+impl Drop for Worker {
     fn drop(&mut self) {
         end_child(&mut self.child);
     }
 }
 
 pub struct Reader<'a> {
-    patience: &'a Patience,
-    helper: Option<Helper>,
+    budget: &'a Budget,
+    worker: Option<Worker>,
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(patience: &'a Patience) -> Self {
-        let helper = None;
-        Self { patience, helper }
+    pub fn new(budget: &'a Budget) -> Self {
+        let worker = None;
+        Self { budget, worker }
     }
 
-    fn ask(&mut self, path: &str, how: How, limit: Duration) -> Result<(Reply, Vec<u8>), Gap> {
-        let turn = self.patience.turn(limit)?;
-        let broken = |error| Gap::new(Outcome::Unreadable, format!("the reader failed: {error}"));
-        // Any early return drops the helper, which ends it.
-        let helper = self.helper.take().map_or_else(Helper::start, Ok);
-        let mut helper = helper.map_err(broken)?;
-        send(&mut helper.requests, &(path, how), &[]).map_err(broken)?;
+    fn ask(&mut self, path: &str, mode: Mode, limit: Duration) -> Result<(Reply, Vec<u8>), Gap> {
+        let deadline = self.budget.deadline(limit)?;
+        // Any early return drops the worker, which ends it.
+        let worker = self.worker.take().map_or_else(Worker::start, Ok);
+        let mut worker = worker.map_err(Gap::ReaderFailed)?;
+        send(&mut worker.requests, &(path, mode), &[]).map_err(Gap::ReaderFailed)?;
         let answer = loop {
-            match helper.replies.recv_timeout(turn.next_wait()?) {
+            match worker.replies.recv_timeout(deadline.next_wait()?) {
                 Ok(answer) => break answer,
                 Err(RecvTimeoutError::Timeout) => {}
-                Err(_) => return Err(broken(ErrorKind::UnexpectedEof.into())),
+                Err(_) => return Err(Gap::ReaderFailed(ErrorKind::UnexpectedEof.into())),
             }
         };
-        self.helper = Some(helper);
+        self.worker = Some(worker);
         Ok(answer)
     }
 
     /// Reads within `limit`, or within the time for one thing if that is less.
-    pub fn read_within(&mut self, path: &str, how: How, limit: Duration) -> Got {
-        let (reply, bytes) = match self.ask(path, how, limit) {
+    pub fn read_within(&mut self, path: &str, mode: Mode, limit: Duration) -> Capture {
+        let (reply, bytes) = match self.ask(path, mode, limit) {
             Ok(answer) => answer,
             Err(gap) => return gap.into(),
         };
-        let gap = match (reply.errno.map(Errno::from_raw_os_error), how) {
-            (Some(Errno::NOENT), _) => Gap::new(Outcome::Absent, "there is no such file"),
-            (Some(Errno::LOOP), How::Tail(_)) => Gap::new(Outcome::Skipped, "it is a link"),
-            (Some(Errno::INVAL), How::Peek(_)) => {
-                Gap::new(Outcome::Unreadable, "ib_qpsnap is too old to show live QPs")
-            }
-            (Some(errno), _) => Gap::new(Outcome::Unreadable, io::Error::from(errno)),
+        let gap = match (reply.errno.map(Errno::from_raw_os_error), mode) {
+            (Some(Errno::NOENT), _) => Gap::NoSuchFile,
+            (Some(Errno::LOOP), Mode::Tail(_)) => Gap::Symlink,
+            (Some(Errno::INVAL), Mode::Peek(_)) => Gap::PeekUnsupported,
+            (Some(errno), _) => Gap::Unreadable(errno.into()),
             (None, _) if !reply.cut => return bytes.into(),
-            (None, How::Head(limit) | How::Peek(limit)) => Gap::truncated("first", limit),
-            (None, How::Tail(limit)) => Gap::truncated("last", limit),
-            (None, How::List) => Gap::new(Outcome::Truncated, "it has too many files"),
+            (None, Mode::Head(limit) | Mode::Peek(limit)) => Gap::KeptFirst(limit),
+            (None, Mode::Tail(limit)) => Gap::KeptLast(limit),
+            (None, Mode::List) => Gap::TooManyFiles,
         };
-        Got {
+        Capture {
             bytes: reply.cut.then_some(bytes),
             gap: Some(gap),
         }
     }
 
-    pub fn read(&mut self, path: &str, how: How) -> Got {
-        self.read_within(path, how, Duration::MAX)
+    pub fn read(&mut self, path: &str, mode: Mode) -> Capture {
+        self.read_within(path, mode, Duration::MAX)
     }
 
     /// Returns the names in a folder, sorted, and why there may be more.
     pub fn list(&mut self, path: &str) -> (Vec<Name>, Option<Gap>) {
-        let Got { bytes, gap } = self.read(path, How::List);
+        let Capture { bytes, gap } = self.read(path, Mode::List);
         let names = bytes.and_then(|json| serde_json::from_slice(&json).ok());
         (names.unwrap_or_default(), gap)
     }

@@ -2,7 +2,7 @@
 
 //! How long to wait for one thing, and for all of them.
 
-use super::{collection::Gap, format::Outcome};
+use crate::model::bundle::collected::Gap;
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use std::{
     io,
@@ -15,25 +15,26 @@ use std::{
     time::{Duration, Instant},
 };
 
-/// The longest sleep between two looks at the signals.
+/// The longest sleep between two checks for a signal.
 const TICK: Duration = Duration::from_millis(200);
 /// The whole report gets this many times the limit of one thing, but at least a minute.
-const TURNS: u32 = 10;
+const TOTAL_FACTOR: u32 = 10;
 
-pub struct Patience {
+/// The time that a whole report has.
+pub struct Budget {
     pub each: Duration,
     end: Instant,
     interrupted: Arc<AtomicBool>,
 }
 
 /// The time that one command or one read has.
-pub struct Turn<'a> {
-    patience: &'a Patience,
+pub struct Deadline<'a> {
+    budget: &'a Budget,
     limit: Duration,
     end: Instant,
 }
 
-impl Patience {
+impl Budget {
     /// Also catches the signals that end a program, so that no child or half a file is left.
     pub fn new(each: Duration) -> io::Result<Self> {
         let interrupted = Arc::<AtomicBool>::default();
@@ -42,7 +43,7 @@ impl Patience {
         }
         Ok(Self {
             each,
-            end: Instant::now() + (each * TURNS).max(Duration::from_secs(60)),
+            end: Instant::now() + (each * TOTAL_FACTOR).max(Duration::from_secs(60)),
             interrupted,
         })
     }
@@ -51,26 +52,25 @@ impl Patience {
         self.interrupted.load(Relaxed)
     }
 
-    pub fn turn(&self, limit: Duration) -> Result<Turn<'_>, Gap> {
+    pub fn deadline(&self, limit: Duration) -> Result<Deadline<'_>, Gap> {
         let (now, limit) = (Instant::now(), limit.min(self.each));
         if self.interrupted() || now >= self.end {
-            return Err(Gap::new(Outcome::Skipped, "the report ran out of time"));
+            return Err(Gap::OutOfTime);
         }
-        Ok(Turn {
-            patience: self,
+        Ok(Deadline {
+            budget: self,
             limit,
             end: now + limit,
         })
     }
 }
 
-impl Turn<'_> {
+impl Deadline<'_> {
     /// Returns how long to sleep before asking again.
     pub fn next_wait(&self) -> Result<Duration, Gap> {
         let left = self.end.saturating_duration_since(Instant::now());
-        if left.is_zero() || self.patience.interrupted() {
-            let detail = format!("it did not finish in {} s", self.limit.as_secs());
-            return Err(Gap::new(Outcome::TimedOut, detail));
+        if left.is_zero() || self.budget.interrupted() {
+            return Err(Gap::TimedOut(self.limit));
         }
         Ok(left.min(TICK))
     }

@@ -3,7 +3,7 @@
 //! What `report` writes and `explain` reads. `Documentation/bundle-format.rst` describes it.
 
 use serde::{Deserialize, Serialize};
-use std::{collections::BTreeMap, fmt};
+use std::collections::BTreeMap;
 
 pub const NAME: &str = "rdmadiag-bundle";
 /// Keys and files may be added without a new version.
@@ -11,6 +11,8 @@ pub const VERSION: u64 = 1;
 
 pub const MANIFEST: &str = "manifest.json";
 pub const DEVICES: &str = "rdmadiag/devices.json";
+pub const GID_TABLE: &str = "rdmadiag/gids";
+pub const PARAMETERS: &str = "rdmadiag/parameters.json";
 pub const LIVE: &str = "rdmadiag/live_qps";
 pub const SNAPSHOTS: &str = "proc/driver/ib_qpsnap";
 pub const RING: &str = "proc/net/sdpprf";
@@ -23,6 +25,9 @@ pub const ADDRESSES: &str = "sos_commands/rdmadiag/ip_-j_address_show";
 pub const MAX_BYTES: u64 = 512 << 20;
 pub const MAX_ENTRIES: usize = 8192;
 pub const MAX_ENTRY_BYTES: u64 = 64 << 20;
+
+/// The members of a bundle, by their paths below its folder.
+pub type Files = BTreeMap<String, Vec<u8>>;
 
 /// Each device's attributes, by their paths below its folder in sysfs.
 pub type Devices = BTreeMap<String, Attributes>;
@@ -61,13 +66,6 @@ pub struct Item {
     /// Where it is in the bundle, if any of it is.
     pub path: Option<String>,
     pub detail: Option<String>,
-}
-
-impl fmt::Display for Item {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let detail = self.detail.as_deref().unwrap_or("no reason is given");
-        write!(f, "{}: {detail}", self.source)
-    }
 }
 
 #[derive(Clone, Copy, Debug, Deserialize, PartialEq, Serialize)]

@@ -2,11 +2,8 @@
 
 //! Writing the bundle, so that it is either whole or not there.
 
-use super::{
-    collection::Files,
-    format::{Manifest, MANIFEST},
-};
 use crate::file::{folder_of, is_standard};
+use crate::model::bundle::format::{Files, Manifest, MANIFEST};
 use anyhow::{ensure, Context, Result};
 use flate2::{write::GzEncoder, Compression};
 use std::{

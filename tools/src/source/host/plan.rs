@@ -2,7 +2,7 @@
 
 //! Which commands are run, and what their files are called.
 
-use super::format::{port_attribute, Devices};
+use crate::model::bundle::format::{port_attribute, Devices};
 use memchr::memmem;
 use std::collections::BTreeSet;
 
@@ -86,14 +86,14 @@ impl Command {
         self.words == [KERNEL_LOG]
     }
 
-    pub fn mend(&self) -> String {
-        let package = match self.words[0].as_str() {
+    /// The package that has the program.
+    pub fn package(&self) -> &'static str {
+        match self.words[0].as_str() {
             "ibv_devices" | "ibv_devinfo" => "ibverbs-utils",
             "rdma" | "ip" | "tc" => "iproute2",
             KERNEL_LOG => "util-linux",
             _ => "infiniband-diags",
-        };
-        format!("{} is not installed: install {package}", self.words[0])
+        }
     }
 }
 
@@ -179,7 +179,8 @@ pub fn rdma_messages(log: &[u8], devices: &Devices) -> Vec<u8> {
 
 #[cfg(test)]
 mod tests {
-    use super::{super::format, *};
+    use super::*;
+    use crate::model::bundle::format;
     use serde_json::json;
 
     fn devices() -> Devices {

@@ -3,76 +3,57 @@
 //! What has been collected so far. This is the one way into a bundle, and it masks the keys.
 
 use super::{
-    format::{Devices, Item, Outcome, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
     mask::{self, Rule},
     plan::{self, Command},
 };
-use std::collections::BTreeMap;
+use crate::model::bundle::{
+    collected::{Attempt, Collected, Gap},
+    format::{Devices, Files, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
+};
 
 /// The manifest names no more gaps than this, so that it stays within the size of an entry.
 const MAX_ITEMS: usize = 32_768;
 
-/// Why something is not there, or not all of it.
-#[derive(Clone)]
-pub struct Gap {
-    pub status: Outcome,
-    pub detail: String,
-}
-
-impl Gap {
-    pub fn new(status: Outcome, detail: impl ToString) -> Self {
-        let detail = detail.to_string();
-        Self { status, detail }
-    }
-
-    pub fn truncated(kept: &str, limit: u64) -> Self {
-        let detail = format!("only the {kept} {} KiB are kept", limit >> 10);
-        Self::new(Outcome::Truncated, detail)
-    }
-}
-
 /// What came of a command or a read.
 #[derive(Default)]
-pub struct Got {
+pub struct Capture {
     pub bytes: Option<Vec<u8>>,
     pub gap: Option<Gap>,
 }
 
-impl From<Gap> for Got {
+impl From<Gap> for Capture {
     fn from(gap: Gap) -> Self {
         let (bytes, gap) = (None, Some(gap));
         Self { bytes, gap }
     }
 }
 
-impl From<Vec<u8>> for Got {
+impl From<Vec<u8>> for Capture {
     fn from(bytes: Vec<u8>) -> Self {
         let (bytes, gap) = (Some(bytes), None);
         Self { bytes, gap }
     }
 }
 
-pub type Files = BTreeMap<String, Vec<u8>>;
-
 #[derive(Default)]
 pub struct Collection {
-    pub keeps_keys: bool,
-    items: Vec<Item>,
+    pub keep_keys: bool,
+    attempts: Vec<Attempt>,
     unlisted: usize,
     files: Files,
     bytes: u64,
 }
 
 impl Collection {
-    pub fn new(keeps_keys: bool) -> Self {
+    pub fn new(keep_keys: bool) -> Self {
         Self {
-            keeps_keys,
+            keep_keys,
             ..Self::default()
         }
     }
 
     fn masked(&self, bytes: Vec<u8>, rule: Rule) -> Vec<u8> {
-        match self.keeps_keys {
+        match self.keep_keys {
             true => bytes,
             false => mask::apply(bytes, rule),
         }
@@ -88,18 +69,18 @@ impl Collection {
         }
     }
 
-    pub fn add(&mut self, source: &str, path: &str, got: Got, rule: Rule) {
-        let (mut gap, mut stored) = (got.gap, None);
-        if let Some(bytes) = got.bytes {
+    pub fn add(&mut self, source: &str, path: &str, capture: Capture, rule: Rule) {
+        let (mut gap, mut stored) = (capture.gap, None);
+        if let Some(bytes) = capture.bytes {
             let mut bytes = self.masked(bytes, rule);
             // Masking can lengthen it.
             if bytes.len() as u64 > MAX_ENTRY_BYTES {
                 bytes.truncate(MAX_ENTRY_BYTES as usize);
-                gap = Some(Gap::truncated("first", MAX_ENTRY_BYTES));
+                gap = Some(Gap::KeptFirst(MAX_ENTRY_BYTES));
             }
             let total = self.bytes + bytes.len() as u64;
             if total > MAX_BYTES / 2 || self.files.len() >= MAX_ENTRIES / 2 {
-                gap = Some(Gap::new(Outcome::Skipped, "the bundle is full"));
+                gap = Some(Gap::BundleFull);
             } else {
                 let path = self.free_path(path);
                 self.bytes = total;
@@ -107,18 +88,23 @@ impl Collection {
                 stored = Some(path);
             }
         }
-        if stored.is_none() && self.items.len() >= MAX_ITEMS {
+        if stored.is_none() && self.attempts.len() >= MAX_ITEMS {
             self.unlisted += 1;
             return;
         }
         // A command's complaint may quote a key.
-        let detail = gap.as_ref().map(|gap| gap.detail.clone().into_bytes());
-        let detail = detail.map(|detail| self.masked(detail, Rule::Log));
-        self.items.push(Item {
+        if let Some(Gap::CommandFailed {
+            last_line: Some(line),
+            ..
+        }) = &mut gap
+        {
+            let masked = self.masked(line.as_bytes().into(), Rule::Log);
+            *line = String::from_utf8_lossy(&masked).into();
+        }
+        self.attempts.push(Attempt {
             source: source.into(),
-            status: gap.map_or(Outcome::Ok, |gap| gap.status),
             path: stored,
-            detail: detail.map(|detail| String::from_utf8_lossy(&detail).into()),
+            gap,
         });
     }
 
@@ -126,25 +112,25 @@ impl Collection {
         self.add(source, "", gap.into(), Rule::None);
     }
 
-    pub fn add_output(&mut self, command: &Command, mut got: Got, devices: &Devices) {
+    pub fn add_output(&mut self, command: &Command, mut capture: Capture, devices: &Devices) {
         let mut rule = Rule::Fields;
         if command.is_kernel_log() {
-            got.bytes = got.bytes.map(|log| plan::rdma_messages(&log, devices));
+            capture.bytes = capture.bytes.map(|log| plan::rdma_messages(&log, devices));
             rule = Rule::Log;
         }
-        self.add(&command.line(), &command.path(), got, rule);
+        self.add(&command.line(), &command.path(), capture, rule);
     }
 
-    pub fn finish(mut self) -> (Vec<Item>, Files) {
+    pub fn finish(self) -> Collected {
+        let (mut attempts, files) = (self.attempts, self.files);
         if self.unlisted != 0 {
-            self.items.push(Item {
-                source: "manifest.json".into(),
-                status: Outcome::Truncated,
+            attempts.push(Attempt {
+                source: MANIFEST.into(),
                 path: None,
-                detail: Some(format!("{} more gaps are not listed", self.unlisted)),
+                gap: Some(Gap::Unlisted(self.unlisted)),
             });
         }
-        (self.items, self.files)
+        Collected { attempts, files }
     }
 }
 
@@ -158,7 +144,7 @@ mod tests {
         for path in ["etc/a_b", "etc/a\nb", "etc/a\\b"] {
             collection.add(path, path, vec![].into(), Rule::None);
         }
-        let paths: Vec<_> = collection.finish().1.into_keys().collect();
+        let paths: Vec<_> = collection.finish().files.into_keys().collect();
         assert_eq!(paths, ["etc/a_b", "etc/a_b.1", "etc/a_b.2"]);
     }
 
@@ -169,7 +155,20 @@ mod tests {
             let bytes = vec![0; MAX_ENTRY_BYTES as usize];
             collection.add(name, name, bytes.into(), Rule::None);
         }
-        let (items, files) = collection.finish();
-        assert_eq!((files.len(), items[4].status), (4, Outcome::Skipped));
+        let Collected { attempts, files } = collection.finish();
+        assert_eq!(files.len(), 4);
+        assert!(matches!(attempts[4].gap, Some(Gap::BundleFull)));
+    }
+
+    #[test]
+    fn a_key_in_a_commands_complaint_is_masked() {
+        let mut collection = Collection::new(false);
+        let (status, last_line) = (Default::default(), Some("bad rkey 0x2ab".into()));
+        collection.add_gap("rdma", Gap::CommandFailed { status, last_line });
+        let Some(Gap::CommandFailed { last_line, .. }) = &collection.finish().attempts[0].gap
+        else {
+            panic!("the gap is lost");
+        };
+        assert_eq!(last_line.as_deref(), Some("bad rkey masked"));
     }
 }

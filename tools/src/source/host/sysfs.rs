@@ -3,16 +3,18 @@
 //! The attributes of every device and port, whatever its link layer.
 
 use super::{
-    collection::{Collection, Gap},
-    format::{self, port_attribute, Attributes, Devices, Outcome},
+    collection::Collection,
     mask::Rule,
-    reader::{How, Kind, Reader},
+    reader::{Kind, Mode, Reader},
 };
-use std::{fmt::Write, net::Ipv6Addr, time::Duration};
+use crate::model::bundle::{
+    collected::Gap,
+    format::{self, port_attribute, Attributes, Devices},
+};
+use std::time::Duration;
 
 const CLASS: &str = "/sys/class/infiniband";
-const GID_TABLE: &str = "rdmadiag/gids";
-const ATTRIBUTE: How = How::Head(64 << 10);
+const ATTRIBUTE: Mode = Mode::Head(64 << 10);
 const ATTRIBUTE_TIME: Duration = Duration::from_secs(5);
 const MAX_DEPTH: usize = 5;
 /// What the bus knows of the adapter, where there is one.
@@ -40,15 +42,15 @@ struct Walk<'a, 'b> {
 impl Walk<'_, '_> {
     fn attribute(&mut self, path: String) {
         let source = format!("{}/{path}", self.root);
-        let got = self.reader.read_within(&source, ATTRIBUTE, ATTRIBUTE_TIME);
-        if let Some(bytes) = got.bytes {
+        let capture = self.reader.read_within(&source, ATTRIBUTE, ATTRIBUTE_TIME);
+        if let Some(bytes) = capture.bytes {
             let value = String::from_utf8_lossy(bytes.trim_ascii_end());
             if !is_empty_slot(&path, &value) {
                 self.attributes.insert(path, value.into());
             }
         }
-        if let Some(gap) = got.gap.filter(|gap| gap.status != Outcome::Absent) {
-            self.hangs += u32::from(gap.status == Outcome::TimedOut);
+        if let Some(gap) = capture.gap.filter(|gap| !matches!(gap, Gap::NoSuchFile)) {
+            self.hangs += u32::from(matches!(gap, Gap::TimedOut(_)));
             self.collection.add_gap(&source, gap);
         }
     }
@@ -63,8 +65,8 @@ impl Walk<'_, '_> {
         let hangs_before = self.hangs;
         for (name, _) in names.iter().filter(|(_, kind)| *kind == Kind::File) {
             if self.hangs - hangs_before >= HANGS_IN_FOLDER || self.hangs >= HANGS_IN_DEVICE {
-                let detail = format!("the files from {name} on were not tried, after others hung");
-                (self.collection).add_gap(&source, Gap::new(Outcome::Skipped, detail));
+                self.collection
+                    .add_gap(&source, Gap::AfterHangs(name.clone()));
                 break;
             }
             if name == "uevent" || name.ends_with("_bin") {
@@ -107,44 +109,14 @@ fn is_empty_slot(path: &str, value: &str) -> bool {
     }
 }
 
-fn gid_table(devices: &Devices) -> String {
-    let mut table = String::new();
-    let mut row = |[device, port, index, gid, kind, netdev]: [&str; 6]| {
-        let line = format!("{device:<12} {port:<4} {index:<5} {gid:<39} {kind:<12} {netdev}");
-        let _ = writeln!(table, "{}", line.trim_end());
-    };
-    row(["DEVICE", "PORT", "INDEX", "GID", "TYPE", "NETDEV"]);
-    for (device, attributes) in devices {
-        let gids = attributes.iter().filter_map(|(path, gid)| {
-            let (port, rest) = port_attribute(path)?;
-            let index: u32 = rest.strip_prefix("gids/")?.parse().ok()?;
-            Some((port, index, gid.parse::<Ipv6Addr>().ok()?.to_canonical()))
-        });
-        let mut gids: Vec<_> = gids.collect();
-        gids.sort();
-        for (port, index, gid) in gids {
-            let of = |what| attributes.get(&format!("ports/{port}/gid_attrs/{what}/{index}"));
-            let [kind, netdev] = ["types", "ndevs"].map(|what| of(what).map_or("", String::as_str));
-            row([
-                device,
-                port,
-                &index.to_string(),
-                &gid.to_string(),
-                kind,
-                netdev,
-            ]);
-        }
-    }
-    table
-}
-
-pub fn collect(collection: &mut Collection, reader: &mut Reader) -> Devices {
+pub fn collect(
+    collection: &mut Collection,
+    reader: &mut Reader,
+    gid_table: impl Fn(&Devices) -> String,
+) -> Devices {
     let (names, gap) = reader.list(CLASS);
     match gap {
-        Some(gap) if gap.status == Outcome::Absent => {
-            let detail = "ib_core is not loaded, so there are no RDMA devices";
-            collection.add_gap(CLASS, Gap::new(Outcome::NotLoaded, detail));
-        }
+        Some(Gap::NoSuchFile) => collection.add_gap(CLASS, Gap::NoRdmaCore),
         Some(gap) => collection.add_gap(CLASS, gap),
         None => {}
     }
@@ -166,6 +138,6 @@ pub fn collect(collection: &mut Collection, reader: &mut Reader) -> Devices {
     let json = serde_json::to_vec_pretty(&devices).unwrap_or_default();
     collection.add(CLASS, format::DEVICES, json.into(), Rule::None);
     let table = gid_table(&devices).into_bytes();
-    collection.add(CLASS, GID_TABLE, table.into(), Rule::None);
+    collection.add(CLASS, format::GID_TABLE, table.into(), Rule::None);
     devices
 }
