@@ -10,6 +10,7 @@ mod command;
 mod deadline;
 mod files;
 pub mod mask;
+mod parameters;
 mod plan;
 mod reader;
 mod sysfs;
@@ -51,6 +52,7 @@ pub fn collect(options: Options, gid_table: impl Fn(&Devices) -> String) -> Resu
     let (mut collection, mut reader) = (Collection::new(options.keep_keys), Reader::new(&budget));
     // First what changes fastest, and matters most.
     files::modules(&mut collection, &mut reader);
+    parameters::collect(&mut collection, &mut reader);
     let devices = sysfs::collect(&mut collection, &mut reader, gid_table);
     let namespaces = files::namespaces(&mut collection, &mut reader);
     let commands = plan::commands(&devices, &namespaces, options.keep_keys);

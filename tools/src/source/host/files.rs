@@ -12,34 +12,14 @@ use crate::model::bundle::{
     format::{self, MAX_ENTRY_BYTES},
 };
 use flate2::read::MultiGzDecoder;
-use std::{collections::BTreeMap, io::Read};
+use std::io::Read;
 
-const SMALL: Mode = Mode::Head(1 << 20);
+pub const SMALL: Mode = Mode::Head(1 << 20);
 const MAX_LOG: u64 = 16 << 20;
 /// Leaves room for what masking adds.
 const MAX_LARGE: u64 = MAX_ENTRY_BYTES - (1 << 20);
 const MAX_DEPTH: usize = 8;
 const MAX_NAMESPACES: usize = 8;
-
-/// The modules whose parameters bear on RDMA start with one of these.
-///
-/// The holders of `ib_core` in sysfs are no substitute. They leave out whatever is built in, and
-/// `mlx5_core` and `mlx4_core`, which have their adapters' parameters but do not use `ib_core`.
-const RDMA_MODULES: [&str; 13] = [
-    "ib_",
-    "iw_",
-    "rdma",
-    "sdpprf",
-    "siw",
-    "mlx",
-    "bnxt_re",
-    "irdma",
-    "hfi1",
-    "hns_roce",
-    "efa",
-    "nvme_rdma",
-    "nvmet_rdma",
-];
 
 /// Copies what our modules show.
 pub fn modules(collection: &mut Collection, reader: &mut Reader) {
@@ -75,7 +55,6 @@ pub fn modules(collection: &mut Collection, reader: &mut Reader) {
         capture.bytes = capture.bytes.map(without_addresses);
         collection.add(&source, file, capture, plain);
     }
-    parameters(collection, reader);
 }
 
 /// `/proc/modules` tells root where each module is loaded.
@@ -89,34 +68,12 @@ fn without_addresses(text: Vec<u8>) -> Vec<u8> {
 }
 
 /// Lists a folder that need not exist.
-fn names(collection: &mut Collection, reader: &mut Reader, path: &str) -> Vec<(String, Kind)> {
+pub fn names(collection: &mut Collection, reader: &mut Reader, path: &str) -> Vec<(String, Kind)> {
     let (names, gap) = reader.list(path);
     if let Some(gap) = gap.filter(|gap| !matches!(gap, Gap::NoSuchFile)) {
         collection.add_gap(path, gap);
     }
     names
-}
-
-fn parameters(collection: &mut Collection, reader: &mut Reader) {
-    let mut modules = BTreeMap::<String, BTreeMap<String, String>>::new();
-    for (module, _) in names(collection, reader, "/sys/module") {
-        if !RDMA_MODULES.iter().any(|start| module.starts_with(start)) {
-            continue;
-        }
-        let folder = format!("/sys/module/{module}/parameters");
-        let values = modules.entry(module).or_default();
-        for (name, _) in names(collection, reader, &folder) {
-            let path = format!("{folder}/{name}");
-            let capture = reader.read(&path, SMALL);
-            let value = capture.bytes.map(|v| String::from_utf8_lossy(&v).trim().into());
-            values.extend(value.map(|value| (name, value)));
-            if let Some(gap) = capture.gap {
-                collection.add_gap(&path, gap);
-            }
-        }
-    }
-    let json = serde_json::to_vec_pretty(&modules).unwrap_or_default();
-    collection.add("/sys/module", format::PARAMETERS, json.into(), Rule::None);
 }
 
 /// The first few named network namespaces.

@@ -54,6 +54,8 @@ const NETWORK: [&str; 6] = [
 ];
 
 /// A kernel message is kept if one of its words begins with one of these, or names a device.
+///
+/// The log outlasts devices and modules, so the host's own cannot stand in for these words.
 const SUBJECTS: &str =
     "rdma infiniband ib_ iw_ ibv_ iwarp iwpm roce rxe siw sdpprf ipoib mlx4 mlx5 \
     bnxt hns hfi1 irdma erdma efa qedr ocrdma cxgb4 mana mthca usnic vmw_pvrdma ionic nvme iser \

@@ -38,6 +38,8 @@ pub enum Mode {
     Peek(u64),
     /// Give the JSON of the [`Name`]s in a folder.
     List,
+    /// Give the last part of the path that a link holds.
+    Link,
 }
 
 #[derive(Deserialize, PartialEq, Serialize)]
@@ -88,6 +90,11 @@ pub fn serve() -> io::Result<()> {
 fn execute(path: &str, mode: Mode, bytes: &mut Vec<u8>) -> io::Result<bool> {
     let (file, limit) = match mode {
         Mode::List => return list(path, bytes),
+        Mode::Link => {
+            let target = fs::read_link(path)?;
+            bytes.extend(target.file_name().unwrap_or_default().as_encoded_bytes());
+            return Ok(false);
+        }
         Mode::Tail(limit) => return tail(path, limit, bytes),
         Mode::Head(limit) => match File::open(path) {
             // Some attributes are commands, with nothing to show.
@@ -235,7 +242,7 @@ impl<'a> Reader<'a> {
             (None, _) if !reply.cut => return bytes.into(),
             (None, Mode::Head(limit) | Mode::Peek(limit)) => Gap::KeptFirst(limit),
             (None, Mode::Tail(limit)) => Gap::KeptLast(limit),
-            (None, Mode::List) => Gap::TooManyFiles,
+            (None, Mode::List | Mode::Link) => Gap::TooManyFiles,
         };
         Capture {
             bytes: reply.cut.then_some(bytes),

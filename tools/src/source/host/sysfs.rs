@@ -13,7 +13,7 @@ use crate::model::bundle::{
 };
 use std::time::Duration;
 
-const CLASS: &str = "/sys/class/infiniband";
+pub const CLASS: &str = "/sys/class/infiniband";
 const ATTRIBUTE: Mode = Mode::Head(64 << 10);
 const ATTRIBUTE_TIME: Duration = Duration::from_secs(5);
 const MAX_DEPTH: usize = 5;
