@@ -4,7 +4,12 @@
 //! reach the code that reasons about a record.
 
 use fastrand::Rng;
+use rdmadiag::model::{
+    snapshot::{Backend, Check, KeyFault, KeyRole, Site, Trigger, Wait},
+    verbs::{AsyncEvent, Opcode, QpState, QpType, WcStatus},
+};
 use std::ops::Range;
+use strum::VariantNames;
 
 const NUMBERS: [u64; 12] = [
     0,
@@ -34,13 +39,24 @@ const HOSTILE: [&str; 9] = [
     "é",
 ];
 
-/// The words that the tool compares its input with are all in its source.
-const SOURCES: [&str; 9] = [
-    include_str!("../src/snap/diagnosis.rs"),
-    include_str!("../src/snap/diagnosis/keys.rs"),
-    include_str!("../src/snap/diagnosis/live.rs"),
-    include_str!("../src/snap/diagnosis/requester.rs"),
-    include_str!("../src/snap/diagnosis/responder.rs"),
+/// The names that the model knows.
+const NAMES: [&[&str]; 12] = [
+    AsyncEvent::VARIANTS,
+    Backend::VARIANTS,
+    Check::VARIANTS,
+    KeyFault::VARIANTS,
+    KeyRole::VARIANTS,
+    Opcode::VARIANTS,
+    QpState::VARIANTS,
+    QpType::VARIANTS,
+    Site::VARIANTS,
+    Trigger::VARIANTS,
+    Wait::VARIANTS,
+    WcStatus::VARIANTS,
+];
+
+/// The other words that the tool compares its input with are in its source.
+const SOURCES: [&str; 4] = [
     include_str!("../src/explain/incidents.rs"),
     include_str!("../src/explain/life.rs"),
     include_str!("../src/prf/message.rs"),
@@ -68,6 +84,10 @@ fn value(text: &[u8], rng: &mut Rng) -> Option<Range<usize>> {
 }
 
 fn literal(rng: &mut Rng) -> Option<&'static str> {
+    if rng.bool() {
+        let names = rng.choice(NAMES)?;
+        return rng.choice(names).copied();
+    }
     let pieces = rng.choice(SOURCES)?.split('"');
     let is_word = |piece: &&str| !piece.is_empty() && piece.as_bytes().iter().all(in_word);
     rng.choice(Vec::from_iter(pieces.filter(is_word)))

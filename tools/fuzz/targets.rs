@@ -17,23 +17,19 @@ use crate::{
         wire::{self, EchoQp, Mad, QpInfo, Request, OPENIB},
     },
     print, seeds,
-    snap::{
-        self,
-        facts::Record,
-        listing::Listing,
-        peer::Answer,
-        saved::{
-            self,
-            journal::{older_parts, Journal},
-        },
-        timeline::Timeline,
-    },
+    snap::saved,
 };
 use flate2::{write::GzEncoder, Compression};
 use memchr::memmem;
 use rdmadiag::{
-    model::bundle::format::MANIFEST,
-    source::host::mask::{self, Rule},
+    analysis::snapshot::{Answer, Observation, Peers, Timeline},
+    model::{bundle::format::MANIFEST, snapshot::Record},
+    prf::entry::entries,
+    render::snapshot::{account, status, Reply, Report},
+    source::{
+        host::mask::{self, Rule},
+        snapshot::{older_parts, parse_summary, read_saved, Journal},
+    },
 };
 use serde_json::Value;
 use std::{
@@ -52,7 +48,9 @@ pub const MEMBER: &str = "\n==> ";
 
 /// That of QP 17 on rxe0, which the sample of the ring has too.
 static RECORD: LazyLock<Record> = LazyLock::new(|| {
-    Record::new(serde_json::from_str(seeds::LINES.lines().next().unwrap()).unwrap()).unwrap()
+    let mut file = tempfile::NamedTempFile::new().unwrap();
+    file.write_all(seeds::LINES.as_bytes()).unwrap();
+    read_saved(&[file.path().into()]).unwrap().records.remove(0)
 });
 
 fn items(array: &Value) -> &[Value] {
@@ -106,8 +104,8 @@ pub fn ring(data: &[u8]) {
     }
 
     let text = String::from_utf8_lossy(data);
-    let lines = Timeline::parse(&text, "origin_ns=17000000000").of(&RECORD.facts);
-    assert!(lines.unwrap().iter().all(|line| text.contains(line)));
+    let lines = Timeline::new(entries(&text, 17_000_000_000, &mut 0)).of(&RECORD.facts);
+    assert!(lines.iter().all(|line| text.contains(line)));
 }
 
 pub fn snapshots(data: &[u8]) {
@@ -124,11 +122,14 @@ pub fn snapshots(data: &[u8]) {
         assert_eq!(causes(&list), causes(&again), "a list does not read back");
     }
     if let Ok(listing) = saved::read(&file) {
-        let (mut metrics, mut out) = (Metrics::default(), Vec::new());
+        let mut metrics = Metrics::default();
         failures::add(&mut metrics, &listing, Some(&mut Default::default()));
         check_metrics(metrics);
-        for status in &listing.statuses {
-            snap::output::status(&mut out, status, false).unwrap();
+    }
+    if let Ok(listing) = read_saved(&file) {
+        let mut out = Vec::new();
+        for each in &listing.statuses {
+            status(&mut out, each, false).unwrap();
         }
         harmless(&out);
     }
@@ -258,16 +259,23 @@ pub fn replies(data: &[u8]) {
         assert!(wire::echo(1, echo.mtu, echo.mtu).0.len() <= 4096);
     }
     if let Some(info) = data_of(Request::qp(OPENIB)).and_then(|data| QpInfo::parse(&data)) {
-        let (answer, listing) = (Answer::of(&info, &RECORD.facts), Listing::default());
-        check_json(&answer);
-        let cause = serde_json::json!(answer)["cause"].take();
+        let live = info.live.map(|qp| Observation {
+            state: qp.state.parse().unwrap(),
+            mtu: qp.mtu.into(),
+            dest_qpn: qp.dest_qpn,
+        });
+        let summary = parse_summary(&info.facts);
+        let reply =
+            Reply::Answered(Answer::new(&RECORD.facts, live, info.recording, summary).into());
+        let report = Report::new(&RECORD, &Peers::new(&[])).with_reply(Some(&reply));
+        check_json(&report);
+        let cause = serde_json::json!(report)["peer"]["cause"].take();
         let is_plain = |c: char| c.is_ascii_alphanumeric() || c == '_';
         assert!(
             cause.as_str().unwrap_or("").chars().all(is_plain),
             "{cause}"
         );
-        let report = snap::output::Report::new(&RECORD, &listing.peers());
-        snap::output::account(&mut out, &report.with_answer(Some(&answer))).unwrap();
+        account(&mut out, &report).unwrap();
     }
     if let Some((_, Ok(path))) = wire::path_record(mad) {
         assert!(path.service_level < 16);

@@ -347,3 +347,84 @@ fn a_receive_whose_packet_was_not_seen_is_not_blamed_on_sending() {
     let shown = snap(&format!("show {}", record["id"]), record.to_string()).output;
     assert!(shown.contains("longer than the receive"), "{shown}");
 }
+
+#[test]
+fn names_from_a_newer_kernel_are_shown_and_saved_as_they_came() {
+    let mut record = sample("rkey_deregistered");
+    record["key"]["deregistered"] = Value::Null;
+    let places = [
+        "/type",
+        "/state",
+        "/trigger",
+        "/path/gid_type",
+        "/outcome/event",
+        "/failure/site",
+        "/refusal/check",
+        "/refusal/operation",
+        "/key/role",
+        "/key/fault",
+    ];
+    let name = |place: &str| format!("New{}", place.replace('/', "_"));
+    for place in places {
+        *record.pointer_mut(place).expect(place) = name(place).into();
+    }
+    let saved = snap("list --json", record.to_string()).output;
+    let read = snap("list --json", &saved).json()[0].take();
+    assert_eq!(read["cause"], "New_key_role_New_key_fault");
+    let shown = snap(&format!("show {}", record["id"]), &saved).output;
+    for place in places {
+        assert_eq!(read.pointer(place), record.pointer(place));
+        assert!(
+            place == "/failure/site" || shown.contains(&name(place)),
+            "{place}: {shown}"
+        );
+    }
+
+    let mut record = sample("retry_exceeded");
+    record["first_error"] = json!({"status": 99, "name": "NEW_ERR", "wr_id": 1, "opcode": "NEW"});
+    let read = snap("list --json", record.to_string()).json()[0].take();
+    assert_eq!(read["first_error"], record["first_error"]);
+    let verdict = "The NEW (wr_id 0x1) failed with NEW_ERR: its status is 99.";
+    assert_eq!(
+        (&read["cause"], &read["explanation"]),
+        (&json!("completion_error"), &json!(verdict))
+    );
+}
+
+#[test]
+fn what_a_back_end_declares_counts_and_its_name_does_not() {
+    let shown = |backend: &str, capabilities: &str, quirks: &str| {
+        let mut record = sample("retry_exceeded");
+        (record["class"], record["state"]) = (json!("manual"), json!("RTS"));
+        record["sq"] = json!({"outstanding": 1});
+        record["attributes"]["retry_cnt"] = json!(7);
+        record["backend"] = backend.into();
+        (record["capabilities"], record["quirks"]) = (capabilities.into(), quirks.into());
+        let mut shown = snap("show 1 --json", record.to_string()).json();
+        assert_eq!(shown["capabilities"], capabilities);
+        let endless = format!("on {backend} retry_cnt 7 means for ever");
+        (
+            shown["explanation"].as_str().unwrap().contains(&endless),
+            shown["not_visible"].take(),
+        )
+    };
+    let all = "failures,queues,keys,later,cq_entries,retries";
+    assert_eq!(
+        shown("new", all, "later,endless_retries"),
+        (true, json!([]))
+    );
+
+    let note = "For rxe, its CQs' entries and its retries are not shown.";
+    assert_eq!(
+        shown("rxe", "failures,queues,keys", ""),
+        (false, json!([note]))
+    );
+    let (_, notes) = shown("rxe", "", "");
+    assert!(
+        notes[0]
+            .as_str()
+            .unwrap()
+            .ends_with("cannot look inside this driver."),
+        "{notes}"
+    );
+}

@@ -1,3 +1,69 @@
 // SPDX-License-Identifier: GPL-2.0
 
-pub use crate::snap::{run, Args};
+//! `rdmadiag snap`: the records of ib_qpsnap, and what they mean.
+
+mod filter;
+mod list;
+mod ring;
+mod show;
+mod take;
+mod watch;
+
+use crate::{render::snapshot as render, source::snapshot::Module};
+use anyhow::Result;
+use clap::Subcommand;
+use std::{
+    io::{self, BufWriter, Write},
+    process::ExitCode,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// List the records, oldest first, each with its cause
+    List(list::Selection),
+    /// Explain one record: the verdict, the evidence and what to check next
+    Show(show::Args),
+    /// Take a snapshot of live queue pairs, to see why they hang
+    Take(take::Args),
+    /// Print new records as they come, until interrupted
+    Watch(watch::Args),
+    /// Forget every record, and the counts of lost ones
+    Clear,
+    /// Show the level, what can be seen on each device, and what has been lost
+    Status,
+    /// Set what is recorded: 0 nothing, 1 failures, 2 also every QP at destroy
+    Level {
+        #[arg(value_parser = clap::value_parser!(u8).range(0..=2))]
+        level: u8,
+    },
+}
+
+pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
+    let out = &mut BufWriter::new(io::stdout().lock());
+    match &args.command {
+        Command::List(selection) => list::run(out, selection, json)?,
+        Command::Show(args) => return show::run(out, args, json),
+        Command::Take(args) => take::run(out, args, json)?,
+        Command::Watch(args) => watch::run(out, args, json)?,
+        Command::Clear => {
+            let mut module = Module::open()?;
+            let devices = module.status()?.devices;
+            module.clear()?;
+            render::cleared(out, devices.iter().map(|d| d.records).sum(), json)?;
+        }
+        Command::Status => render::status(out, &Module::open()?.status()?, json)?,
+        Command::Level { level } => {
+            let mut module = Module::open()?;
+            module.set_level(*level)?;
+            render::status(out, &module.status()?, json)?;
+        }
+    }
+    out.flush()?;
+    Ok(ExitCode::SUCCESS)
+}

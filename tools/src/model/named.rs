@@ -8,7 +8,7 @@
 macro_rules! named {
     ($(#[$meta:meta])* $name:ident { $($(#[$variant_meta:meta])* $variant:ident,)+ }) => {
         #[derive(Clone, Debug, Eq, Hash, Ord, PartialEq, PartialOrd)]
-        #[derive(strum::Display, strum::EnumString)]
+        #[derive(strum::Display, strum::EnumString, strum::VariantNames)]
         $(#[$meta])*
         pub enum $name {
             $($(#[$variant_meta])* $variant,)+

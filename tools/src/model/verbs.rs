@@ -65,6 +65,23 @@ impl Opcode {
     }
 }
 
+named! {
+    /// `enum ib_event_type`.
+    #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+    AsyncEvent {
+        CqErr, QpFatal, QpReqErr, QpAccessErr, CommEst, SqDrained, PathMig, PathMigErr,
+        DeviceFatal, PortActive, PortErr, LidChange, PkeyChange, SmChange, SrqErr,
+        SrqLimitReached, QpLastWqeReached, ClientReregister, GidChange, WqFatal,
+    }
+}
+
+impl AsyncEvent {
+    /// Whether the QP that it is about has entered the error state.
+    pub fn is_fatal_to_qp(&self) -> bool {
+        matches!(self, Self::QpFatal | Self::QpReqErr | Self::QpAccessErr)
+    }
+}
+
 /// The `rnr_retry` that never runs out. Some drivers take `retry_cnt` the same way.
 pub const ENDLESS_RETRIES: u8 = 7;
 

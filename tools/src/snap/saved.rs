@@ -2,8 +2,6 @@
 
 //! Records in files: JSON Lines from `snap watch`, the JSON of `list` and `show`, or the kernel's text.
 
-pub mod journal;
-
 use super::{facts::Record, listing::Listing, parse};
 use crate::{
     file::{self, name},
@@ -62,7 +60,8 @@ fn add_parts(path: &Path, listing: &mut Listing) -> Result<()> {
     let load = |path: &Path| file::read_text(path, MAX_FILE, &refusal);
     // Newest first, which is the way that a rotation moves them, so that none slips past.
     let mut texts = vec![(name(path), load(path))];
-    for part in journal::older_parts(path).filter(|part| !file::is_standard(path) && part.exists())
+    for part in crate::source::snapshot::older_parts(path)
+        .filter(|part| !file::is_standard(path) && part.exists())
     {
         texts.push((name(&part), load(&part)));
     }

@@ -2,19 +2,16 @@
 
 //! `rdmadiag snap watch`.
 
-use super::{
-    filter::Filter,
-    kernel::{Module, FILE},
-    listing::Listing,
-    output::{self, Report},
-    saved::{
-        journal::{self, Journal, Past},
-        Versioned, STATUS,
+use super::{filter::Filter, ring};
+use crate::{
+    analysis::snapshot::{gaps, Gap, Peers},
+    print::{json_line, warn},
+    render::{
+        snapshot::{gap, journal_line, row, Report, Versioned},
+        words::count,
     },
-    timeline::Timeline,
-    units,
+    source::snapshot::{parse_size, Journal, Listing, Module, Past, FILE},
 };
-use crate::print::{json_line, warn};
 use anyhow::{ensure, Context, Result};
 use signal_hook::{
     consts::{SIGHUP, SIGINT, SIGTERM},
@@ -39,7 +36,7 @@ pub struct Args {
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
     /// Keep FILE and its parts FILE.old1 to FILE.old3 within this size, such as 64M
-    #[arg(long, value_name = "SIZE", requires = "output", value_parser = journal::parse_size)]
+    #[arg(long, value_name = "SIZE", requires = "output", value_parser = parse_size)]
     max_size: Option<u64>,
     /// Begin with the records that are there already, as --since does; FILE gets those it lacks
     #[arg(short, long)]
@@ -82,7 +79,7 @@ struct Watcher<'a> {
     json: bool,
     last_id: u64,
     /// The gaps that have been told of.
-    gaps: Vec<String>,
+    gaps: Vec<Gap>,
     /// How many records could not be read.
     damaged: u64,
 }
@@ -94,7 +91,11 @@ impl Watcher<'_> {
             .last()
             .context("ib_qpsnap gave no status")?;
         self.last_id = status.last_id;
-        listing.damaged.iter().for_each(warn);
+        listing
+            .warnings
+            .iter()
+            .chain(&listing.damaged)
+            .for_each(warn);
         self.damaged += listing.damaged.len() as u64;
 
         let wanted: Vec<_> = listing
@@ -103,25 +104,27 @@ impl Watcher<'_> {
             .filter(|r| self.filter.admits(&r.facts))
             .collect();
         let in_json = self.json || self.journal.is_some();
-        let timeline = (in_json && !wanted.is_empty()).then(Timeline::read);
-        let peers = listing.peers();
+        let timeline = (in_json && !wanted.is_empty())
+            .then(ring::timeline)
+            .flatten();
+        let peers = Peers::new(&listing.records);
         let reports = wanted
             .iter()
-            .map(|r| Report::new(r, &peers).with_events(timeline.as_ref()));
+            .map(|r| Report::new(r, &peers).live(timeline.as_ref()));
         let reports: Vec<_> = reports.collect();
 
-        let gaps = status.gaps();
+        let gaps = gaps(status);
         let news: Vec<_> = gaps.iter().filter(|gap| !self.gaps.contains(gap)).collect();
         // The file comes first: it must not lose records to a closed terminal.
         if let Some(journal) = &self.journal {
             let mut lines = Vec::new();
             for (record, report) in wanted.iter().zip(&reports) {
                 if !self.past.has(&record.facts) {
-                    journal.add_line(&mut lines, report)?;
+                    journal_line(&mut lines, report, journal.boot_id())?;
                 }
             }
             if !news.is_empty() {
-                journal.add_line(&mut lines, Versioned::new(STATUS, status))?;
+                journal_line(&mut lines, Versioned::from(status), journal.boot_id())?;
             }
             journal.append(&lines)?;
         }
@@ -130,11 +133,11 @@ impl Watcher<'_> {
         for report in &reports {
             match self.json {
                 true => json_line(out, report)?,
-                false => output::row(out, report)?,
+                false => row(out, report)?,
             }
         }
         out.flush()?;
-        news.into_iter().for_each(warn);
+        news.into_iter().map(gap).for_each(warn);
         self.gaps = gaps;
         Ok(())
     }
@@ -232,7 +235,7 @@ pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<()> {
     ensure!(
         watcher.damaged == 0,
         "{} could not be read",
-        units::count(watcher.damaged, "record")
+        count(watcher.damaged, "record")
     );
     Ok(())
 }
@@ -240,7 +243,7 @@ pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snap::parse;
+    use crate::source::snapshot::add_text;
     use clap::Parser;
 
     #[derive(Parser)]
@@ -251,9 +254,9 @@ mod tests {
 
     #[test]
     fn a_damaged_record_is_told_of_and_costs_only_itself() {
-        let text = include_str!("../../tests/samples/snapshots-v1.txt");
+        let text = include_str!("../../../tests/samples/snapshots-v1.txt");
         let mut listing = Listing::default();
-        parse::add_text(
+        add_text(
             &mut listing,
             &text.replacen(" qpn=", " qpn=x", 1),
             FILE,

@@ -2,8 +2,7 @@
 
 //! Choosing records by device, process, queue pair and time.
 
-use super::facts::Facts;
-use crate::text;
+use crate::{model::snapshot::Facts, text};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 #[derive(clap::Args)]

@@ -2,35 +2,23 @@
 
 //! The file that `snap watch` appends to, and its older parts.
 
-use super::{too_large, MAX_FILE};
+use super::saved::{older_parts, too_large, MAX_FILE, PARTS};
 use crate::{
     file::{folder_of, name},
-    print,
-    snap::facts::Facts,
+    model::snapshot::Facts,
 };
 use anyhow::{ensure, Context, Result};
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 use std::{
     collections::HashSet,
     fs::{self, File},
     io::{self, BufRead, BufReader, ErrorKind, Seek, SeekFrom, Write},
     os::unix::fs::{FileExt, OpenOptionsExt},
-    path::{Path, PathBuf},
+    path::Path,
 };
 
-/// Under a size limit there are this many files, which each get an equal share of it.
-const PARTS: u64 = 4;
 /// A share must hold the longest record, and stay readable.
 const SIZES: std::ops::RangeInclusive<u64> = 256 << 10..=1 << 30;
-
-/// Returns the names of a file's older parts, the newest first. They need not exist.
-pub fn older_parts(path: &Path) -> impl Iterator<Item = PathBuf> + '_ {
-    (1..PARTS).map(move |number| {
-        let mut name = path.as_os_str().to_owned();
-        name.push(format!(".old{number}"));
-        name.into()
-    })
-}
 
 /// Reads a size such as `64M`, in powers of 1024 as systemd does.
 pub fn parse_size(text: &str) -> Result<u64, &'static str> {
@@ -50,18 +38,9 @@ pub fn parse_size(text: &str) -> Result<u64, &'static str> {
         .ok_or("give a size from 256K to 1G, such as 64M")
 }
 
-/// A line's value, and the boot in which it was saved: IDs and monotonic times start again in each.
-#[derive(Serialize)]
-struct Stamped<'a, T> {
-    #[serde(flatten)]
-    value: T,
-    #[serde(skip_serializing_if = "Option::is_none")]
-    boot_id: Option<&'a str>,
-}
-
 /// What tells a saved record from all others.
 #[derive(Deserialize)]
-struct Mark {
+struct Identity {
     id: u64,
     time_ns: u64,
     wall_ns: u64,
@@ -133,10 +112,9 @@ impl<'a> Journal<'a> {
         self.trim(share)
     }
 
-    /// Appends a value's line to `lines`.
-    pub fn add_line(&self, lines: &mut Vec<u8>, value: impl Serialize) -> Result<()> {
-        let boot_id = self.boot_id.as_deref();
-        print::json_line(lines, &Stamped { value, boot_id })
+    /// The boot that new lines are to be marked with: IDs and monotonic times start again in each.
+    pub fn boot_id(&self) -> Option<&str> {
+        self.boot_id.as_deref()
     }
 
     /// Finds out what is saved already. A line that is damaged does not count as saved.
@@ -148,15 +126,16 @@ impl<'a> Journal<'a> {
             for line in BufReader::new(File::open(&part).with_context(|| name(&part))?).split(b'\n')
             {
                 let line = line.with_context(|| name(&part))?;
-                if let Ok(mark) = serde_json::from_slice::<Mark>(&line) {
-                    past.saved.insert([mark.id, mark.time_ns, mark.wall_ns]);
-                    first.get_or_insert(mark);
+                if let Ok(saved) = serde_json::from_slice::<Identity>(&line) {
+                    past.saved.insert([saved.id, saved.time_ns, saved.wall_ns]);
+                    first.get_or_insert(saved);
                 }
             }
             oldest = first.filter(|_| number != 0).or(oldest);
         }
-        let oldest = oldest.filter(|mark| mark.boot_id.is_some() && mark.boot_id == self.boot_id);
-        past.expired_ns = oldest.map_or(0, |mark| mark.time_ns);
+        let oldest =
+            oldest.filter(|saved| saved.boot_id.is_some() && saved.boot_id == self.boot_id);
+        past.expired_ns = oldest.map_or(0, |saved| saved.time_ns);
         Ok(past)
     }
 
@@ -172,7 +151,7 @@ impl<'a> Journal<'a> {
     fn append_within(&self, share: u64, mut lines: &[u8]) -> Result<()> {
         while !lines.is_empty() {
             let length = if_there(fs::metadata(self.path))?.map_or(0, |metadata| metadata.len());
-            // One byte is for mending a line that was cut off.
+            // One byte is for ending a line that was cut off.
             let room = share.saturating_sub(length + 1).min(lines.len() as u64) as usize;
             let end = match memchr::memrchr(b'\n', &lines[..room]) {
                 Some(last) => last + 1,
@@ -212,12 +191,12 @@ impl<'a> Journal<'a> {
             too_large()
         );
         // A line that was cut off must not take the next one with it.
-        let mend = if last == *b"\n" || lines.is_empty() {
+        let newline = if last == *b"\n" || lines.is_empty() {
             ""
         } else {
             "\n"
         };
-        file.write_all(&[mend.as_bytes(), lines].concat())?;
+        file.write_all(&[newline.as_bytes(), lines].concat())?;
         if metadata.is_file() {
             file.sync_data()?;
             if length == 0 {
@@ -274,7 +253,7 @@ impl<'a> Journal<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::snap::saved;
+    use crate::source::snapshot::saved::read_saved;
     use serde_json::Value;
     use std::ops::Range;
 
@@ -288,7 +267,8 @@ mod tests {
         let mut lines = Vec::new();
         for id in ids {
             (record["id"], record["time_ns"]) = (id.into(), id.into());
-            journal.add_line(&mut lines, &record).unwrap();
+            record["boot_id"] = journal.boot_id().into();
+            writeln!(lines, "{record}").unwrap();
         }
         journal.append(&lines).unwrap();
     }
@@ -300,7 +280,7 @@ mod tests {
             .map(|file| file.unwrap().metadata().unwrap().len())
             .sum();
         assert!((limit * 2 / 3..=limit).contains(&size), "{size}");
-        let listing = saved::read(&[path.into()]).unwrap();
+        let listing = read_saved(&[path.into()]).unwrap();
         listing.damage().unwrap();
         let ids: Vec<_> = listing
             .records
@@ -340,11 +320,11 @@ mod tests {
         let path = folder.path().join("j");
         append(&Journal::new(&path, Some(LIMIT)).unwrap(), 0..3);
         fs::rename(&path, folder.path().join("j.old2")).unwrap();
-        assert_eq!(saved::read(&[path.clone()]).unwrap().records.len(), 3);
+        assert_eq!(read_saved(&[path.clone()]).unwrap().records.len(), 3);
         let journal = Journal::new(&path, Some(LIMIT)).unwrap();
         append(&journal, 3..4);
         journal.rotate(LIMIT / PARTS).unwrap();
-        assert_eq!(saved::read(&[path]).unwrap().records.len(), 4);
+        assert_eq!(read_saved(&[path]).unwrap().records.len(), 4);
     }
 
     #[test]
@@ -353,11 +333,7 @@ mod tests {
         let path = folder.path().join("j");
         let mut journal = Journal::new(&path, Some(LIMIT)).unwrap();
         append(&journal, 0..300);
-        let mut facts = saved::read(&[path.clone()])
-            .unwrap()
-            .records
-            .remove(0)
-            .facts;
+        let mut facts = read_saved(&[path.clone()]).unwrap().records.remove(0).facts;
         let mut has = |journal: &Journal| {
             let past = journal.past().unwrap();
             [0, 299, 300].map(|id| {

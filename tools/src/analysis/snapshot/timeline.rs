@@ -2,9 +2,12 @@
 
 //! The lines of sdpprf's ring that concern one queue pair.
 
-use super::{facts::Facts, parse::unescape};
-use crate::prf::entry::{entries, ring_name, statistic, RING, SLACK_NS, STATS};
-use std::{collections::HashMap, fs};
+use crate::{
+    model::snapshot::Facts,
+    prf::entry::{ring_name, Entry, SLACK_NS},
+    source::fields::unescape,
+};
+use std::collections::HashMap;
 
 const MOST_LINES: usize = 12;
 
@@ -17,21 +20,13 @@ struct Event {
 /// A device, and a QP number or `None` for its ports and itself.
 type Subject = (String, Option<u32>);
 
-/// The ring's events; `None` if there is no ring.
-pub struct Timeline(Option<HashMap<Subject, Vec<Event>>>);
+/// The ring's lines, by what they are about.
+pub struct Timeline(HashMap<Subject, Vec<Event>>);
 
 impl Timeline {
-    /// Reads the ring, if sdpprf is loaded.
-    pub fn read() -> Self {
-        match (fs::read_to_string(RING), fs::read_to_string(STATS)) {
-            (Ok(ring), Ok(stats)) => Self::parse(&ring, &stats),
-            _ => Self(None),
-        }
-    }
-
-    pub fn parse(ring: &str, stats: &str) -> Self {
+    pub fn new<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Self {
         let mut events = HashMap::<_, Vec<_>>::new();
-        for entry in entries(ring, statistic(stats, "origin_ns"), &mut 0) {
+        for entry in entries {
             let of_device = entry.text.starts_with("port ") || entry.text.starts_with("event ");
             if entry.qpn.is_some() || of_device {
                 let subject = (unescape(entry.device), entry.qpn);
@@ -42,15 +37,14 @@ impl Timeline {
                 });
             }
         }
-        Self(Some(events))
+        Self(events)
     }
 
-    /// Returns the last lines of this queue pair, and of its device meanwhile; `None` with no ring.
-    pub fn of(&self, facts: &Facts) -> Option<Vec<String>> {
+    /// Returns the last lines of this queue pair, and of its device meanwhile.
+    pub fn of(&self, facts: &Facts) -> Vec<String> {
         let name = ring_name(&facts.device);
-        let events = self.0.as_ref()?;
         let of = |qpn| {
-            events
+            self.0
                 .get(&(name.clone(), qpn))
                 .map_or(&[][..], Vec::as_slice)
         };
@@ -73,19 +67,20 @@ impl Timeline {
         let after = all.partition_point(|event| event.time_ns <= facts.time_ns);
         all.truncate(after + MOST_LINES / 3);
         let last = &all[all.len().saturating_sub(MOST_LINES)..];
-        Some(last.iter().map(|event| event.line.clone()).collect())
+        last.iter().map(|event| event.line.clone()).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::prf::entry::entries;
     use serde_json::json;
 
     #[test]
     fn a_time_that_does_not_fit_is_passed_over() {
         let line = "0 : [9999999999999.000000] rxe0 qp 17 destroyed - [1 -1:-1] skb: 0 f:1";
-        assert!(Timeline::parse(line, "origin_ns=1").0.unwrap().is_empty());
+        assert!(Timeline::new(entries(line, 1, &mut 0)).0.is_empty());
     }
 
     #[test]
@@ -109,9 +104,9 @@ mod tests {
             "class": "failure", "trigger": "driver", "time_ns": 105_500_000_000u64, "wall_ns": 0,
             "driver": "", "backend": "rxe", "polls_watched": false, "iwarp": false,
         }));
-        let timeline = Timeline::parse(&lines.join("\n"), "lost=0 origin_ns=100000000000\n");
+        let timeline = Timeline::new(entries(&lines.join("\n"), 100_000_000_000, &mut 0));
         assert_eq!(
-            timeline.of(&facts.unwrap()).unwrap(),
+            timeline.of(&facts.unwrap()),
             [2, 5, 6].map(|i| lines[i].clone())
         );
     }

@@ -1,0 +1,192 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One record of one queue pair.
+
+use super::{
+    backend::{Backend, Capability, Quirk, Set},
+    connection::{Attributes, Destination, Path, Peer},
+    failure::{Action, Failure, Key, Refusal, Site, Stall, Terminate, WorkError},
+    queues::{Request, SharedQueue, Wait, WorkQueue},
+};
+use crate::model::{
+    named::named,
+    verbs::{AsyncEvent, QpState, QpType, ENDLESS_RETRIES},
+};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+/// All the fields of a record, known to this version or not, and a typed view of them.
+pub struct Record {
+    /// Kept as text, which takes a tenth of the room.
+    json: Box<str>,
+    pub facts: Facts,
+}
+
+impl Record {
+    pub fn new(fields: &Value, facts: Facts) -> Self {
+        let json = fields.to_string().into();
+        Self { json, facts }
+    }
+
+    /// Returns the fields as they were read.
+    pub fn fields(&self) -> serde_json::Result<Map<String, Value>> {
+        serde_json::from_str(&self.json)
+    }
+}
+
+/// Why a record is kept.
+#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq)]
+#[serde(rename_all = "lowercase")]
+pub enum Class {
+    Failure,
+    Routine,
+    Manual,
+}
+
+named! {
+    /// What made the kernel take a record. `Documentation/snapshots.rst` describes each.
+    #[strum(serialize_all = "snake_case")]
+    Trigger { Driver, Event, Completion, Overrun, Abandoned, Destroy, Manual, }
+}
+
+/// What the kernel recorded, as far as the tool reasons about it.
+#[derive(Deserialize)]
+pub struct Facts {
+    pub id: u64,
+    pub host: Option<String>,
+    pub boot_id: Option<String>,
+    pub device: String,
+    pub port: Option<u32>,
+    pub qpn: u32,
+    pub dest_qpn: Option<u32>,
+    #[serde(rename = "type")]
+    pub kind: QpType,
+    pub state: Option<QpState>,
+    pub user: bool,
+    pub pid: Option<u32>,
+    pub comm: String,
+    pub class: Class,
+    pub trigger: Trigger,
+    pub time_ns: u64,
+    pub wall_ns: u64,
+    pub driver: String,
+    pub backend: Backend,
+    /// Where a record lacks these two, `source::snapshot` fills them in.
+    pub capabilities: Option<Set<Capability>>,
+    pub quirks: Option<Set<Quirk>>,
+    pub polls_watched: bool,
+    pub iwarp: bool,
+    #[serde(default)]
+    pub owner: Owner,
+    #[serde(default)]
+    pub attributes: Attributes,
+    #[serde(default)]
+    pub path: Path,
+    #[serde(default)]
+    pub outcome: Outcome,
+    /// Who asked for the ERR or RESET state.
+    pub asked: Option<Action>,
+    pub stall: Option<Stall>,
+    pub port_event: Option<PortEvent>,
+    pub failure: Option<Failure>,
+    pub refusal: Option<Refusal>,
+    pub key: Option<Key>,
+    pub terminate: Option<Terminate>,
+    pub first_error: Option<WorkError>,
+    pub send_cq: Option<SharedQueue>,
+    pub recv_cq: Option<SharedQueue>,
+    pub srq: Option<SharedQueue>,
+    pub sq: Option<WorkQueue>,
+    pub rq: Option<WorkQueue>,
+    /// The ring's lines, in a record that was saved with them.
+    pub events: Option<Vec<String>>,
+}
+
+#[derive(Default, Deserialize)]
+pub struct Owner {
+    pub created_ns: Option<u64>,
+    pub cgroup: Option<String>,
+}
+
+/// What followed the failure.
+#[derive(Default, Deserialize)]
+#[serde(default)]
+pub struct Outcome {
+    pub event: Option<AsyncEvent>,
+    pub flushed: u64,
+    pub lost_completions: u64,
+}
+
+#[derive(Deserialize)]
+pub struct PortEvent {
+    pub event: AsyncEvent,
+    pub port: Option<u32>,
+    pub ago_ns: u64,
+}
+
+impl Facts {
+    /// Whether the device's back end could see this.
+    pub fn sees(&self, capability: Capability) -> bool {
+        (self.capabilities.as_ref()).is_some_and(|set| set.0.contains(&capability))
+    }
+
+    /// Whether a back end could see anything that this version knows of.
+    pub fn has_backend(&self) -> bool {
+        (self.capabilities.as_ref()).is_some_and(|set| !set.0.is_empty())
+    }
+
+    pub fn has_quirk(&self, quirk: Quirk) -> bool {
+        (self.quirks.as_ref()).is_some_and(|set| set.0.contains(&quirk))
+    }
+
+    pub fn site(&self) -> Option<&Site> {
+        self.failure.as_ref().map(|failure| &failure.site)
+    }
+
+    pub fn destination(&self) -> Option<Destination> {
+        let address = self.path.destination.clone().map(Destination::Address);
+        address.or(self.path.dlid.map(Destination::Lid))
+    }
+
+    pub fn peer(&self) -> Peer {
+        Peer {
+            destination: self.destination(),
+            port: self.path.destination_port,
+            qpn: self.dest_qpn,
+        }
+    }
+
+    pub fn oldest_send(&self) -> Option<&Request> {
+        self.sq.as_ref()?.entries.first()
+    }
+
+    pub fn outstanding_sends(&self) -> u64 {
+        self.sq.as_ref().map_or(0, |sq| sq.outstanding)
+    }
+
+    /// The code of the pause that the peer last asked for.
+    pub fn peer_rnr_timer(&self) -> Option<u8> {
+        self.stall.as_ref()?.peer_rnr_timer
+    }
+
+    pub fn waiting(&self) -> Option<&Wait> {
+        self.sq.as_ref()?.waiting.as_ref()
+    }
+
+    /// Whether a packet that gets no answer is sent again without end.
+    pub fn retries_for_ever(&self) -> bool {
+        self.attributes.retry_cnt == Some(ENDLESS_RETRIES) && self.has_quirk(Quirk::EndlessRetries)
+    }
+
+    pub fn cqs(&self) -> impl Iterator<Item = &SharedQueue> {
+        self.send_cq.iter().chain(&self.recv_cq)
+    }
+
+    pub fn failed_cq(&self) -> Option<&SharedQueue> {
+        self.cqs().find(|cq| cq.failed)
+    }
+
+    pub fn failed_srq(&self) -> Option<&SharedQueue> {
+        self.srq.as_ref().filter(|srq| srq.failed)
+    }
+}
