@@ -59,7 +59,7 @@ const NAMES: [&[&str]; 12] = [
 const SOURCES: [&str; 4] = [
     include_str!("../src/explain/incidents.rs"),
     include_str!("../src/explain/life.rs"),
-    include_str!("../src/prf/message.rs"),
+    include_str!("../src/source/ring/message.rs"),
     r#""true" "false" "null" "failure" "routine" "manual""#,
 ];
 

@@ -15,7 +15,7 @@ mod prf;
 mod report;
 mod snap;
 
-use crate::print;
+use crate::render::terminal;
 use clap::{Parser, Subcommand};
 use std::{
     io::{self, ErrorKind},
@@ -85,7 +85,7 @@ impl Cli {
             Ok(status) => status,
             Err(error) if is_closed_pipe(&error) => ExitCode::SUCCESS,
             Err(error) => {
-                print::warn(format!("{error:#}"));
+                terminal::warn(format!("{error:#}"));
                 ExitCode::from(WRONG_CALL)
             }
         }

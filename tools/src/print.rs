@@ -1,56 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Writing lines and JSON that may hold text that others chose.
+//! Old paths, for the modules that are outside the layers.
 
-use crate::text::{is_steering, printable};
-use anyhow::Result;
-use serde::Serialize;
-use std::io::{self, Write};
-
-pub fn say(out: &mut impl Write, line: &str) -> io::Result<()> {
-    writeln!(out, "{}", printable(line).trim_end())
-}
-
-/// Tells of something on standard error.
-pub fn warn(message: impl AsRef<str>) {
-    let line = format!("rdmadiag: {}\n", printable(message.as_ref()));
-    // There is nowhere to report a failure of this.
-    let _ = io::stderr().write_all(line.as_bytes());
-}
-
-/// Escapes what JSON allows in a string but a terminal would obey. The value stays the same.
-struct Escaping<'a, W>(&'a mut W);
-
-impl<W: Write> Write for Escaping<'_, W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        if bytes.iter().all(|&byte| byte <= b'~') {
-            return self.0.write_all(bytes).map(|()| bytes.len());
-        }
-        // This is a piece of a string, and serde_json splits none within a character.
-        let text = std::str::from_utf8(bytes).map_err(io::Error::other)?;
-        for c in text.chars() {
-            if is_steering(c) {
-                for unit in c.encode_utf16(&mut [0; 2]) {
-                    write!(self.0, "\\u{unit:04x}")?;
-                }
-            } else {
-                write!(self.0, "{c}")?;
-            }
-        }
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.0.flush()
-    }
-}
-
-pub fn json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
-    serde_json::to_writer_pretty(Escaping(out), value)?;
-    Ok(writeln!(out)?)
-}
-
-pub fn json_line(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
-    serde_json::to_writer(Escaping(out), value)?;
-    Ok(writeln!(out)?)
-}
+pub use crate::render::terminal::{json, json_line, say, warn};

@@ -4,6 +4,7 @@
 
 pub mod bundle;
 pub mod fields;
+pub mod file;
 pub mod host;
 pub mod mad;
 pub mod ring;

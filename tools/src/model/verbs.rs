@@ -77,8 +77,20 @@ named! {
 
 impl AsyncEvent {
     /// Whether the QP that it is about has entered the error state.
+    ///
+    /// `tests/wording` holds this to the kernel's function of the same name.
     pub fn is_fatal_to_qp(&self) -> bool {
         matches!(self, Self::QpFatal | Self::QpReqErr | Self::QpAccessErr)
+    }
+}
+
+named! {
+    /// `enum rdma_cm_event_type`.
+    #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
+    CmEvent {
+        AddrResolved, AddrError, RouteResolved, RouteError, ConnectRequest, ConnectResponse,
+        ConnectError, Unreachable, Rejected, Established, Disconnected, DeviceRemoval,
+        MulticastJoin, MulticastError, AddrChange, TimewaitExit,
     }
 }
 

@@ -3,6 +3,7 @@
 //! The `key=value` lines in which the modules show their state.
 
 use anyhow::{Context, Result};
+use bstr::ByteVec;
 use serde_json::{Map, Value};
 
 /// Adds the fields of a line, less its name, to `into`.
@@ -38,18 +39,7 @@ fn bare(word: &str) -> Value {
 
 /// Undoes the kernel's `\xNN`.
 pub fn unescape(text: &str) -> String {
-    let mut parts = text.split("\\x");
-    let mut bytes = Vec::from(parts.next().unwrap_or_default());
-    for part in parts {
-        match part
-            .get(..2)
-            .and_then(|hex| u8::from_str_radix(hex, 16).ok())
-        {
-            Some(byte) => bytes.extend([&[byte], &part.as_bytes()[2..]].concat()),
-            None => bytes.extend([b"\\x", part.as_bytes()].concat()),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
+    Vec::unescape_bytes(text).into_string_lossy()
 }
 
 #[cfg(test)]

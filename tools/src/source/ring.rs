@@ -1,1 +1,19 @@
 // SPDX-License-Identifier: GPL-2.0
+
+//! Reading the ring, and logs that were saved from it or from SDP.
+//!
+//! [`read`] streams a log of any size, in any state. [`Entries`] goes through one that is in memory.
+//! Both leave the meaning of a message to one parser.
+
+mod entries;
+mod input;
+mod line;
+mod log;
+mod message;
+mod paste;
+
+pub use entries::{stats, Entries, STATS};
+pub use input::{Input, RING};
+pub use line::parse as parse_line;
+pub use log::{read, Sink};
+pub use message::{parse as parse_message, request};

@@ -180,14 +180,13 @@ fn any_pair_is_measured_by_buffer() {
 }
 
 #[test]
-fn names_from_the_log_stay_text() {
+fn names_stay_text() {
     let run = prf(
-        &["analyze", "-"],
-        log(&[(0, "rxe\u{202e}\x08 qp 1 post SEND 1 bytes", 1)]),
+        &["analyze", "-", "--from", "a\u{202e}", "--to", "b\x08"],
+        log(&[(0, "rxe\u{202e}\x08\\x1b qp 1 post SEND 1 bytes", 1)]),
     );
-    assert!(
-        run.output.contains(r"rxe\u{202e}\u{8} qp 1"),
-        "{}",
-        run.output
-    );
+    // The kernel writes no invisible character, so those in a log came with pasting, and go.
+    for name in [r"rxe\x1b qp 1 ", r"a\u{202e} .. b\u{8} "] {
+        assert!(run.output.contains(&format!("\n{name}")), "{}", run.output);
+    }
 }

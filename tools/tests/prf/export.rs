@@ -55,7 +55,7 @@ fn each_event_is_an_instant_on_its_track() {
         ["rxe1 qp 17", "event QP_FATAL", 1, 1],
         ["rxe0", "rxe0 port 1 event PORT_ERR", 2, 2],
         ["cm", "cm ADDR_RESOLVED status 0", 3, 3],
-        ["socket 5001:40000", "Created \"\\x0a\\u{202e}", 4, 4],
+        ["socket 5001:40000", "Created \"\\x0a", 4, 4],
         ["other", "rxe is mentioned", 5, 5],
         ["rxe0 qp 17 #2", "created, UD user", 6, 6],
     ]);

@@ -68,6 +68,7 @@ fn every_form_reads_as_the_clean_log() {
         clean.replace("   ", "\t"),
         clean.replace(" - [3", " \u{2013} [3"),
         clean.replace("Created", "\x1b[01;31m\x1b[KCreated\x1b(B\x1b[m"),
+        each_line(|line| format!("\u{202a}{}\u{202c}", line.replace("qp", "q\u{ad}p"))),
         clean.trim_end().into(),
         marked.clone(),
         each_line(|line| line.split_whitespace().collect::<Vec<_>>().join(" ")),

@@ -3,54 +3,76 @@
 //! The measures of `prf analyze`.
 
 use super::{
-    line::Event,
-    log::{Sink, Summary},
-    message::{Message, OnQp, Queue, DATA, SUCCESS},
     stats::Stats,
-    tracks::{check_waiting, Kind, Post, Track, Tracks},
+    tracks::{check_waiting, Owner, Post, Tracks},
+};
+use crate::{
+    model::{
+        ring::{Event, Line, Message, Queue, Subject, Summary},
+        verbs::WcStatus,
+    },
+    source::ring::Sink,
 };
 use anyhow::Result;
 use foldhash::HashMap;
 use memchr::memmem::Finder;
 use serde::Serialize;
 
-/// One send or post interval, and the event that ended it.
+#[derive(Clone, Copy)]
+pub enum IntervalKind {
+    /// From one buffer that SDP made to the next.
+    Send,
+    /// From one data post of SDP to the next.
+    Post,
+}
+
+/// One interval, and the event that ended it.
 pub struct Interval {
-    pub is_post: bool,
+    pub kind: IntervalKind,
     pub index: u64,
     pub buffer: u64,
+    /// The number of digits that the buffer was written with.
     pub width: u8,
     pub micros: u64,
 }
 
-#[derive(Serialize)]
 pub struct Report<'a> {
-    #[serde(flatten)]
     pub summary: Summary,
-    pub send_to_posted: Stats,
-    pub send_interval: Stats,
-    pub post_interval: Stats,
-    /// Post to completion, over the send queues of all QPs.
-    pub qp_send_latency: Stats,
-    pub qp_recv_latency: Stats,
-    pub socket_latency: Stats,
+    pub totals: Totals,
+    /// QPs by device and number, then sockets.
     pub latency: Vec<Latency>,
     pub unpaired_completions: u64,
-    #[serde(skip_serializing_if = "Option::is_none")]
     pub pair: Option<PairReport<'a>>,
 }
 
-/// Post to completion, on one queue of a QP or a socket.
+/// The measures over all QPs and sockets.
 #[derive(Serialize)]
+pub struct Totals {
+    pub send_to_posted: Stats,
+    pub send_interval: Stats,
+    pub post_interval: Stats,
+    pub qp_send_latency: Stats,
+    pub qp_recv_latency: Stats,
+    pub socket_latency: Stats,
+}
+
+/// Post to completion, on one queue of a QP or a socket.
 pub struct Latency {
-    pub name: String,
-    device: Option<String>,
-    qpn: Option<u32>,
+    pub owner: Owner,
     pub queue: Queue,
     pub posts: u64,
     pub failed: u64,
-    #[serde(flatten)]
     pub stats: Stats,
+}
+
+impl Latency {
+    /// Returns the device and the number, unless it is a socket's.
+    pub fn qp(&self) -> Option<(&str, u32)> {
+        match &self.owner {
+            Owner::Qp { device, qpn, .. } => Some((device, *qpn)),
+            _ => None,
+        }
+    }
 }
 
 #[derive(Serialize)]
@@ -93,8 +115,8 @@ impl<'a> Pattern<'a> {
         }
     }
 
-    fn matches(&mut self, event: &Event<'_>) -> bool {
-        let matches = self.finder.find(event.message).is_some();
+    fn matches(&mut self, line: &Line<'_>) -> bool {
+        let matches = self.finder.find(line.message.as_bytes()).is_some();
         self.events += u64::from(matches);
         matches
     }
@@ -112,26 +134,26 @@ impl Pair<'_> {
     /// Takes an event, whether it is a start, and the post that it completed.
     fn event(
         &mut self,
-        event: &Event<'_>,
-        message: Message<'_>,
+        line: &Line<'_>,
+        message: &Message<'_>,
         starts: bool,
         completed: Option<&Post<bool>>,
     ) -> Result<()> {
-        if self.to.matches(event) {
-            let latest = self.started.remove(&event.buffer);
-            let start = match (message, latest) {
+        if self.to.matches(line) {
+            let latest = self.started.remove(&line.buffer);
+            let start = match (message.subject, &message.event, latest) {
                 // Several posts can be in flight with one buffer, so only this one's own will do.
-                (Message::Qp(_, OnQp::Completion { .. }), None | Some((_, true))) => {
+                (Subject::Qp(_), Event::Completion(_), None | Some((_, true))) => {
                     completed.filter(|post| post.note).map(|post| post.time)
                 }
                 _ => latest.map(|(time, _)| time),
             };
             self.times
-                .extend(start.map(|start| event.time.saturating_sub(start)));
+                .extend(start.map(|start| line.time.saturating_sub(start)));
         }
-        if starts && event.buffer != 0 {
-            let is_post = matches!(message, Message::Qp(_, OnQp::Post(_)));
-            self.started.insert(event.buffer, (event.time, is_post));
+        if starts && line.buffer != 0 {
+            let is_post = matches!(message.event, Event::Post { .. });
+            self.started.insert(line.buffer, (line.time, is_post));
         }
         check_waiting(self.started.len())
     }
@@ -141,7 +163,7 @@ pub struct Analysis<'a, F> {
     /// The time at which each buffer that is not yet posted was made.
     created: HashMap<u64, u64>,
     send_to_posted: Vec<u64>,
-    /// Of sends, then of posts.
+    /// By [`IntervalKind`].
     intervals: [Intervals; 2],
     on_interval: F,
     /// A post's note says whether it matches `--from`.
@@ -159,7 +181,7 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
             send_to_posted: Vec::new(),
             intervals: Default::default(),
             on_interval,
-            tracks: Tracks::new(),
+            tracks: Tracks::default(),
             tallies: Vec::new(),
             unpaired: 0,
             pair: pair.map(|(from, to)| Pair {
@@ -172,43 +194,43 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
     }
 
     #[inline]
-    fn interval(&mut self, is_post: bool, event: &Event<'_>) -> Result<()> {
-        let intervals = &mut self.intervals[usize::from(is_post)];
-        let Some(last) = intervals.last.replace(event.time) else {
+    fn interval(&mut self, kind: IntervalKind, line: &Line<'_>) -> Result<()> {
+        let intervals = &mut self.intervals[kind as usize];
+        let Some(last) = intervals.last.replace(line.time) else {
             return Ok(());
         };
-        let micros = event.time.saturating_sub(last);
+        let micros = line.time.saturating_sub(last);
         intervals.times.push(micros);
         (self.on_interval)(Interval {
-            is_post,
-            index: event.index,
-            buffer: event.buffer,
-            width: event.width as u8,
+            kind,
+            index: line.index,
+            buffer: line.buffer,
+            width: line.width as u8,
             micros,
         })
     }
 
     /// Takes SDP's three measures.
     #[inline]
-    fn measure(&mut self, event: &Event<'_>, message: Message<'_>) -> Result<()> {
-        match message {
-            Message::Created => {
-                if event.buffer != 0 {
-                    self.created.insert(event.buffer, event.time);
+    fn measure(&mut self, line: &Line<'_>, message: &Message<'_>) -> Result<()> {
+        match message.event {
+            Event::SdpCreated => {
+                if line.buffer != 0 {
+                    self.created.insert(line.buffer, line.time);
                     check_waiting(self.created.len())?;
                 }
-                self.interval(false, event)
+                self.interval(IntervalKind::Send, line)
             }
-            Message::Posted(mid) => {
+            Event::SdpPosted { data } => {
                 // Any post uses the buffer up. The next with its address is another buffer.
-                let created = self.created.remove(&event.buffer);
-                if !mid.starts_with(DATA) {
+                let created = self.created.remove(&line.buffer);
+                if !data {
                     return Ok(());
                 }
                 if let Some(created) = created {
-                    self.send_to_posted.push(event.time.saturating_sub(created));
+                    self.send_to_posted.push(line.time.saturating_sub(created));
                 }
-                self.interval(true, event)
+                self.interval(IntervalKind::Post, line)
             }
             _ => Ok(()),
         }
@@ -224,32 +246,42 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
 
     pub fn finish(mut self, summary: Summary) -> Report<'a> {
         let (mut latency, mut totals) = (Vec::new(), [const { Vec::new() }; 3]);
-        for (track, tallies) in self.tracks.all.iter().zip(self.tallies) {
-            for (queue, tally) in [Queue::Send, Queue::Recv].into_iter().zip(tallies) {
-                let total = if track.kind == Kind::Qp {
-                    queue as usize
-                } else {
-                    2
+        for (track, tallies) in self.tallies.into_iter().enumerate() {
+            let Some(owner) = self.tracks.owner(track) else {
+                break;
+            };
+            for (queue, mut tally) in [Queue::Send, Queue::Recv].into_iter().zip(tallies) {
+                let total = match owner {
+                    Owner::Qp { .. } => queue as usize,
+                    _ => 2,
                 };
                 totals[total].extend_from_slice(&tally.times);
                 if tally.posts != 0 {
-                    latency.push(Latency::new(track, queue, tally));
+                    latency.push(Latency {
+                        owner: owner.clone(),
+                        queue,
+                        posts: tally.posts,
+                        failed: tally.failed,
+                        stats: Stats::of(&mut tally.times),
+                    });
                 }
             }
         }
-        // The sort is stable, so a number's lives and queues stay in order. Sockets come last.
-        latency.sort_by(|a, b| a.order().cmp(&b.order()));
+        // The sort is stable, so a number's lives and queues stay in order.
+        latency.sort_by(|a, b| (a.qp().is_none(), a.qp()).cmp(&(b.qp().is_none(), b.qp())));
         let [qp_send_latency, qp_recv_latency, socket_latency] =
             totals.map(|mut times| Stats::of(&mut times));
         let [send_interval, post_interval] = self.intervals.map(|mut of| Stats::of(&mut of.times));
         Report {
             summary,
-            send_to_posted: Stats::of(&mut self.send_to_posted),
-            send_interval,
-            post_interval,
-            qp_send_latency,
-            qp_recv_latency,
-            socket_latency,
+            totals: Totals {
+                send_to_posted: Stats::of(&mut self.send_to_posted),
+                send_interval,
+                post_interval,
+                qp_send_latency,
+                qp_recv_latency,
+                socket_latency,
+            },
             latency,
             unpaired_completions: self.unpaired,
             pair: self.pair.map(|mut pair| PairReport {
@@ -259,25 +291,6 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
                 to_events: pair.to.events,
                 stats: Stats::of(&mut pair.times),
             }),
-        }
-    }
-}
-
-impl Latency {
-    fn order(&self) -> (bool, Option<&str>, Option<u32>) {
-        (self.device.is_none(), self.device.as_deref(), self.qpn)
-    }
-
-    fn new(track: &Track<bool>, queue: Queue, mut tally: Tally) -> Self {
-        let qp = track.key.split_once(" qp ");
-        Self {
-            name: track.name(),
-            device: qp.map(|(device, _)| device.into()),
-            qpn: qp.and_then(|(_, number)| number.parse().ok()),
-            queue,
-            posts: tally.posts,
-            failed: tally.failed,
-            stats: Stats::of(&mut tally.times),
         }
     }
 }
@@ -294,31 +307,24 @@ impl<F: FnMut(Interval) -> Result<()>> Sink for Analysis<'_, F> {
     }
 
     #[inline]
-    fn event(&mut self, event: &Event<'_>) -> Result<()> {
-        let message = Message::parse(event.message);
-        self.measure(event, message)?;
+    fn event(&mut self, line: &Line<'_>, message: &Message<'_>) -> Result<()> {
+        self.measure(line, message)?;
 
         let starts = self
             .pair
             .as_mut()
-            .is_some_and(|pair| pair.from.matches(event));
-        let step = self.tracks.follow(event, message, || starts)?;
+            .is_some_and(|pair| pair.from.matches(line));
+        let step = self.tracks.follow(line, message, || starts)?;
         if let Some(step) = &step {
-            match (message, &step.completed) {
-                (Message::Posted(_), _) => self.tally(step.track, Queue::Send).posts += 1,
-                (Message::Qp(_, OnQp::Post(request)), _) => {
-                    self.tally(step.track, request.queue).posts += 1;
-                }
-                (Message::Qp(_, OnQp::Completion { status }), Some(post)) if status != SUCCESS => {
-                    self.tally(step.track, post.queue).failed += 1;
-                }
-                (_, Some(post)) => {
-                    let micros = event.time.saturating_sub(post.time);
+            match (&message.event, &step.completed) {
+                (Event::SdpPosted { .. }, _) => self.tally(step.track, Queue::Send).posts += 1,
+                (Event::Post { queue, .. }, _) => self.tally(step.track, *queue).posts += 1,
+                (Event::SdpCompleted | Event::Completion(WcStatus::Success), Some(post)) => {
+                    let micros = line.time.saturating_sub(post.time);
                     self.tally(step.track, post.queue).times.push(micros);
                 }
-                (Message::Completed | Message::Qp(_, OnQp::Completion { .. }), None) => {
-                    self.unpaired += 1;
-                }
+                (_, Some(post)) => self.tally(step.track, post.queue).failed += 1,
+                (Event::SdpCompleted | Event::Completion(_), None) => self.unpaired += 1,
                 _ => {}
             }
         }
@@ -326,6 +332,6 @@ impl<F: FnMut(Interval) -> Result<()>> Sink for Analysis<'_, F> {
             return Ok(());
         };
         let completed = step.and_then(|step| step.completed);
-        pair.event(event, message, starts, completed.as_ref())
+        pair.event(line, message, starts, completed.as_ref())
     }
 }

@@ -2,9 +2,10 @@
 
 //! Opening a log, and cutting it into lines in constant memory.
 
-use super::entry::RING;
-use crate::file;
+use super::line::MAX_LINE;
+use crate::source::{file, text};
 use anyhow::{anyhow, ensure, Error, Result};
+use bstr::ByteSlice;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use rustix::io::Errno;
 use std::{
@@ -14,8 +15,7 @@ use std::{
     path::Path,
 };
 
-/// A message of 255 bytes, all escaped, fits with room to spare.
-pub const MAX_LINE: usize = 4096;
+pub const RING: &str = "/proc/net/sdpprf";
 /// Small enough to stay in the CPU's cache between the read and the parse.
 const BLOCK: usize = 64 << 10;
 
@@ -33,15 +33,6 @@ pub struct Input {
     is_ring: bool,
 }
 
-pub struct Line<'a> {
-    /// Counts from 1.
-    pub number: u64,
-    /// Never empty. A line longer than [`MAX_LINE`] may have lost its middle, but is still too long.
-    pub text: &'a [u8],
-    /// Whether all of it is printable ASCII.
-    pub plain: bool,
-}
-
 fn explain(error: io::Error, name: &str, is_ring: bool) -> Error {
     match Errno::from_io_error(&error).filter(|_| is_ring) {
         Some(Errno::NOENT) => anyhow!(
@@ -53,16 +44,6 @@ fn explain(error: io::Error, name: &str, is_ring: bool) -> Error {
         Some(Errno::BUSY) => anyhow!("{RING} has too many readers: try again"),
         _ => Error::new(error).context(name.to_owned()),
     }
-}
-
-/// Whether there is only printable ASCII and line ends.
-///
-/// The compiler vectorises this form. With comparisons it may not, and the analyser takes twice as
-/// long.
-pub fn is_plain(text: &[u8]) -> bool {
-    let beyond = |byte: u8| byte.wrapping_sub(b' ').saturating_sub(b'~' - b' ');
-    let odd = |byte: u8| beyond(byte).min(byte ^ b'\n').min(byte ^ b'\r');
-    text.iter().fold(0, |any, &byte| any | odd(byte)) == 0
 }
 
 impl Input {
@@ -85,13 +66,13 @@ impl Input {
         own.is_ok_and(|own| (own.dev(), own.ino()) == (other.dev(), other.ino()))
     }
 
-    /// Gives each line that is not empty, in UTF-8 if the file has a byte order mark. LF, CRLF and CR
-    /// all end a line. `progress` gets the size of each read, before its lines.
-    pub fn lines<S>(
+    /// Gives the number and the clean text of each line that is not empty, with no text if it is too
+    /// long. LF, CRLF and CR all end a line. `progress` gets the size of each read, before its lines.
+    pub(super) fn lines<S>(
         &self,
         state: &mut S,
         mut progress: impl FnMut(&mut S, usize) -> Result<()>,
-        mut each: impl FnMut(&mut S, Line<'_>) -> Result<()>,
+        mut each: impl FnMut(&mut S, u64, Option<&str>) -> Result<()>,
     ) -> Result<()> {
         let mut source = DecodeReaderBytesBuilder::new()
             .utf8_passthru(true)
@@ -118,21 +99,23 @@ impl Input {
                 );
             }
 
-            let (all_plain, mut start) = (is_plain(block), 0);
+            // Nearly every block needs no cleaning, and one look at it is faster than one at each line.
+            let plain = text::is_plain(block).then(|| block.to_str().ok()).flatten();
+            let mut start = 0;
             for end in memchr::memchr2_iter(b'\n', b'\r', block) {
-                let text = &block[start..end];
-                if !text.is_empty() {
-                    let plain = all_plain || is_plain(text);
-                    each(
-                        state,
-                        Line {
-                            number,
-                            text,
-                            plain,
-                        },
-                    )?;
+                let cleaned;
+                let line = match plain {
+                    _ if end - start > MAX_LINE => None,
+                    Some(plain) => Some(&plain[start..end]),
+                    None => {
+                        cleaned = text::clean(&block[start..end].to_str_lossy()).into_owned();
+                        Some(cleaned.as_str())
+                    }
+                };
+                if end != start {
+                    each(state, number, line)?;
                 }
-                number += u64::from(!(after_cr && text.is_empty() && block[end] == b'\n'));
+                number += u64::from(!(after_cr && end == start && block[end] == b'\n'));
                 (start, after_cr) = (end + 1, block[end] == b'\r');
             }
             if count == 0 {

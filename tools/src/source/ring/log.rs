@@ -3,19 +3,18 @@
 //! The events of a whole log, and what is amiss with it.
 
 use super::{
-    input::{Input, Line, MAX_LINE},
-    line::Event,
+    input::Input,
+    line::{self, EMPTY},
+    message,
     paste::{self, Wrapped},
 };
-use crate::{print::warn, snap::units::count};
+use crate::model::ring::{Line, Message, Summary};
 use anyhow::{bail, ensure, Result};
-use serde::Serialize;
 
 /// Twice what the largest rings hold.
 const MAX_EVENTS: u64 = 1 << 25;
 /// How much may be read without finding an event.
 const MAX_BARREN: usize = 64 << 20;
-pub const EMPTY: &[u8] = b"No performance logs";
 
 /// SDP took the index and the time without a lock. A step back within these is such a race, and a
 /// larger one starts another dump.
@@ -27,63 +26,7 @@ pub trait Sink {
     /// Comes between two dumps. No event before it is related to one after it.
     fn restart(&mut self) -> Result<()>;
 
-    fn event(&mut self, event: &Event<'_>) -> Result<()>;
-}
-
-#[derive(Default, Serialize)]
-pub struct Summary {
-    pub events: u64,
-    pub skipped_lines: u64,
-    first_skipped_line: Option<u64>,
-    dumps: u64,
-    wrapped: bool,
-    /// The events before each dump's first, by its index.
-    lost_before: u64,
-    /// The events that are absent between each dump's first and last.
-    lost_within: u64,
-    /// The events that are earlier than the one above them.
-    out_of_order: u64,
-}
-
-impl Summary {
-    fn skip(&mut self, first: u64, lines: u64) {
-        self.skipped_lines += lines;
-        self.first_skipped_line.get_or_insert(first);
-    }
-
-    pub fn warn(&self) {
-        if let Some(first) = self.first_skipped_line {
-            let lines = count(self.skipped_lines, "line");
-            warn(format!(
-                "skipped {lines} with no whole event; the first is line {first}"
-            ));
-        }
-        if self.lost_before != 0 {
-            let lost = count(self.lost_before, "earlier event");
-            warn(format!(
-                "the ring had wrapped, or the log's start was cut off: it lacks {lost}"
-            ));
-        }
-        if self.lost_within != 0 {
-            let lost = count(self.lost_within, "event");
-            warn(format!(
-                "the ring had wrapped, or lines were left out: gaps in the index stand for {lost}"
-            ));
-        }
-        if self.dumps > 1 {
-            warn(format!(
-                "the log holds {} dumps: nothing is measured from one to the next, \
-                 and an event that is in two counts twice",
-                self.dumps
-            ));
-        }
-        if self.out_of_order != 0 {
-            let events = count(self.out_of_order, "event");
-            warn(format!(
-                "time steps back at {events}: a negative time counts as 0"
-            ));
-        }
-    }
+    fn event(&mut self, line: &Line<'_>, message: &Message<'_>) -> Result<()>;
 }
 
 /// One reading of the ring.
@@ -99,11 +42,11 @@ struct Dump {
 
 impl Dump {
     #[inline]
-    fn ends_before(&self, event: &Event<'_>) -> bool {
-        let index_back = self.index.saturating_sub(event.index);
-        let time_back = self.time.saturating_sub(event.time);
+    fn ends_before(&self, line: &Line<'_>) -> bool {
+        let index_back = self.index.saturating_sub(line.index);
+        let time_back = self.time.saturating_sub(line.time);
         (index_back != 0 || time_back != 0)
-            && (index_back > RACE_EVENTS || time_back > RACE_MICROS || event.index <= self.first)
+            && (index_back > RACE_EVENTS || time_back > RACE_MICROS || line.index <= self.first)
     }
 }
 
@@ -119,33 +62,27 @@ struct Reader<'a, S> {
 
 impl<S: Sink> Reader<'_, S> {
     #[inline]
-    fn line(&mut self, line: Line<'_>) -> Result<()> {
-        if line.plain && line.text.len() <= MAX_LINE && self.wrapped.is_none() {
-            if let Some(event) = Event::parse(paste::unquote(line.text, usize::MAX)) {
-                return self.event(&event);
+    fn line(&mut self, number: u64, text: Option<&str>) -> Result<()> {
+        if let (Some(text), None) = (text, &self.wrapped) {
+            if let Some(line) = line::parse(paste::unquote(text, usize::MAX)) {
+                return self.event(&line);
             }
         }
-        self.odd_line(line)
+        self.odd_line(number, text)
     }
 
     #[cold]
-    fn odd_line(&mut self, line: Line<'_>) -> Result<()> {
-        if line.text.len() > MAX_LINE {
+    fn odd_line(&mut self, number: u64, text: Option<&str>) -> Result<()> {
+        let Some(text) = text else {
             self.abandon_wrapped();
-            self.summary.skip(line.number, 1);
+            self.skip(number, 1);
             return Ok(());
-        }
-        let (mut text, mut clean) = (line.text, Vec::new());
-        if !line.plain {
-            paste::clean(text, &mut clean);
-            text = &clean;
-        }
-
+        };
         if let Some(start) = paste::find_head(text) {
             self.abandon_wrapped();
-            match Event::parse(&text[start..]) {
-                Some(event) => self.event(&event)?,
-                None => self.wrapped = Some(Wrapped::new(line.number, text, start)),
+            match line::parse(&text[start..]) {
+                Some(line) => self.event(&line)?,
+                None => self.wrapped = Some(Wrapped::new(number, text, start)),
             }
         } else if text.trim_ascii_end().ends_with(EMPTY) {
             self.abandon_wrapped();
@@ -154,42 +91,47 @@ impl<S: Sink> Reader<'_, S> {
             // A blank line, quoted or not.
         } else if let Some(mut wrapped) = self.wrapped.take_if(|wrapped| wrapped.has_room(text)) {
             match wrapped.add(text) {
-                Some(event) => self.event(&event)?,
+                Some(line) => self.event(&line)?,
                 None => self.wrapped = Some(wrapped),
             }
         } else {
             self.abandon_wrapped();
-            self.summary.skip(line.number, 1);
+            self.skip(number, 1);
         }
         Ok(())
     }
 
+    fn skip(&mut self, first: u64, lines: u64) {
+        self.summary.skipped_lines += lines;
+        self.summary.first_skipped_line.get_or_insert(first);
+    }
+
     fn abandon_wrapped(&mut self) {
         if let Some(wrapped) = self.wrapped.take() {
-            self.summary.skip(wrapped.first, wrapped.pieces);
+            self.skip(wrapped.first, wrapped.pieces);
         }
     }
 
     #[inline]
-    fn event(&mut self, event: &Event<'_>) -> Result<()> {
+    fn event(&mut self, line: &Line<'_>) -> Result<()> {
         ensure!(
             self.summary.events < MAX_EVENTS,
             "a log may hold at most {MAX_EVENTS} events: split it between lines"
         );
-        if self.dump.ends_before(event) {
+        if self.dump.ends_before(line) {
             self.end_dump();
             self.sink.restart()?;
         }
         let dump = &mut self.dump;
         if dump.events == 0 {
-            dump.first = event.index;
+            dump.first = line.index;
         }
-        self.summary.out_of_order += u64::from(event.time < dump.time);
+        self.summary.out_of_order += u64::from(line.time < dump.time);
         self.summary.events += 1;
         dump.events += 1;
-        dump.highest = dump.highest.max(event.index);
-        (dump.index, dump.time, self.barren) = (event.index, event.time, 0);
-        self.sink.event(event)
+        dump.highest = dump.highest.max(line.index);
+        (dump.index, dump.time, self.barren) = (line.index, line.time, 0);
+        self.sink.event(line, &message::parse(line.message))
     }
 
     fn end_dump(&mut self) {
@@ -234,9 +176,9 @@ pub fn read<S: Sink>(input: &Input, sink: &mut S) -> Result<Summary> {
         ),
         (_, 0) => bail!("{name} has no events: it is empty"),
         (_, lines) => bail!(
-            "{name} has no events: skipped {}. An event reads \
+            "{name} has no events: skipped {lines} line{}. An event reads \
              \"0 : [ 0.000000] MESSAGE - [PID LOCAL:REMOTE] skb: BUFFER FUNCTION:LINE\"",
-            count(lines, "line")
+            if lines == 1 { "" } else { "s" }
         ),
     }
 }

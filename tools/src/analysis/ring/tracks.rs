@@ -2,9 +2,9 @@
 
 //! QPs and sockets, and the pairing of their posts with their completions.
 
-use super::{
-    line::Event,
-    message::{Message, OnQp, Queue, RESET, SUCCESS},
+use crate::model::{
+    ring::{Event, Line, Message, Queue, Subject},
+    verbs::{QpState, WcStatus},
 };
 use anyhow::{ensure, Result};
 use foldhash::HashMap;
@@ -24,10 +24,21 @@ pub fn check_waiting(waiting: usize) -> Result<()> {
     Ok(())
 }
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Kind {
-    Qp,
-    Socket,
+/// Whose events a track holds. Device names still have the kernel's escapes.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub enum Owner {
+    /// `life` counts the QPs that have had this number, from 1.
+    Qp {
+        device: String,
+        qpn: u32,
+        life: u32,
+    },
+    Socket {
+        ports: String,
+    },
+    Device(String),
+    /// The connection manager's IDs that have no QP.
+    Connections,
     Other,
 }
 
@@ -47,12 +58,8 @@ struct Waiting<T> {
 }
 
 /// One life of a QP, a socket, or another source of events.
-pub struct Track<T> {
-    pub kind: Kind,
-    /// `DEV qp N`, `LOCAL:REMOTE`, or any name.
-    pub key: String,
-    /// Counts the QPs that have had this number, from 1.
-    pub life: u32,
+struct Track<T> {
+    owner: Owner,
     destroyed: bool,
     /// Whether it is in [`Tracks::busy`].
     busy: bool,
@@ -64,14 +71,6 @@ pub struct Track<T> {
 }
 
 impl<T> Track<T> {
-    pub fn name(&self) -> String {
-        match (self.kind, self.life) {
-            (Kind::Socket, _) => format!("socket {}", self.key),
-            (_, 1) => self.key.clone(),
-            (_, life) => format!("{} #{life}", self.key),
-        }
-    }
-
     #[inline]
     fn held(&self) -> usize {
         self.waiting + self.unsignalled.len()
@@ -85,7 +84,7 @@ impl<T> Track<T> {
     fn post(&mut self, buffer: u64, post: Post<T>) {
         match self.signalled.entry(buffer) {
             // A socket's buffer is in flight once at most, so the earlier post is over.
-            Entry::Occupied(entry) if self.kind == Kind::Socket => {
+            Entry::Occupied(entry) if matches!(self.owner, Owner::Socket { .. }) => {
                 entry.into_mut().oldest = post;
                 return;
             }
@@ -153,10 +152,14 @@ pub struct Step<T> {
     pub completed: Option<Post<T>>,
 }
 
+/// Tracks are numbered from 0, in the order of their first events.
+#[derive(Default)]
 pub struct Tracks<T> {
-    pub all: Vec<Track<T>>,
-    /// For each [`Kind`], the latest track of each key.
-    latest: [HashMap<Box<[u8]>, usize>; 3],
+    all: Vec<Track<T>>,
+    /// By device and number, the latest life of each QP.
+    qps: HashMap<Box<str>, HashMap<u32, usize>>,
+    sockets: HashMap<Box<str>, usize>,
+    others: HashMap<Owner, usize>,
     /// The tracks that have had an event in this dump, so that a restart need not visit all.
     busy: Vec<usize>,
     held: usize,
@@ -164,37 +167,27 @@ pub struct Tracks<T> {
 }
 
 impl<T> Tracks<T> {
-    pub fn new() -> Self {
-        Self {
-            all: Vec::new(),
-            latest: Default::default(),
-            busy: Vec::new(),
-            held: 0,
-            serial: 0,
-        }
-    }
-
-    /// Returns the index of a track, which is made if need be.
-    #[inline]
-    pub fn find(&mut self, kind: Kind, key: &[u8]) -> Result<usize> {
-        match self.latest[kind as usize].get(key) {
-            Some(&index) => Ok(index),
-            None => self.add(kind, key, 1),
-        }
+    pub fn owner(&self, track: usize) -> Option<&Owner> {
+        Some(&self.all.get(track)?.owner)
     }
 
     #[cold]
-    fn add(&mut self, kind: Kind, key: &[u8], life: u32) -> Result<usize> {
+    fn add(&mut self, owner: Owner) -> Result<usize> {
         let index = self.all.len();
         ensure!(
             index < MAX_TRACKS,
             "a log may hold at most {MAX_TRACKS} QPs and sockets: split it between lines"
         );
-        self.latest[kind as usize].insert(key.into(), index);
+        match &owner {
+            Owner::Qp { device, qpn, .. } => {
+                let numbers = self.qps.entry(device.as_str().into()).or_default();
+                numbers.insert(*qpn, index)
+            }
+            Owner::Socket { ports } => self.sockets.insert(ports.as_str().into(), index),
+            _ => self.others.insert(owner.clone(), index),
+        };
         self.all.push(Track {
-            kind,
-            key: String::from_utf8_lossy(key).into_owned(),
-            life,
+            owner,
             destroyed: false,
             busy: false,
             signalled: HashMap::default(),
@@ -205,21 +198,50 @@ impl<T> Tracks<T> {
     }
 
     #[inline]
-    fn find_qp(&mut self, key: &[u8], what: OnQp<'_>) -> Result<usize> {
-        let Some(&index) = self.latest[Kind::Qp as usize].get(key) else {
-            return self.add(Kind::Qp, key, 1);
-        };
-        // CM events and completions can trail a QP's end. A wrap can have taken its end or start.
-        let is_new = match what {
-            OnQp::Created => true,
-            OnQp::Post(_) | OnQp::State(_) => self.all[index].destroyed,
-            _ => false,
-        };
-        if !is_new {
-            return Ok(index);
+    fn find_socket(&mut self, ports: &str) -> Result<usize> {
+        match self.sockets.get(ports) {
+            Some(&index) => Ok(index),
+            None => self.add(Owner::Socket {
+                ports: ports.into(),
+            }),
         }
-        self.forget(index);
-        self.add(Kind::Qp, key, self.all[index].life + 1)
+    }
+
+    #[inline]
+    fn find_qp(&mut self, device: &str, qpn: u32, event: &Event) -> Result<usize> {
+        let mut life = 1;
+        if let Some(&index) = self.qps.get(device).and_then(|numbers| numbers.get(&qpn)) {
+            // CM events and completions can trail a QP's end. A wrap can have taken its end or
+            // its start.
+            let is_new = match event {
+                Event::QpCreated => true,
+                Event::Post { .. } | Event::QpState { .. } => self.all[index].destroyed,
+                _ => false,
+            };
+            if !is_new {
+                return Ok(index);
+            }
+            self.forget(index);
+            if let Owner::Qp { life: last, .. } = self.all[index].owner {
+                life += last;
+            }
+        }
+        let device = device.into();
+        self.add(Owner::Qp { device, qpn, life })
+    }
+
+    /// Returns the track of an event that [`Self::follow`] passed over.
+    pub fn place(&mut self, line: &Line<'_>, message: &Message<'_>) -> Result<usize> {
+        let owner = match message.subject {
+            Subject::Connection => Owner::Connections,
+            _ if line.has_ports() => return self.find_socket(line.ports),
+            Subject::None => Owner::Other,
+            _ => Owner::Device(message.device.into()),
+        };
+        match self.others.get(&owner) {
+            Some(&index) => Ok(index),
+            None => self.add(owner),
+        }
     }
 
     fn forget(&mut self, index: usize) {
@@ -239,17 +261,17 @@ impl<T> Tracks<T> {
     #[inline]
     pub fn follow(
         &mut self,
-        event: &Event<'_>,
-        message: Message<'_>,
+        line: &Line<'_>,
+        message: &Message<'_>,
         note: impl FnOnce() -> T,
     ) -> Result<Option<Step<T>>> {
-        let index = match message {
-            Message::Qp(key, what) => self.find_qp(key, what)?,
-            Message::Posted(_) | Message::Completed => self.find(Kind::Socket, event.ports)?,
-            Message::Created | Message::Other => return Ok(None),
+        let index = match (message.subject, &message.event) {
+            (Subject::Qp(qpn), event) => self.find_qp(message.device, qpn, event)?,
+            (_, Event::SdpPosted { .. } | Event::SdpCompleted) => self.find_socket(line.ports)?,
+            _ => return Ok(None),
         };
         self.serial += 1;
-        let (buffer, time, serial) = (event.buffer, event.time, self.serial);
+        let (buffer, time, serial) = (line.buffer, line.time, self.serial);
         let post = |queue| Post {
             time,
             queue,
@@ -258,21 +280,22 @@ impl<T> Tracks<T> {
         };
         let track = &mut self.all[index];
         let (held, mut completed) = (track.held(), None);
-        match message {
-            Message::Posted(_) if buffer != 0 => track.post(buffer, post(Queue::Send)),
-            Message::Completed => completed = track.complete(buffer),
-            Message::Qp(_, what) => match what {
-                OnQp::Post(request) if request.signalled => track.post(buffer, post(request.queue)),
-                OnQp::Post(request) => track.post_unsignalled(buffer, post(request.queue)),
-                OnQp::Completion { status: SUCCESS } => completed = track.complete(buffer),
-                OnQp::Completion { .. } => completed = track.fail(buffer),
-                OnQp::State(RESET) => track.forget(),
-                OnQp::Destroyed => {
-                    track.forget();
-                    track.destroyed = true;
-                }
-                _ => {}
-            },
+        match message.event {
+            Event::SdpPosted { .. } if buffer != 0 => track.post(buffer, post(Queue::Send)),
+            Event::Post { queue, signalled } if signalled => track.post(buffer, post(queue)),
+            Event::Post { queue, .. } => track.post_unsignalled(buffer, post(queue)),
+            Event::SdpCompleted | Event::Completion(WcStatus::Success) => {
+                completed = track.complete(buffer);
+            }
+            Event::Completion(_) => completed = track.fail(buffer),
+            Event::QpState {
+                state: QpState::Reset,
+                ..
+            } => track.forget(),
+            Event::QpDestroyed => {
+                track.forget();
+                track.destroyed = true;
+            }
             _ => {}
         }
         if !std::mem::replace(&mut track.busy, true) {

@@ -5,27 +5,14 @@
 //! `{CPU}` is optional, and any run of spaces may have shrunk to one. The head is read from the left
 //! and the tail from the right, so the message may hold anything.
 
+use crate::model::ring::Line;
+
+/// A message of 255 bytes, all escaped, fits with room to spare.
+pub const MAX_LINE: usize = 4096;
+/// What a ring with no events says.
+pub const EMPTY: &str = "No performance logs";
 /// The digits of a buffer on a 64-bit kernel.
 const FULL_WIDTH: usize = 16;
-const NO_PORTS: &[u8] = b"-1:-1";
-
-#[derive(Debug, PartialEq)]
-pub struct Event<'a> {
-    pub index: u64,
-    /// In microseconds.
-    pub time: u64,
-    pub message: &'a [u8],
-    pub pid: u64,
-    pub cpu: Option<u64>,
-    /// `LOCAL:REMOTE`.
-    pub ports: &'a [u8],
-    /// 0 if there is none.
-    pub buffer: u64,
-    /// The number of digits that the buffer was written with.
-    pub width: usize,
-    /// `FUNCTION:LINE`.
-    pub site: &'a [u8],
-}
 
 /// The text that is yet to be read.
 struct Cursor<'a>(&'a [u8]);
@@ -174,75 +161,69 @@ pub fn has_head(text: &[u8]) -> bool {
     Cursor(text).head().is_some()
 }
 
-impl<'a> Event<'a> {
-    /// Reads a line that starts with its index.
-    #[inline]
-    pub fn parse(line: &'a [u8]) -> Option<Self> {
-        let mut cursor = Cursor(line.trim_ascii_end());
-        let head = cursor.head()?;
-        let body = cursor.0;
-        // Only a function's name can have a bracket after the one that is wanted.
-        let mut at = body.len();
-        loop {
-            at = memchr::memrchr(b'[', &body[..at])?;
-            if let Some(event) = Self::with_tail(head, &body[..at], Cursor(&body[at + 1..])) {
-                return Some(event);
-            }
+/// Reads a line that starts with its index.
+#[inline]
+pub fn parse(text: &str) -> Option<Line<'_>> {
+    let text = text.trim_ascii_end();
+    let mut cursor = Cursor(text.as_bytes());
+    let head = cursor.head()?;
+    let body = &text[text.len() - cursor.0.len()..];
+    // Only a function's name can have a bracket after the one that is wanted.
+    let mut at = body.len();
+    loop {
+        at = memchr::memrchr(b'[', &body.as_bytes()[..at])?;
+        if let Some(line) = with_tail(head, body, at) {
+            return Some(line);
         }
     }
+}
 
-    #[inline(always)]
-    fn with_tail(
-        (index, time): (u64, u64),
-        before: &'a [u8],
-        mut tail: Cursor<'a>,
-    ) -> Option<Self> {
-        let message = trim_end(match before {
-            [message @ .., b'-', b' '] => message,
-            _ => before.trim_ascii_end().strip_suffix(b"-")?,
-        });
-        let pid = tail.number(10)?;
-        let mut cpu = None;
-        if tail.expect(b"{").is_some() {
-            cpu = Some(tail.number(10)?);
-            tail.expect(b"}")?;
-        }
-        let from_ports = tail.spaces().0;
-        if tail.expect(b"-1:-1").is_none() {
-            tail.port()?.expect(b":")?.port()?;
-        }
-        let ports = &from_ports[..from_ports.len() - tail.0.len()];
-        let (buffer, width) = tail
-            .expect(b"]")?
-            .spaces()
-            .expect(b"skb:")?
-            .spaces()
-            .buffer()?;
-        let mut site = tail.spaces().0;
-        // Without these checks, a buffer that was cut or broken in two would pass for another.
-        if !ends_with_line(site) || (width != FULL_WIDTH && site.contains(&b' ')) {
-            // Someone may have written a remark after it.
-            site = tail.take_while(|byte| byte != b' ');
-            if !ends_with_line(site) || tail.0.contains(&b'[') {
-                return None;
-            }
-        }
-        Some(Self {
-            index,
-            time,
-            message,
-            pid,
-            cpu,
-            ports,
-            buffer,
-            width,
-            site,
-        })
+/// Reads `body` as a message, and a tail that opens with the bracket `at`.
+#[inline(always)]
+fn with_tail((index, time): (u64, u64), body: &str, at: usize) -> Option<Line<'_>> {
+    let mut tail = Cursor(&body.as_bytes()[at + 1..]);
+    let place = |tail: &Cursor<'_>| body.len() - tail.0.len();
+    let message = trim_end(match &body.as_bytes()[..at] {
+        [message @ .., b'-', b' '] => message,
+        before => before.trim_ascii_end().strip_suffix(b"-")?,
+    });
+    let pid = tail.number(10)?;
+    let mut cpu = None;
+    if tail.expect(b"{").is_some() {
+        cpu = Some(tail.number(10)?);
+        tail.expect(b"}")?;
     }
-
-    pub fn has_ports(&self) -> bool {
-        self.ports != NO_PORTS
+    let ports_start = place(tail.spaces());
+    if tail.expect(b"-1:-1").is_none() {
+        tail.port()?.expect(b":")?.port()?;
     }
+    let ports = &body[ports_start..place(&tail)];
+    let (buffer, width) = tail
+        .expect(b"]")?
+        .spaces()
+        .expect(b"skb:")?
+        .spaces()
+        .buffer()?;
+    let mut site = &body[place(tail.spaces())..];
+    // Without these checks, a buffer that was cut or broken in two would pass for another.
+    if !ends_with_line(tail.0) || (width != FULL_WIDTH && tail.0.contains(&b' ')) {
+        // Someone may have written a remark after it.
+        site = &site[..tail.take_while(|byte| byte != b' ').len()];
+        if !ends_with_line(site.as_bytes()) || tail.0.contains(&b'[') {
+            return None;
+        }
+    }
+    Some(Line {
+        index,
+        time,
+        message: &body[..message.len()],
+        pid,
+        cpu,
+        ports,
+        buffer,
+        width,
+        site,
+    })
 }
 
 #[cfg(test)]
@@ -253,18 +234,18 @@ mod tests {
 
     #[test]
     fn the_last_tail_counts() {
-        let expected = Event {
+        let expected = Line {
             index: 7,
             time: 12_000_034,
-            message: b"a - [1 2:3] skb: 4 f:5",
+            message: "a - [1 2:3] skb: 4 f:5",
             pid: 60,
             cpu: Some(1),
-            ports: b"70:80",
+            ports: "70:80",
             buffer: 0xffff_8800_dead_beef,
             width: 16,
-            site: b"send:9",
+            site: "send:9",
         };
-        assert_eq!(Event::parse(LINE.as_bytes()), Some(expected));
+        assert_eq!(parse(LINE), Some(expected));
     }
 
     #[test]
@@ -280,11 +261,7 @@ mod tests {
             ("", None),
         ] {
             let line = LINE.replace("ffff8800deadbeef", text);
-            assert_eq!(
-                Event::parse(line.as_bytes()).map(|e| e.buffer),
-                expected,
-                "{text}"
-            );
+            assert_eq!(parse(&line).map(|e| e.buffer), expected, "{text}");
         }
     }
 
@@ -303,18 +280,15 @@ mod tests {
 
     #[test]
     fn a_cut_line_is_no_event() {
-        let line = b"0     : [    0.000000]  - [1 -1:-1] skb: 00000000000000ab <[u8] as T>::f:9";
-        assert_eq!(Event::parse(line).map(|e| e.message), Some(&b""[..]));
-        assert!((0..line.len()).all(|end| Event::parse(&line[..end]).is_none()));
+        let line = "0     : [    0.000000]  - [1 -1:-1] skb: 00000000000000ab <[u8] as T>::f:9";
+        assert_eq!(parse(line).map(|e| e.message), Some(""));
+        assert!((0..line.len()).all(|end| parse(&line[..end]).is_none()));
     }
 
     #[test]
     fn times_that_do_not_fit_are_refused() {
         for time in ["99999999999999.000000", "1.00001", "1.0000001"] {
-            assert_eq!(
-                Event::parse(LINE.replace("12.000034", time).as_bytes()),
-                None
-            );
+            assert_eq!(parse(&LINE.replace("12.000034", time)), None);
         }
     }
 }

@@ -2,115 +2,119 @@
 
 //! What `prf analyze` prints.
 
-use super::{
-    analysis::{Analysis, Interval, Report},
-    input::Input,
-    log,
-    message::Queue,
-    stats::Stats,
-};
+use super::names::track_name;
 use crate::{
-    print::{self, warn},
-    snap::units::count,
-    text::printable,
+    analysis::ring::{Interval, IntervalKind, Latency, PairReport, Report, Stats, Totals},
+    model::ring::{Queue, Summary},
+    render::{
+        terminal::{self, printable},
+        words::count,
+    },
 };
 use anyhow::Result;
-use serde::{ser::SerializeStruct, Serialize, Serializer};
-use std::io::{self, BufWriter, Write};
+use serde::{Serialize, Serializer};
+use std::io::{self, Write};
 
 /// The length of a histogram's longest bar.
 const BAR: u64 = 40;
 const FIGURES: [&str; 6] = ["COUNT", "MIN", "MEDIAN", "AVERAGE", "P99", "MAX"];
 
-impl Interval {
-    fn measure(&self) -> &'static str {
-        if self.is_post {
-            "post_interval"
-        } else {
-            "send_interval"
-        }
-    }
+#[derive(Serialize)]
+struct IntervalRow {
+    measure: &'static str,
+    index: u64,
+    buffer: String,
+    us: u64,
+}
 
-    fn buffer(&self) -> String {
-        format!("{:01$x}", self.buffer, usize::from(self.width))
+impl From<&Interval> for IntervalRow {
+    fn from(interval: &Interval) -> Self {
+        Self {
+            measure: match interval.kind {
+                IntervalKind::Send => "send_interval",
+                IntervalKind::Post => "post_interval",
+            },
+            index: interval.index,
+            buffer: format!("{:01$x}", interval.buffer, usize::from(interval.width)),
+            us: interval.micros,
+        }
     }
 }
 
-impl Serialize for Interval {
+/// There can be millions, so each becomes a row only as it is written.
+struct Intervals<'a>(&'a [Interval]);
+
+impl Serialize for Intervals<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut fields = serializer.serialize_struct("Interval", 4)?;
-        fields.serialize_field("measure", self.measure())?;
-        fields.serialize_field("index", &self.index)?;
-        fields.serialize_field("buffer", &self.buffer())?;
-        fields.serialize_field("us", &self.micros)?;
-        fields.end()
+        serializer.collect_seq(self.0.iter().map(IntervalRow::from))
+    }
+}
+
+#[derive(Serialize)]
+struct LatencyRow<'a> {
+    name: String,
+    device: Option<&'a str>,
+    qpn: Option<u32>,
+    queue: Queue,
+    posts: u64,
+    failed: u64,
+    #[serde(flatten)]
+    stats: &'a Stats,
+}
+
+impl<'a> From<&'a Latency> for LatencyRow<'a> {
+    fn from(latency: &'a Latency) -> Self {
+        let (device, qpn) = latency.qp().unzip();
+        Self {
+            name: track_name(&latency.owner),
+            device,
+            qpn,
+            queue: latency.queue,
+            posts: latency.posts,
+            failed: latency.failed,
+            stats: &latency.stats,
+        }
     }
 }
 
 #[derive(Serialize)]
 struct Json<'a> {
     #[serde(flatten)]
-    report: &'a Report<'a>,
+    summary: &'a Summary,
+    #[serde(flatten)]
+    totals: &'a Totals,
+    latency: Vec<LatencyRow<'a>>,
+    unpaired_completions: u64,
     #[serde(skip_serializing_if = "Option::is_none")]
-    per_event: Option<Vec<Interval>>,
+    pair: Option<&'a PairReport<'a>>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    per_event: Option<Intervals<'a>>,
 }
 
-pub fn analyze(
-    input: Input,
-    pair: Option<(&str, &str)>,
-    per_event: bool,
-    json: bool,
+pub fn json(
+    out: &mut impl Write,
+    report: &Report<'_>,
+    per_event: Option<&[Interval]>,
 ) -> Result<()> {
-    let mut out = BufWriter::new(io::stdout().lock());
-    let mut intervals = Vec::new();
-    let mut analysis = Analysis::new(pair, |each: Interval| {
-        if per_event && json {
-            intervals.push(each);
-        } else if per_event {
-            let (measure, buffer) = (each.measure(), each.buffer());
-            writeln!(
-                out,
-                "skb_{measure}: {} {buffer} - {}",
-                each.index, each.micros
-            )?;
-        }
-        Ok(())
-    });
-    let summary = log::read(&input, &mut analysis)?;
-    let report = &analysis.finish(summary);
-
-    if json {
-        let per_event = per_event.then_some(intervals);
-        print::json(&mut out, &Json { report, per_event })?;
-    } else {
-        text(&mut out, report)?;
-    }
-    // The warnings come last, where a terminal's user sees them.
-    let flushed = out.flush();
-    warn_of(report);
-    Ok(flushed?)
+    let json = Json {
+        summary: &report.summary,
+        totals: &report.totals,
+        latency: report.latency.iter().map(LatencyRow::from).collect(),
+        unpaired_completions: report.unpaired_completions,
+        pair: report.pair.as_ref(),
+        per_event: per_event.map(Intervals),
+    };
+    terminal::json(out, &json)
 }
 
-fn warn_of(report: &Report<'_>) {
-    report.summary.warn();
-    if report.unpaired_completions != 0 {
-        let completions = count(report.unpaired_completions, "completion");
-        warn(format!(
-            "{completions} had no post in the log; if wr_ids repeat, latencies may read too low"
-        ));
-    }
-    match &report.pair {
-        Some(pair) if pair.stats.count == 0 => warn(format!(
-            "no pair with one buffer: --from matches {}, and --to matches {}",
-            count(pair.from_events, "event"),
-            count(pair.to_events, "event")
-        )),
-        None if report.latency.is_empty() && report.send_interval.count == 0 => warn(
-            "the log has no posts to measure: write posts=1 completions=1 to \
-             /proc/net/sdpprf_control, or choose events with --from and --to",
-        ),
-        _ => {}
-    }
+/// Prints one interval as SDP's perf.pl did.
+pub fn interval(out: &mut impl Write, interval: &Interval) -> io::Result<()> {
+    let row = IntervalRow::from(interval);
+    writeln!(
+        out,
+        "skb_{}: {} {} - {}",
+        row.measure, row.index, row.buffer, row.us
+    )
 }
 
 fn figure(value: Option<u64>) -> String {
@@ -172,24 +176,25 @@ fn histogram(out: &mut impl Write, title: &str, stats: &Stats) -> io::Result<()>
     Ok(())
 }
 
-fn text(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
+pub fn text(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
+    let totals = &report.totals;
     // Scripts written for SDP's perf.pl read these nine lines.
     for (title, stats) in [
-        ("skb send .. posted", &report.send_to_posted),
-        ("skb send interval", &report.send_interval),
-        ("skb post interval", &report.post_interval),
+        ("skb send .. posted", &totals.send_to_posted),
+        ("skb send interval", &totals.send_interval),
+        ("skb post interval", &totals.post_interval),
     ] {
         let (median, mean) = (figure(stats.median_us), figure(stats.mean_us));
         writeln!(out, "{title}:\n  median : {median}\n  average: {mean}")?;
     }
 
     let mut measures = vec![
-        ("send to posted", &report.send_to_posted),
-        ("send interval", &report.send_interval),
-        ("post interval", &report.post_interval),
-        ("QP send latency", &report.qp_send_latency),
-        ("QP recv latency", &report.qp_recv_latency),
-        ("socket latency", &report.socket_latency),
+        ("send to posted", &totals.send_to_posted),
+        ("send interval", &totals.send_interval),
+        ("post interval", &totals.post_interval),
+        ("QP send latency", &totals.qp_send_latency),
+        ("QP recv latency", &totals.qp_recv_latency),
+        ("socket latency", &totals.socket_latency),
     ];
     measures.retain(|(_, stats)| stats.count != 0);
     let pair = report.pair.as_ref().map(|pair| {
@@ -203,14 +208,9 @@ fn text(out: &mut impl Write, report: &Report<'_>) -> io::Result<()> {
     table(out, &["MEASURE (us)"], rows.collect())?;
 
     let rows = report.latency.iter().map(|of| {
-        let queue = if of.queue == Queue::Send {
-            "send"
-        } else {
-            "recv"
-        };
         let first = [
-            printable(&of.name),
-            queue.into(),
+            printable(&track_name(&of.owner)),
+            of.queue.to_string(),
             of.posts.to_string(),
             of.failed.to_string(),
         ];

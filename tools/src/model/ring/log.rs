@@ -1,0 +1,93 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The lines of a log, and what is known of it as a whole.
+
+use super::event::{Event, Subject};
+use serde::Serialize;
+use std::sync::Arc;
+
+/// sdpprf and ib_qpsnap see the same moment, one a little after the other.
+pub const SLACK_NS: u64 = 1_000_000_000;
+/// The ring keeps this many bytes of a device's name.
+const NAME_BYTES: usize = 20;
+const NO_PORTS: &str = "-1:-1";
+
+/// Returns as much of a device's name as the ring keeps.
+pub fn ring_name(device: &str) -> String {
+    String::from_utf8_lossy(&device.as_bytes()[..device.len().min(NAME_BYTES)]).into_owned()
+}
+
+/// The columns of one line.
+#[derive(Debug, PartialEq)]
+pub struct Line<'a> {
+    pub index: u64,
+    /// In microseconds.
+    pub time: u64,
+    pub message: &'a str,
+    pub pid: u64,
+    pub cpu: Option<u64>,
+    /// `LOCAL:REMOTE`.
+    pub ports: &'a str,
+    /// 0 if there is none.
+    pub buffer: u64,
+    /// The number of digits that the buffer was written with.
+    pub width: usize,
+    /// `FUNCTION:LINE`.
+    pub site: &'a str,
+}
+
+impl Line<'_> {
+    pub fn has_ports(&self) -> bool {
+        self.ports != NO_PORTS
+    }
+}
+
+/// An event of a device, a connection or a QP, on the clock that the snapshots use.
+///
+/// Entries with the same text share it, and their event.
+#[derive(Clone, Debug)]
+pub struct Entry {
+    /// By `CLOCK_MONOTONIC`.
+    pub time_ns: u64,
+    /// As far as the ring keeps the name; empty for a connection that has no device yet.
+    pub device: Arc<str>,
+    pub subject: Subject,
+    pub event: Arc<Event>,
+    /// The message after the device and the QP, which is only to be shown.
+    pub text: Arc<str>,
+    /// Local and remote.
+    pub ports: Option<(u16, u16)>,
+}
+
+impl Entry {
+    pub fn qpn(&self) -> Option<u32> {
+        match self.subject {
+            Subject::Qp(qpn) => Some(qpn),
+            _ => None,
+        }
+    }
+}
+
+/// From the ring's statistics. What they lack is 0.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RingStats {
+    /// The ring's time 0, by `CLOCK_MONOTONIC`.
+    pub origin_ns: u64,
+    pub lost: u64,
+}
+
+/// What was read of a log, and what is amiss with it.
+#[derive(Default, Serialize)]
+pub struct Summary {
+    pub events: u64,
+    pub skipped_lines: u64,
+    pub first_skipped_line: Option<u64>,
+    pub dumps: u64,
+    pub wrapped: bool,
+    /// The events before each dump's first, by its index.
+    pub lost_before: u64,
+    /// The events that are absent between each dump's first and last.
+    pub lost_within: u64,
+    /// The events that are earlier than the one above them.
+    pub out_of_order: u64,
+}
