@@ -24,10 +24,10 @@ use memchr::memmem;
 use rdmadiag::{
     analysis::snapshot::{Answer, Observation, Peers, Timeline},
     model::{bundle::format::MANIFEST, snapshot::Record},
-    prf::entry::entries,
     render::snapshot::{account, status, Reply, Report},
     source::{
         host::mask::{self, Rule},
+        ring::Entries,
         snapshot::{older_parts, parse_summary, read_saved, Journal},
     },
 };
@@ -104,7 +104,7 @@ pub fn ring(data: &[u8]) {
     }
 
     let text = String::from_utf8_lossy(data);
-    let lines = Timeline::new(entries(&text, 17_000_000_000, &mut 0)).of(&RECORD.facts);
+    let lines = Timeline::new(Entries::new(&text, 17_000_000_000)).of(&RECORD.facts);
     assert!(lines.iter().all(|line| text.contains(line)));
 }
 

@@ -16,7 +16,7 @@ mod report;
 mod snap;
 
 use crate::render::terminal;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use std::{
     io::{self, ErrorKind},
     process::ExitCode,
@@ -79,7 +79,7 @@ impl Cli {
             Command::Report(args) => report::run(args, json),
             Command::Explain(args) => explain::run(args, json),
             Command::Metrics(args) => metrics::run(args, json),
-            Command::Generate(args) => generate::run(args, json),
+            Command::Generate(args) => generate::run(args, &Self::command(), json),
         };
         match result {
             Ok(status) => status,
@@ -95,7 +95,6 @@ impl Cli {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use clap::CommandFactory;
 
     #[test]
     fn arguments_are_consistent() {

@@ -2,9 +2,8 @@
 
 //! `rdmadiag generate`: manual pages and shell completions, made from the command line's definition.
 
-use super::Cli;
 use anyhow::{Context, Result};
-use clap::{Command, CommandFactory, Subcommand};
+use clap::{Command, Subcommand};
 use clap_complete::Shell;
 use clap_mangen::Man;
 use serde_json::json;
@@ -48,8 +47,7 @@ enum What {
 }
 
 /// The command line without its hidden commands, which clap_complete would offer.
-fn public_command() -> Command {
-    let all = Cli::command();
+fn public_command(all: &Command) -> Command {
     Command::new(env!("CARGO_PKG_NAME"))
         .version(env!("CARGO_PKG_VERSION"))
         .about(all.get_about().cloned().unwrap_or_default())
@@ -73,8 +71,9 @@ fn write_pages(command: &Command, dir: &Path, written: &mut Vec<PathBuf>) -> Res
         .try_for_each(|below| write_pages(below, dir, written))
 }
 
-pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
-    let mut command = public_command();
+/// Describes the command line `all`.
+pub fn run(args: &Args, all: &Command, json: bool) -> Result<ExitCode> {
+    let mut command = public_command(all);
     let out = &mut io::stdout().lock();
     match &args.what {
         What::Man { dir } => {

@@ -8,8 +8,8 @@ use super::{
 };
 use crate::{
     file::decode,
-    prf::entry::{statistic, tidy},
     model::bundle::format::{self, Devices, Manifest, Outcome},
+    prf::entry::{statistic, tidy},
     snap::{facts::Facts, listing::Listing, parse, saved, units::count},
 };
 use anyhow::{ensure, Context, Result};

@@ -9,7 +9,7 @@ use super::{
     ring::Event,
 };
 use crate::{
-    prf::entry::ring_name, print::warn, model::bundle::format::port_attribute, snap::facts::Facts,
+    model::bundle::format::port_attribute, prf::entry::ring_name, print::warn, snap::facts::Facts,
 };
 use foldhash::{HashMap, HashSet};
 use std::{mem, net::Ipv6Addr, sync::Arc};

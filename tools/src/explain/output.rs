@@ -103,7 +103,11 @@ impl<W: Write> Page<'_, W> {
             )
         });
         self.part("Clock", clock)?;
-        let gaps = host.gaps.iter().copied().map(crate::render::bundle::gap_line);
+        let gaps = host
+            .gaps
+            .iter()
+            .copied()
+            .map(crate::render::bundle::gap_line);
         let gaps: Vec<_> = host.losses.iter().cloned().chain(gaps).collect();
         for (label, lines) in [("Noted", &host.notes), ("Missing", &gaps)] {
             let more = lines.len().checked_sub(limit).filter(|&more| more != 0);

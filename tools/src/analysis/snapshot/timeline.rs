@@ -2,38 +2,36 @@
 
 //! The lines of sdpprf's ring that concern one queue pair.
 
-use crate::{
-    model::snapshot::Facts,
-    prf::entry::{ring_name, Entry, SLACK_NS},
-    source::fields::unescape,
+use crate::model::{
+    ring::{ring_name, Entry, Event, Subject, SLACK_NS},
+    snapshot::Facts,
 };
-use std::collections::HashMap;
+use std::{collections::HashMap, sync::Arc};
 
 const MOST_LINES: usize = 12;
 
-struct Event {
+struct Line {
     time_ns: u64,
     created: bool,
-    line: String,
+    text: String,
 }
 
 /// A device, and a QP number or `None` for its ports and itself.
-type Subject = (String, Option<u32>);
+type Key = (Arc<str>, Option<u32>);
 
 /// The ring's lines, by what they are about.
-pub struct Timeline(HashMap<Subject, Vec<Event>>);
+pub struct Timeline(HashMap<Key, Vec<Line>>);
 
 impl Timeline {
-    pub fn new<'a>(entries: impl Iterator<Item = Entry<'a>>) -> Self {
+    pub fn new<'a>(entries: impl Iterator<Item = (&'a str, Entry)>) -> Self {
         let mut events = HashMap::<_, Vec<_>>::new();
-        for entry in entries {
-            let of_device = entry.text.starts_with("port ") || entry.text.starts_with("event ");
-            if entry.qpn.is_some() || of_device {
-                let subject = (unescape(entry.device), entry.qpn);
-                events.entry(subject).or_default().push(Event {
+        for (text, entry) in entries {
+            if let Subject::Qp(_) | Subject::Port(_) | Subject::Device = entry.subject {
+                let key = (entry.device.clone(), entry.qpn());
+                events.entry(key).or_default().push(Line {
                     time_ns: entry.time_ns,
-                    created: entry.text.starts_with("created,"),
-                    line: entry.line.into(),
+                    created: *entry.event == Event::QpCreated,
+                    text: text.into(),
                 });
             }
         }
@@ -42,7 +40,7 @@ impl Timeline {
 
     /// Returns the last lines of this queue pair, and of its device meanwhile.
     pub fn of(&self, facts: &Facts) -> Vec<String> {
-        let name = ring_name(&facts.device);
+        let name = Arc::<str>::from(ring_name(&facts.device));
         let of = |qpn| {
             self.0
                 .get(&(name.clone(), qpn))
@@ -67,21 +65,15 @@ impl Timeline {
         let after = all.partition_point(|event| event.time_ns <= facts.time_ns);
         all.truncate(after + MOST_LINES / 3);
         let last = &all[all.len().saturating_sub(MOST_LINES)..];
-        last.iter().map(|event| event.line.clone()).collect()
+        last.iter().map(|event| event.text.clone()).collect()
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::prf::entry::entries;
+    use crate::source::ring::Entries;
     use serde_json::json;
-
-    #[test]
-    fn a_time_that_does_not_fit_is_passed_over() {
-        let line = "0 : [9999999999999.000000] rxe0 qp 17 destroyed - [1 -1:-1] skb: 0 f:1";
-        assert!(Timeline::new(entries(line, 1, &mut 0)).0.is_empty());
-    }
 
     #[test]
     fn a_number_that_was_used_again_gives_the_right_life() {
@@ -104,7 +96,7 @@ mod tests {
             "class": "failure", "trigger": "driver", "time_ns": 105_500_000_000u64, "wall_ns": 0,
             "driver": "", "backend": "rxe", "polls_watched": false, "iwarp": false,
         }));
-        let timeline = Timeline::new(entries(&lines.join("\n"), 100_000_000_000, &mut 0));
+        let timeline = Timeline::new(Entries::new(&lines.join("\n"), 100_000_000_000));
         assert_eq!(
             timeline.of(&facts.unwrap()),
             [2, 5, 6].map(|i| lines[i].clone())

@@ -2,7 +2,7 @@
 
 //! Choosing records by device, process, queue pair and time.
 
-use crate::{model::snapshot::Facts, text};
+use crate::{model::snapshot::Facts, source::text};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 #[derive(clap::Args)]

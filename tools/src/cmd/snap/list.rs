@@ -6,8 +6,10 @@ use super::filter::Filter;
 use crate::{
     analysis::snapshot::{gaps, Peers},
     model::snapshot::Facts,
-    print::{self, warn},
-    render::snapshot::{gap, table, Report},
+    render::{
+        snapshot::{gap, table, Report},
+        terminal::{self, warn},
+    },
     source::snapshot::{read_saved, Listing, Module},
 };
 use anyhow::Result;
@@ -63,7 +65,7 @@ pub fn write(
         .filter(|record| wanted(&record.facts));
     let reports = Vec::from_iter(records.map(|record| Report::new(record, &peers)));
     match json {
-        true => print::json(out, &reports)?,
+        true => terminal::json(out, &reports)?,
         false => table(out, &reports)?,
     }
     out.flush()?;

@@ -4,7 +4,7 @@
 
 use crate::{
     analysis::snapshot::Timeline,
-    prf::entry::{entries, statistic, RING, STATS},
+    source::ring::{self, Entries, RING, STATS},
 };
 use std::fs;
 
@@ -14,6 +14,6 @@ pub fn timeline() -> Option<Timeline> {
         fs::read_to_string(RING).ok()?,
         fs::read_to_string(STATS).ok()?,
     );
-    let origin_ns = statistic(&stats, "origin_ns");
-    Some(Timeline::new(entries(&ring, origin_ns, &mut 0)))
+    let origin_ns = ring::stats(&stats).origin_ns;
+    Some(Timeline::new(Entries::new(&ring, origin_ns)))
 }

@@ -7,8 +7,10 @@ use crate::{
     analysis::snapshot::{Answer, Observation, Peers},
     model::snapshot::Record,
     ping::{self, Unreachable},
-    print::{self, warn},
-    render::snapshot::{account, Reply, Report},
+    render::{
+        snapshot::{account, Reply, Report},
+        terminal::{self, warn},
+    },
     source::snapshot::{parse_summary, Listing},
 };
 use anyhow::{bail, Result};
@@ -52,7 +54,7 @@ pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<ExitCode> {
 
 pub fn write(out: &mut impl Write, report: Report, json: bool) -> Result<()> {
     match json {
-        true => print::json(out, &report.in_full())?,
+        true => terminal::json(out, &report.in_full())?,
         false => account(out, &report)?,
     }
     Ok(out.flush()?)

@@ -6,8 +6,7 @@ use super::{filter::parse_qpn, list, ring, show};
 use crate::{
     analysis::snapshot::Peers,
     model::snapshot::{Class, Facts},
-    print::warn,
-    render::snapshot::Report,
+    render::{snapshot::Report, terminal::warn},
     source::snapshot::Module,
 };
 use anyhow::{Context, Result};

@@ -5,9 +5,9 @@
 use super::{filter::Filter, ring};
 use crate::{
     analysis::snapshot::{gaps, Gap, Peers},
-    print::{json_line, warn},
     render::{
         snapshot::{gap, journal_line, row, Report, Versioned},
+        terminal::{json_line, warn},
         words::count,
     },
     source::snapshot::{parse_size, Journal, Listing, Module, Past, FILE},

@@ -2,8 +2,10 @@
 
 //! Writing the bundle, so that it is either whole or not there.
 
-use crate::file::{folder_of, is_standard};
-use crate::model::bundle::format::{Files, Manifest, MANIFEST};
+use crate::{
+    model::bundle::format::{Files, Manifest, MANIFEST},
+    source::file::{folder_of, is_standard},
+};
 use anyhow::{ensure, Context, Result};
 use flate2::{write::GzEncoder, Compression};
 use std::{

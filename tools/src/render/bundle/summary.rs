@@ -5,9 +5,10 @@
 use super::manifest::gap_line;
 use crate::{
     model::bundle::format::{Item, Manifest, Outcome},
-    print,
-    render::words,
-    text::printable,
+    render::{
+        terminal::{self, printable},
+        words,
+    },
 };
 use anyhow::Result;
 use serde_json::json;
@@ -24,7 +25,7 @@ pub fn summary(out: &mut impl Write, path: &str, manifest: &Manifest, json: bool
             "keys_masked": manifest.keys_masked,
             "gaps": gaps,
         });
-        return print::json(out, &summary);
+        return terminal::json(out, &summary);
     }
     let keys = match manifest.keys_masked {
         true => "memory keys are masked",

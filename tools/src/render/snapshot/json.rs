@@ -5,8 +5,7 @@
 use super::{evidence, report::Report, visibility};
 use crate::{
     model::{snapshot::Status, verbs::rnr_pause_ns},
-    print::json_line,
-    render::words,
+    render::{terminal::json_line, words},
     source::snapshot::{RECORD_FORMAT, STATUS_FORMAT, VERSION},
 };
 use anyhow::Result;

@@ -6,8 +6,10 @@ use super::{json::Versioned, phrases::when};
 use crate::{
     analysis::snapshot::{gaps, Gap},
     model::snapshot::{Loss, Status},
-    print::{json, say},
-    render::words::count,
+    render::{
+        terminal::{json, say},
+        words::count,
+    },
 };
 use anyhow::Result;
 use std::io::Write;

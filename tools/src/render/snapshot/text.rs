@@ -3,10 +3,9 @@
 //! Records on a terminal: a table of many, or an account of one.
 
 use super::{evidence, phrases, report::Report, visibility};
-use crate::{
-    print::say,
-    render::words::{self, optional},
-    text::printable,
+use crate::render::{
+    terminal::{printable, say},
+    words::{self, optional},
 };
 use std::io::{self, Write};
 

@@ -4,8 +4,8 @@
 
 use super::saved::{older_parts, too_large, MAX_FILE, PARTS};
 use crate::{
-    file::{folder_of, name},
     model::snapshot::Facts,
+    source::file::{folder_of, name},
 };
 use anyhow::{ensure, Context, Result};
 use serde::Deserialize;

@@ -8,8 +8,11 @@ use super::{
     text::{add_text, starts_block},
 };
 use crate::{
-    file::{self, name},
     model::snapshot::Facts,
+    source::{
+        file::{self, name},
+        text::{is_blank, is_invisible},
+    },
 };
 use anyhow::{bail, ensure, Context, Result};
 use serde::Deserialize;
@@ -94,12 +97,13 @@ fn add_parts(path: &Path, listing: &mut Listing) -> Result<()> {
 
 /// Strips spaces, the byte order mark of a file that was appended, and the zeros that a crash leaves.
 fn clean(line: &str) -> &str {
-    line.trim_matches(|c: char| c.is_whitespace() || matches!(c, '\u{feff}' | '\0' | '\u{1a}'))
+    line.trim_matches(is_blank)
 }
 
 fn add_file(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
     if text.lines().map(clean).any(starts_block) {
-        return add_text(listing, &text.replace('\u{feff}', ""), name, None);
+        let text = text.replace(|c: char| is_invisible(c) && !c.is_whitespace(), "");
+        return add_text(listing, &text, name, None);
     }
 
     let (mut rest, mut number, mut found) = (text, 1, false);
