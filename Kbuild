@@ -25,36 +25,39 @@ private-$(CONFIG_INFINIBAND_DIAG_SIW) += RDMA_PRIVATE_SIW
 ccflags-y := -I$(src)/include -I$(ib-src) $(addprefix -D,$(private-y))
 rustflags-y := -L $(obj)/rust $(addprefix --cfg ,$(private-y))
 
-rdma-objects := rust/rdma/lib.o rust/bindings/lib.o rust/helpers/helpers.o
-$(addprefix $(obj)/,$(rdma-objects)): private modfile := $(obj)/rdma
+# What using RDMA takes, and what watching it takes besides.
+rdma-objects := rust/rdma/lib.o rust/support/lib.o rust/bindings/lib.o rust/helpers/helpers.o
+observe-objects := rust/observe/lib.o $(rdma-objects)
+$(addprefix $(obj)/,$(observe-objects)): private modfile := $(obj)/rdma
 
 # Each module links its own copy of the abstractions, so that it loads alone.
 # Built in, they share one.
 ifeq ($(CONFIG_INFINIBAND_DIAG),y)
-obj-y += $(rdma-objects)
+obj-y += $(observe-objects)
 else
-own-copy := $(rdma-objects)
+own-rdma := $(rdma-objects)
+own-observe := $(observe-objects)
 endif
 
 parts-$(CONFIG_INFINIBAND_PINGD) += ib_pingd.o
-ib_pingd-y := rust/pingd/pingd.o $(own-copy)
+ib_pingd-y := rust/pingd/pingd.o $(own-rdma)
 
 parts-$(CONFIG_INFINIBAND_SDPPRF) += sdpprf.o
 sdpprf-y := rust/sdpprf/sdpprf.o rust/ring/lib.o rust/prf_sink/lib.o \
-	rust/prf_sink/exports.o $(own-copy)
+	rust/prf_sink/exports.o $(own-observe)
 
 parts-$(CONFIG_INFINIBAND_QPSNAP) += ib_qpsnap.o
-ib_qpsnap-y := rust/qpsnap/qpsnap.o rust/qpsnap/export.o $(own-copy)
+ib_qpsnap-y := rust/qpsnap/qpsnap.o rust/qpsnap/export.o $(own-observe)
 
 parts-$(CONFIG_INFINIBAND_MADSTAT) += ib_madstat.o
-ib_madstat-y := rust/madstat/madstat.o $(own-copy)
+ib_madstat-y := rust/madstat/madstat.o $(own-observe)
 
 parts-$(CONFIG_INFINIBAND_DIAG_SAMPLES) += sdp_hello.o sdp_stream.o
 sdp_hello-y := samples/hello.o
-sdp_stream-y := samples/stream.o $(own-copy)
+sdp_stream-y := samples/stream.o $(own-rdma)
 
 parts-$(CONFIG_INFINIBAND_DIAG_KUNIT_TEST) += rdmadiag_kunit.o
-rdmadiag_kunit-y := rust/kunit/kunit.o $(own-copy)
+rdmadiag_kunit-y := rust/kunit/kunit.o $(own-rdma)
 
 obj-$(CONFIG_INFINIBAND_DIAG) += $(parts-y) $(parts-m)
 
@@ -68,27 +71,35 @@ $(obj)/samples/%.o: $(samples-src)/%.rs FORCE
 no-panic := $(addprefix -Dclippy::,arithmetic_side_effects expect_used \
 	indexing_slicing panic todo unimplemented unreachable unwrap_used)
 library = --crate-name $(1) --emit=metadata=$(obj)/rust/lib$(1).rmeta
-module := --extern rdma -Funsafe_code $(no-panic)
+abstraction := --extern rdma_bindings $(no-panic)
+module := --extern support --extern rdma -Funsafe_code $(no-panic)
 
 RUSTFLAGS_rust/bindings/lib.o := $(call library,rdma_bindings)
-RUSTFLAGS_rust/rdma/lib.o := $(call library,rdma) --extern rdma_bindings $(no-panic)
+RUSTFLAGS_rust/support/lib.o := $(call library,support) $(abstraction)
+RUSTFLAGS_rust/rdma/lib.o := $(call library,rdma) $(abstraction) --extern support
+RUSTFLAGS_rust/observe/lib.o := $(call library,observe) $(abstraction) --extern support --extern rdma
 RUSTFLAGS_rust/ring/lib.o := $(call library,ring) $(no-panic)
 RUSTFLAGS_rust/prf/lib.o := $(call library,prf) $(no-panic)
-RUSTFLAGS_rust/prf_sink/lib.o := $(call library,prf_sink) --extern prf --extern rdma $(no-panic)
+RUSTFLAGS_rust/prf_sink/lib.o := $(call library,prf_sink) --extern prf --extern support $(no-panic)
 RUSTFLAGS_rust/pingd/pingd.o := $(module)
-RUSTFLAGS_rust/sdpprf/sdpprf.o := $(module) --extern ring --extern prf --extern prf_sink
-RUSTFLAGS_rust/qpsnap/qpsnap.o := $(module)
-RUSTFLAGS_rust/madstat/madstat.o := $(module)
+RUSTFLAGS_rust/sdpprf/sdpprf.o := $(module) --extern observe \
+	--extern ring --extern prf --extern prf_sink
+RUSTFLAGS_rust/qpsnap/qpsnap.o := $(module) --extern observe
+RUSTFLAGS_rust/madstat/madstat.o := $(module) --extern observe
 RUSTFLAGS_rust/kunit/kunit.o := $(module)
 RUSTFLAGS_samples/stream.o := $(module) --extern prf
 
 $(obj)/rust/bindings/lib.o: $(obj)/rust/bindings/generated.rs
-$(obj)/rust/rdma/lib.o: $(obj)/rust/bindings/lib.o
+$(obj)/rust/support/lib.o: $(obj)/rust/bindings/lib.o
+$(obj)/rust/rdma/lib.o: $(obj)/rust/support/lib.o
+$(obj)/rust/observe/lib.o: $(obj)/rust/rdma/lib.o
 $(obj)/rust/pingd/pingd.o: $(obj)/rust/rdma/lib.o
-$(obj)/rust/prf_sink/lib.o $(obj)/samples/stream.o: $(obj)/rust/rdma/lib.o $(obj)/rust/prf/lib.o
-$(obj)/rust/sdpprf/sdpprf.o: $(obj)/rust/prf_sink/lib.o $(obj)/rust/ring/lib.o
-$(obj)/rust/qpsnap/qpsnap.o: $(obj)/rust/rdma/lib.o
-$(obj)/rust/madstat/madstat.o: $(obj)/rust/rdma/lib.o
+$(obj)/rust/prf_sink/lib.o: $(obj)/rust/support/lib.o $(obj)/rust/prf/lib.o
+$(obj)/samples/stream.o: $(obj)/rust/rdma/lib.o $(obj)/rust/prf/lib.o
+$(obj)/rust/sdpprf/sdpprf.o: $(obj)/rust/observe/lib.o $(obj)/rust/prf_sink/lib.o \
+	$(obj)/rust/ring/lib.o
+$(obj)/rust/qpsnap/qpsnap.o: $(obj)/rust/observe/lib.o
+$(obj)/rust/madstat/madstat.o: $(obj)/rust/observe/lib.o
 $(obj)/rust/kunit/kunit.o: $(obj)/rust/rdma/lib.o
 
 # bindgen parses with libclang whatever the compiler is, so it gets only the

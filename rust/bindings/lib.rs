@@ -2,7 +2,7 @@
 
 //! Bindings to the RDMA subsystem and to the shims in `rust/helpers/`.
 //!
-//! Only the `rdma` crate may use them.
+//! Only the abstractions may use them: `support`, `rdma` and `observe`.
 
 #![allow(
     clippy::all,

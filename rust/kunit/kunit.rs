@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! KUnit tests of the `rdma` crate: what needs a kernel, but no device.
+//! KUnit tests of the abstractions: what needs a kernel, but no device.
 
 use core::fmt::Write;
 use kernel::{
@@ -29,7 +29,7 @@ impl kernel::Module for TestModule {
 #[kunit_tests(rdmadiag_text)]
 mod text {
     use super::*;
-    use rdma::text::{Name, Text};
+    use support::text::{Name, Text};
 
     #[test]
     fn a_name_stays_text() -> Result {
@@ -63,8 +63,8 @@ mod text {
 }
 
 #[kunit_tests(rdmadiag_secret)]
-mod secret {
-    use rdma::secret::{Hasher, Identity};
+mod identity {
+    use support::identity::{Hasher, Identity};
 
     #[test]
     fn each_hasher_has_a_key_of_its_own() {
@@ -79,7 +79,7 @@ mod secret {
 #[kunit_tests(rdmadiag_percpu)]
 mod percpu {
     use super::*;
-    use rdma::percpu::{Cpu, PerCpu};
+    use support::percpu::{Cpu, PerCpu};
 
     #[test]
     fn a_local_change_shows_in_one_value() -> Result {

@@ -7,7 +7,7 @@ use kernel::{
     prelude::*,
     sync::atomic::{Atomic, Relaxed},
 };
-use rdma::percpu::PerCpu;
+use support::percpu::PerCpu;
 
 /// What can happen to a MAD.
 #[derive(Clone, Copy)]

@@ -4,7 +4,7 @@
 
 use crate::{
     counts::Totals,
-    ledger::{Account, Ledger},
+    devices::{DeviceCounts, Devices},
     writers::Entry,
 };
 use core::fmt::{self, Write};
@@ -15,23 +15,24 @@ use kernel::{
         Arc,
     },
 };
-use rdma::{procfs, text::Text, traffic::Tap, MaySleep};
+use observe::probes::MadProbes;
+use support::{procfs, text::Text, MaySleep};
 
 /// More than the longest line: a device's name can take 256 bytes once it is escaped.
 const LINE: usize = 512;
 
 pub(crate) struct Report {
-    ledger: Arc<Ledger>,
-    tap: Tap<Ledger>,
-    /// What the tap had missed at the last reset.
+    devices: Arc<Devices>,
+    probes: MadProbes<Devices>,
+    /// What the probes had missed at the last reset.
     missed_before: Atomic<u64>,
 }
 
 /// The line that comes next.
 pub(crate) enum Cursor {
     Status,
-    /// The first port of the first account from this place on.
-    Account(usize),
+    /// The first port of the first counted from this place on.
+    DeviceCounts(usize),
     Port(Position),
     Class(Position, u8),
     Process(usize),
@@ -43,7 +44,7 @@ pub(crate) enum Cursor {
 #[derive(Clone)]
 pub(crate) struct Position {
     place: usize,
-    account: Arc<Account>,
+    counted: Arc<DeviceCounts>,
     index: usize,
 }
 
@@ -56,7 +57,7 @@ impl Position {
     }
 
     fn label(&self, text: &mut Text, kind: &str, port: u32) -> fmt::Result {
-        let name = *self.account.name.lock();
+        let name = *self.counted.name.lock();
         write!(text, "{kind} device=\"{name}\" port={port}")
     }
 }
@@ -70,29 +71,29 @@ fn writer<K>(text: &mut Text, entry: &Entry<K>) -> fmt::Result {
 }
 
 impl Report {
-    pub(crate) fn new(ledger: Arc<Ledger>, tap: Tap<Ledger>) -> Self {
+    pub(crate) fn new(devices: Arc<Devices>, probes: MadProbes<Devices>) -> Self {
         Self {
-            ledger,
-            tap,
+            devices,
+            probes,
             missed_before: Atomic::new(0),
         }
     }
 
     fn status(&self, text: &mut Text) -> fmt::Result {
-        let coverage = self.tap.coverage();
-        let evicted = self.ledger.writers.lock().evicted;
+        let coverage = self.probes.coverage();
+        let evicted = self.devices.writers.lock().evicted;
         let missed_before = self.missed_before.load(Relaxed);
         writeln!(
             text,
             "madstat version=1 now_ns={} since_ns={} core={} timeouts={} umad={} missed={} \
              unplaced={} evicted={evicted}",
-            rdma::monotonic_ns(),
-            self.ledger.since_ns.load(Relaxed),
+            support::monotonic_ns(),
+            self.devices.since_ns.load(Relaxed),
             coverage.core,
             coverage.timeouts,
             coverage.umad,
-            self.tap.missed().saturating_sub(missed_before),
-            self.ledger.unplaced.load(Relaxed),
+            self.probes.missed().saturating_sub(missed_before),
+            self.devices.unplaced.load(Relaxed),
         )
     }
 
@@ -101,26 +102,26 @@ impl Report {
         Ok(match cursor {
             Cursor::Status => {
                 self.status(text)?;
-                Cursor::Account(0)
+                Cursor::DeviceCounts(0)
             }
-            &Cursor::Account(first) => match self.ledger.account_from(first) {
-                Some((place, account)) => Cursor::Port(Position {
+            &Cursor::DeviceCounts(first) => match self.devices.counts_from(first) {
+                Some((place, counted)) => Cursor::Port(Position {
                     place,
-                    account,
+                    counted,
                     index: 0,
                 }),
                 None => Cursor::Process(0),
             },
-            Cursor::Port(at) => match at.account.ports.get(at.index) {
+            Cursor::Port(at) => match at.counted.ports.get(at.index) {
                 Some(&(port, _)) => {
                     at.label(text, "port", port)?;
-                    writeln!(text, " added_ns={}", at.account.added_ns)?;
+                    writeln!(text, " added_ns={}", at.counted.added_ns)?;
                     Cursor::Class(at.clone(), 0)
                 }
-                None => Cursor::Account(at.place.saturating_add(1)),
+                None => Cursor::DeviceCounts(at.place.saturating_add(1)),
             },
             &Cursor::Class(ref at, first) => {
-                let (port, counts) = at.account.ports.get(at.index).ok_or(EINVAL)?;
+                let (port, counts) = at.counted.ports.get(at.index).ok_or(EINVAL)?;
                 let mut classes = (first..=u8::MAX).map(|class| (class, counts.totals(class)));
                 let Some((class, totals)) = classes.find(|row| row.1 != Totals::default()) else {
                     return Ok(at.next());
@@ -133,7 +134,7 @@ impl Report {
                 }
             }
             &Cursor::Process(index) => {
-                let Some(entry) = self.ledger.writers.lock().processes.get(index) else {
+                let Some(entry) = self.devices.writers.lock().processes.get(index) else {
                     return Ok(Cursor::Command(0));
                 };
                 let (pid, start_ns) = entry.key;
@@ -142,7 +143,7 @@ impl Report {
                 Cursor::Process(index.saturating_add(1))
             }
             &Cursor::Command(index) => {
-                let Some(entry) = self.ledger.writers.lock().commands.get(index) else {
+                let Some(entry) = self.devices.writers.lock().commands.get(index) else {
                     return Ok(Cursor::End);
                 };
                 text.push(b"command")?;
@@ -175,8 +176,8 @@ impl procfs::File for Report {
         if bytes.trim_ascii() != b"reset" {
             return Err(EINVAL);
         }
-        self.missed_before.store(self.tap.missed(), Relaxed);
-        self.ledger.reset(sleep);
+        self.missed_before.store(self.probes.missed(), Relaxed);
+        self.devices.reset(sleep);
         *cursor = Cursor::Status;
         Ok(())
     }

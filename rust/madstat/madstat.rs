@@ -3,18 +3,16 @@
 //! Counts MADs by device, port and class, and shows the counts in `/proc/driver/ib_madstat`.
 
 mod counts;
+mod devices;
 mod file;
-mod ledger;
 mod writers;
 
+use devices::Devices;
 use file::Report;
 use kernel::{prelude::*, sync::Arc};
-use ledger::Ledger;
-use rdma::{
-    client,
-    procfs::{self, Place},
-    traffic::Tap,
-};
+use observe::probes::MadProbes;
+use rdma::client;
+use support::procfs::{self, Place};
 
 module! {
     type: MadStat,
@@ -23,7 +21,7 @@ module! {
     license: "GPL",
 }
 
-rdma::param!(
+support::param!(
     MAX_PORTS = "max_ports",
     256,
     1..=4096,
@@ -35,16 +33,16 @@ rdma::param!(
 /// port that exists.
 struct MadStat {
     _file: procfs::Entry<Report>,
-    _client: Pin<KBox<client::Registration<Ledger>>>,
+    _client: Pin<KBox<client::Registration<Devices>>>,
 }
 
 impl kernel::Module for MadStat {
     fn init(_: &'static ThisModule) -> Result<Self> {
-        let ledger = Arc::pin_init(Ledger::new(MAX_PORTS.get() as usize), GFP_KERNEL)?;
-        let client = client::Registration::new(c"madstat", ledger.clone());
+        let devices = Arc::pin_init(Devices::new(MAX_PORTS.get() as usize), GFP_KERNEL)?;
+        let client = client::Registration::new(c"madstat", devices.clone());
         let client = KBox::pin_init(client, GFP_KERNEL)?;
-        let tap = Tap::new(ledger.clone())?;
-        let report = Arc::new(Report::new(ledger, tap), GFP_KERNEL)?;
+        let probes = MadProbes::new(devices.clone())?;
+        let report = Arc::new(Report::new(devices, probes), GFP_KERNEL)?;
         Ok(Self {
             _file: procfs::Entry::new(Place::Root(c"driver/ib_madstat"), 0o600, report)?,
             _client: client,

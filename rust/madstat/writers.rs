@@ -7,7 +7,7 @@
 //! makes more than one in [`CAPACITY`] of all writes.
 
 use kernel::prelude::*;
-use rdma::text::Name;
+use support::text::Name;
 
 const CAPACITY: usize = 128;
 

@@ -7,7 +7,7 @@ use kernel::sync::atomic::{Atomic, Relaxed};
 
 /// Every request is in the backlog until it has one of these.
 #[derive(Clone, Copy)]
-pub(crate) enum Fate {
+pub(crate) enum Outcome {
     Replied,
     /// Shorter than a MAD.
     Short,
@@ -23,12 +23,12 @@ pub(crate) enum Fate {
     Failed,
 }
 
-const FATES: usize = Fate::Failed as usize + 1;
+const OUTCOMES: usize = Outcome::Failed as usize + 1;
 
 pub(crate) struct Counters {
     requests: Atomic<u64>,
     backlog: Atomic<u64>,
-    fates: [Atomic<u64>; FATES],
+    outcomes: [Atomic<u64>; OUTCOMES],
     /// The requests that came to the echo QP, and its present number.
     pub(crate) echoes: Atomic<u64>,
     pub(crate) echo_qpn: Atomic<u32>,
@@ -39,7 +39,7 @@ impl Counters {
         Self {
             requests: Atomic::new(0),
             backlog: Atomic::new(0),
-            fates: [const { Atomic::new(0) }; FATES],
+            outcomes: [const { Atomic::new(0) }; OUTCOMES],
             echoes: Atomic::new(0),
             echo_qpn: Atomic::new(0),
         }
@@ -50,8 +50,8 @@ impl Counters {
         self.backlog.add(1, Relaxed);
     }
 
-    pub(crate) fn end(&self, fate: Fate) {
-        if let Some(count) = self.fates.get(fate as usize) {
+    pub(crate) fn end(&self, outcome: Outcome) {
+        if let Some(count) = self.outcomes.get(outcome as usize) {
             count.add(1, Relaxed);
         }
         self.backlog.fetch_sub(1, Relaxed);
@@ -64,7 +64,8 @@ impl Counters {
 
 impl fmt::Display for Counters {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let [replies, short, ignored, drops @ ..] = self.fates.each_ref().map(|n| n.load(Relaxed));
+        let [replies, short, ignored, drops @ ..] =
+            self.outcomes.each_ref().map(|n| n.load(Relaxed));
         let [limited, unresolved, busy, failed] = drops;
         write!(
             f,

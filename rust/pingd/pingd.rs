@@ -8,6 +8,7 @@
 mod counters;
 mod echo;
 mod limit;
+mod params;
 mod port;
 mod responder;
 mod wire;
@@ -22,12 +23,14 @@ use kernel::{
 use rdma::{
     client::{self, Client},
     device::{Device, DeviceName},
+};
+use responder::Responder;
+use support::{
+    identity::Identity,
     procfs::{self, Place},
-    secret::Identity,
     text::Text,
     MaySleep,
 };
-use responder::Responder;
 
 module! {
     type: PingModule,
@@ -35,35 +38,6 @@ module! {
     description: "Answers ibping on every RDMA port",
     license: "GPL",
 }
-
-rdma::param!(
-    OUI = "oui",
-    0x00_1405,
-    1..=0xff_ffff,
-    0o444,
-    "The vendor OUI to answer, as in ibping -o (default: 0x001405)"
-);
-rdma::param!(
-    RATE = "rate",
-    100_000,
-    0..=10_000_000,
-    0o644,
-    "Replies a second on each port, or 0 for no limit (default: 100000)"
-);
-rdma::param!(
-    SYSSTAT = "sysstat",
-    0,
-    0..=1,
-    0o444,
-    "Answer ibsysstat, which tells anyone of the CPUs (default: 0)"
-);
-rdma::param!(
-    ASK_PEER = "ask_peer",
-    0,
-    0..=1,
-    0o644,
-    "Tell the other end of a connection what became of its QP here (default: 0)"
-);
 
 #[pin_data]
 struct PingModule {

@@ -6,21 +6,19 @@
 //! request is answered on the spot if the way back is known, and by a worker if not.
 
 use crate::{
-    counters::{Counters, Fate},
-    echo::Echo,
+    counters::{Counters, Outcome},
     limit::{Grant, Limiter, Memo, Seats, WORKERS},
-    RATE,
+    params::RATE,
 };
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
 use rdma::{
+    address::{Origin, Path, Sender},
     device::{Device, DeviceRef},
-    ud::{Endpoint, Origin, Path, Sender},
-    workqueue::Workqueue,
-    MaySleep,
 };
+use support::{workqueue::Workqueue, MaySleep};
 
 /// The most requests of a port that wait or are being sent. The MAD core would queue any number.
 const MAX_BACKLOG: u64 = 512;
@@ -34,11 +32,11 @@ pub(crate) trait Task: Send + 'static {
     /// Whether the answer takes too long for the receive handler.
     fn is_slow(&self) -> bool;
 
-    /// Posts the reply. Its completion, or else the error, decides the request's fate.
-    fn answer(self, port: &Arc<Port>, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Fate>;
+    /// Posts the reply. Its completion, or else the error, decides the request's outcome.
+    fn answer(self, port: &Port, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Outcome>;
 }
 
-impl From<Error> for Fate {
+impl From<Error> for Outcome {
     fn from(error: Error) -> Self {
         if error == ENOSPC {
             Self::Busy
@@ -53,9 +51,6 @@ pub(crate) struct Port {
     pub(crate) device: DeviceRef,
     pub(crate) number: u32,
     pub(crate) counters: Arc<Counters>,
-    /// It refers back to the port, until [`Port::stop`].
-    #[pin]
-    pub(crate) echo: Mutex<Option<Endpoint<Echo>>>,
     #[pin]
     limiter: Mutex<KBox<Limiter<Sender>>>,
     #[pin]
@@ -76,7 +71,6 @@ impl Port {
             device: device.try_get().ok_or(ENODEV)?,
             number,
             counters,
-            echo <- new_mutex!(None),
             limiter <- new_mutex!(limiter),
             slow_limiter <- new_mutex!(slow_limiter),
             seats <- new_mutex!(seats),
@@ -86,52 +80,52 @@ impl Port {
         Arc::pin_init(port, GFP_KERNEL)
     }
 
-    /// Ends all work, once the MAD agents have gone. No worker then has a reference to the port.
-    pub(crate) fn stop(&self) {
-        // A worker could still make a new echo QP, and that could still queue work.
-        self.workers.flush();
-        drop(self.echo.lock().take());
+    /// Sleeps until the requests that wait for a worker have been answered.
+    pub(crate) fn flush(&self) {
         self.workers.flush();
     }
 
     /// Returns the port's MTU. To ask the driver can take the RTNL, and make the core log a line.
     pub(crate) fn mtu(&self, sleep: &MaySleep) -> Option<u32> {
         let ask = || self.device.mtu(self.number, sleep).ok();
-        self.mtu.lock().get(rdma::monotonic_ns(), ask)
+        self.mtu.lock().get(support::monotonic_ns(), ask)
     }
 
     /// Counts a reply to `origin` against the limits.
-    pub(crate) fn admit(&self, origin: &Origin) -> Result<(), Fate> {
-        let sender = origin.sender().ok_or(Fate::Ignored)?;
+    pub(crate) fn admit(&self, origin: &Origin) -> Result<(), Outcome> {
+        let sender = origin.sender().ok_or(Outcome::Ignored)?;
         let grant = self
             .limiter
             .lock()
-            .admit(sender, rdma::monotonic_ns(), RATE.get());
-        let room = match grant.ok_or(Fate::Limited)? {
+            .admit(sender, support::monotonic_ns(), RATE.get());
+        let room = match grant.ok_or(Outcome::Limited)? {
             Grant::Share => MAX_BACKLOG,
             Grant::Spare => MAX_BACKLOG / 2,
         };
         (self.counters.backlog() <= room)
             .then_some(())
-            .ok_or(Fate::Busy)
+            .ok_or(Outcome::Busy)
     }
 
     pub(crate) fn sent(&self, success: bool) {
-        self.counters
-            .end(if success { Fate::Replied } else { Fate::Failed });
+        self.counters.end(if success {
+            Outcome::Replied
+        } else {
+            Outcome::Failed
+        });
     }
 
     /// Counts a request, and sees it to its end.
-    pub(crate) fn serve(this: &Arc<Self>, task: Result<impl Task, Fate>, sleep: &MaySleep) {
+    pub(crate) fn serve(this: &Arc<Self>, task: Result<impl Task, Outcome>, sleep: &MaySleep) {
         this.counters.begin();
-        if let Err(fate) = task.and_then(|task| Self::dispatch(this, task, sleep)) {
-            this.counters.end(fate);
+        if let Err(outcome) = task.and_then(|task| Self::dispatch(this, task, sleep)) {
+            this.counters.end(outcome);
         }
     }
 
-    fn dispatch(this: &Arc<Self>, task: impl Task, sleep: &MaySleep) -> Result<(), Fate> {
+    fn dispatch(this: &Arc<Self>, task: impl Task, sleep: &MaySleep) -> Result<(), Outcome> {
         let origin = task.origin();
-        let sender = origin.sender().ok_or(Fate::Ignored)?;
+        let sender = origin.sender().ok_or(Outcome::Ignored)?;
         // A sender that cannot be answered must not use up the rate, so it is counted only now.
         let path = origin.resolve_now(&this.device, sleep);
         let resolved = path.is_some();
@@ -142,24 +136,28 @@ impl Port {
             }
         }
 
-        let seat = this.seats.lock().take(sender, resolved).ok_or(Fate::Busy)?;
+        let seat = this
+            .seats
+            .lock()
+            .take(sender, resolved)
+            .ok_or(Outcome::Busy)?;
         let port = this.clone();
         let work = move |sleep: &MaySleep| {
             let path = origin.resolve(&port.device, sleep);
-            let result = path.map_err(|_| Fate::Unresolved).and_then(|path| {
+            let result = path.map_err(|_| Outcome::Unresolved).and_then(|path| {
                 if !resolved {
                     port.admit(&origin)?;
                 }
                 if task.is_slow() {
-                    let now_ns = rdma::monotonic_ns();
+                    let now_ns = support::monotonic_ns();
                     let grant = port.slow_limiter.lock().admit(sender, now_ns, SLOW_RATE);
-                    grant.ok_or(Fate::Limited)?;
+                    grant.ok_or(Outcome::Limited)?;
                 }
                 task.answer(&port, &path, sleep)
             });
             port.seats.lock().leave(seat);
-            if let Err(fate) = result {
-                port.counters.end(fate);
+            if let Err(outcome) = result {
+                port.counters.end(outcome);
             }
         };
         let queued = this.workers.spawn(sleep, work);

@@ -3,22 +3,24 @@
 //! The MAD agents of one port, and their answers.
 
 use crate::{
-    counters::{Counters, Fate},
-    echo,
+    counters::{Counters, Outcome},
+    echo::EchoQp,
+    params::{ASK_PEER, OUI, SYSSTAT},
     port::{Port, Task},
     wire::{self, LiveQp, Looked, Mad, Question},
-    ASK_PEER, OUI, SYSSTAT,
 };
 use core::{fmt::Write, ops::RangeInclusive};
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
+    address::{Origin, Path},
     device::{Device, DeviceName},
     mad::{Agent, Filter, Handler, Request},
-    owner::{cpus, host_names},
     peer,
     qp::QpRef,
+};
+use support::{
+    host::{cpus, host_names},
     text::Text,
-    ud::{Origin, Path},
     MaySleep,
 };
 
@@ -26,12 +28,13 @@ use rdma::{
 const MAX_CPUS: usize = 256;
 const MAX_CPU_LINE: usize = 128;
 
-struct Asked {
+struct MadTask {
     request: Request,
     question: Question,
+    echo: Arc<EchoQp>,
 }
 
-impl Task for Asked {
+impl Task for MadTask {
     fn origin(&self) -> Origin {
         self.request.origin()
     }
@@ -43,8 +46,8 @@ impl Task for Asked {
         }
     }
 
-    fn answer(self, port: &Arc<Port>, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Fate> {
-        let request = self.request.mad().ok_or(Fate::Short)?;
+    fn answer(self, port: &Port, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Outcome> {
+        let request = self.request.mad().ok_or(Outcome::Short)?;
         let reply = match self.question {
             Question::Name => {
                 let (host, domain) = host_names();
@@ -53,12 +56,12 @@ impl Task for Asked {
             Question::Alive => wire::reply(request, 0, &[]),
             Question::Unsupported(status) => wire::reply(request, status, &[]),
             Question::EchoQp => {
-                let qpn = echo::ensure(port, sleep).unwrap_or(0);
-                wire::echo_qp(request, qpn, port.mtu(sleep).ok_or(Fate::Failed)?)
+                let qpn = self.echo.ensure(sleep).unwrap_or(0);
+                wire::echo_qp(request, qpn, port.mtu(sleep).ok_or(Outcome::Failed)?)
             }
             Question::Qp(ours, theirs) => {
                 let (at, origin) = ((&*port.device, port.number), self.origin());
-                let question = peer::Question::new(at, &origin, path, (ours, theirs));
+                let question = peer::Query::new(at, &origin, path, (ours, theirs));
                 describe_qp(request, &port.device, &question, sleep)
             }
             Question::Cpus(ref wanted) => return self.list_cpus(wanted.clone(), port, path, sleep),
@@ -67,7 +70,7 @@ impl Task for Asked {
     }
 }
 
-impl Asked {
+impl MadTask {
     /// Each segment after the first counts as one more request.
     fn list_cpus(
         &self,
@@ -75,15 +78,15 @@ impl Asked {
         port: &Port,
         path: &Path<'_>,
         sleep: &MaySleep,
-    ) -> Result<(), Fate> {
-        let (request, text) = (self.request.mad().ok_or(Fate::Short)?, cpu_list()?);
+    ) -> Result<(), Outcome> {
+        let (request, text) = (self.request.mad().ok_or(Outcome::Short)?, cpu_list()?);
         let send = |mad: Mad| Ok(self.request.reply(&mad, path, sleep)?);
         let mut segments = wanted.map_while(|n| wire::segment(request, text.as_bytes(), n));
-        send(segments.next().ok_or(Fate::Ignored)?)?;
+        send(segments.next().ok_or(Outcome::Ignored)?)?;
         for segment in segments {
             port.counters.begin();
-            if let Err(fate) = port.admit(&self.origin()).and_then(|()| send(segment)) {
-                port.counters.end(fate);
+            if let Err(outcome) = port.admit(&self.origin()).and_then(|()| send(segment)) {
+                port.counters.end(outcome);
                 break;
             }
         }
@@ -106,7 +109,7 @@ fn cpu_list() -> Result<Text> {
 }
 
 /// A queue pair that is connected to someone else gets the same answer as one that does not exist.
-fn describe_qp(request: &Mad, device: &Device, question: &peer::Question, sleep: &MaySleep) -> Mad {
+fn describe_qp(request: &Mad, device: &Device, question: &peer::Query, sleep: &MaySleep) -> Mad {
     if ASK_PEER.get() == 0 {
         return wire::qp(request, Looked::Nowhere, None, &[]);
     }
@@ -130,18 +133,22 @@ fn describe_qp(request: &Mad, device: &Device, question: &peer::Question, sleep:
     wire::qp(request, looked, live, &facts)
 }
 
-struct Listener(Arc<Port>);
+struct Listener(Arc<EchoQp>);
 
 impl Handler for Listener {
     fn received(&self, request: Request, sleep: &MaySleep) {
-        let mad = request.mad().ok_or(Fate::Short);
-        let question = mad.and_then(|mad| wire::parse(mad).ok_or(Fate::Ignored));
-        let task = question.map(|question| Asked { request, question });
-        Port::serve(&self.0, task, sleep);
+        let mad = request.mad().ok_or(Outcome::Short);
+        let question = mad.and_then(|mad| wire::parse(mad).ok_or(Outcome::Ignored));
+        let task = question.map(|question| MadTask {
+            request,
+            question,
+            echo: self.0.clone(),
+        });
+        Port::serve(&self.0.port, task, sleep);
     }
 
     fn sent(&self, success: bool) {
-        self.0.sent(success);
+        self.0.port.sent(success);
     }
 }
 
@@ -149,7 +156,7 @@ impl Handler for Listener {
 pub(crate) struct Responder<'a> {
     ping: Result<Agent<'a, Listener>>,
     sysstat: Option<Result<Agent<'a, Listener>>>,
-    port: Arc<Port>,
+    echo: Arc<EchoQp>,
 }
 
 impl<'a> Responder<'a> {
@@ -160,7 +167,8 @@ impl<'a> Responder<'a> {
         counters: Arc<Counters>,
         sleep: &MaySleep,
     ) -> Result<Self> {
-        let (port, name): (_, DeviceName) = (Port::new(device, number, counters)?, device.name());
+        let echo = EchoQp::new(Port::new(device, number, counters)?)?;
+        let name: DeviceName = device.name();
         let listen = |class, what| {
             let [_, oui @ ..] = OUI.get().to_be_bytes();
             let filter = Filter {
@@ -168,7 +176,7 @@ impl<'a> Responder<'a> {
                 version: wire::VERSION,
                 oui,
             };
-            let agent = Agent::register(device, number, &filter, Listener(port.clone()));
+            let agent = Agent::register(device, number, &filter, Listener(echo.clone()));
             match agent.as_ref().err() {
                 Some(&error) if error == EINVAL => pr_warn!(
                     "{} port {}: the {} class is taken, perhaps by ib{} -S; skipping it\n",
@@ -184,13 +192,13 @@ impl<'a> Responder<'a> {
         };
         let ping = listen(wire::PING, "ping");
         let sysstat = (SYSSTAT.get() != 0).then(|| listen(wire::SYSSTAT, "sysstat"));
-        if let Some(Err(error)) = ping.is_ok().then(|| echo::ensure(&port, sleep)) {
+        if let Some(Err(error)) = ping.is_ok().then(|| echo.ensure(sleep)) {
             pr_warn!("{} port {}: no echo QP: {:?}\n", name, number, error);
         }
         Ok(Self {
             ping,
             sysstat,
-            port,
+            echo,
         })
     }
 
@@ -209,6 +217,6 @@ impl Drop for Responder<'_> {
     fn drop(&mut self) {
         self.ping = Err(ENODEV);
         self.sysstat = None;
-        self.port.stop();
+        self.echo.stop();
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! A field is `{}` or `{:[<>][+][#][0][WIDTH][xXob]}`. `{{` and `}}` are braces.
 
-use crate::Signature;
+use crate::value::Signature;
 
 /// The most bytes that a format can have.
 pub const MAX_FORMAT: usize = 320;

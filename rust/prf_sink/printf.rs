@@ -5,14 +5,17 @@
 //! A site's first message translates its format, so that later ones only copy their arguments. A
 //! format that has no translation, or may change, goes through `vsnprintf` every time.
 
-use crate::{Exports, Item, Sink, Site};
+use crate::{
+    dispatch::Exports,
+    sink::{Item, Sink, Site},
+};
 use core::sync::atomic::{
     AtomicU64,
     Ordering::{Acquire, Release},
 };
 use kernel::{page::PAGE_SIZE, prelude::*};
 use prf::{format::MAX_FORMAT, Kind, Ports, Signature, Token, INLINE_ARGUMENTS, MAX_MESSAGE};
-use rdma::percpu::Here;
+use support::percpu::CpuGuard;
 
 /// `struct sdpprf_site`.
 #[repr(C)]
@@ -259,7 +262,7 @@ impl CSite {
 #[inline(never)]
 unsafe fn put_formatted(
     sink: &impl Sink,
-    here: &Here,
+    guard: &CpuGuard,
     (subject, ports): (u64, Ports),
     format: &CStr,
     list: List,
@@ -278,7 +281,7 @@ unsafe fn put_formatted(
         sdpprf_helper_format(text.as_mut_ptr(), text.len(), harmless.bytes.as_ptr(), list)
     };
     let text = text.get(..length as usize).unwrap_or_default();
-    sink.items(here, subject, ports, core::iter::once(Item::Text(text)));
+    sink.items(guard, subject, ports, core::iter::once(Item::Text(text)));
 }
 
 impl<S: Sink> Exports<S> {
@@ -298,7 +301,7 @@ impl<S: Sink> Exports<S> {
     ) {
         // SAFETY: By this function's requirements. Unless the site is `AT_ONCE`, its signature
         // has the kinds that its format takes, in order.
-        self.with(|sink, here| unsafe {
+        self.with(|sink, guard| unsafe {
             let mut state = site.state.load(Acquire);
             if state == 0 {
                 let function = CStr::from_char_ptr(site.function);
@@ -311,12 +314,12 @@ impl<S: Sink> Exports<S> {
                 for (word, kind) in arguments.iter_mut().zip(kinds) {
                     *word = list.number(kind);
                 }
-                sink.words(here, &mut words);
+                sink.words(guard, &mut words);
             } else if state & AT_ONCE == 0 {
-                sink.items(here, subject, ports, kinds.map(|kind| list.item(kind)));
+                sink.items(guard, subject, ports, kinds.map(|kind| list.item(kind)));
             } else {
                 let format = CStr::from_char_ptr(format);
-                put_formatted(sink, here, (subject, ports), format, list);
+                put_formatted(sink, guard, (subject, ports), format, list);
             }
         });
     }

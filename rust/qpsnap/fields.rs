@@ -3,7 +3,7 @@
 //! Lines of `key=value` fields, which both people and programs can read.
 
 use core::fmt::{self, Display, Write};
-use rdma::text::Text;
+use support::text::Text;
 
 /// Something that may have a value to print.
 pub(crate) trait Value {
@@ -33,6 +33,16 @@ impl<T: Value> Value for Option<T> {
     }
 }
 
+/// Numbers or names of our own, with commas between them.
+pub(crate) struct Words<'a, T>(pub(crate) &'a [T]);
+
+impl<T: Display> Display for Words<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut words = self.0.iter().enumerate();
+        words.try_for_each(|(i, word)| write!(f, "{}{word}", if i == 0 { "" } else { "," }))
+    }
+}
+
 /// An address, in hexadecimal.
 pub(crate) struct Address(pub(crate) u64);
 
@@ -53,11 +63,7 @@ impl Value for &[u8] {
 
 impl Value for &[u32] {
     fn put(&self, text: &mut Text, key: &str) -> fmt::Result {
-        write!(text, " {key}=[")?;
-        for (i, number) in self.iter().enumerate() {
-            write!(text, "{}{number}", if i == 0 { "" } else { "," })?;
-        }
-        text.write_char(']')
+        write!(text, " {key}=[{}]", Words(self))
     }
 }
 

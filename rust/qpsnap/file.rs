@@ -2,10 +2,11 @@
 
 //! `/proc/driver/ib_qpsnap`: the records as text, and the commands that can be written to it.
 
-use crate::{render, store::Record, Sources};
+use crate::{render, sources::Sources, store::Record};
 use core::fmt::Write;
 use kernel::{prelude::*, sync::Arc};
-use rdma::{device::DeviceName, procfs, qp::QpRef, text::Text, MaySleep};
+use rdma::{device::DeviceName, qp::QpRef};
+use support::{procfs, text::Text, MaySleep};
 
 const CATCH_UP_NS: u64 = 2_000_000_000;
 /// The most records that one `peek` keeps.
@@ -35,7 +36,7 @@ pub(crate) struct Ids {
 impl Listing {
     /// Lets the workers store what has failed by now, so that whoever has seen it fail finds it.
     fn catch_up(&self, sleep: &MaySleep) {
-        let deadline_ns = rdma::monotonic_ns().saturating_add(CATCH_UP_NS);
+        let deadline_ns = support::monotonic_ns().saturating_add(CATCH_UP_NS);
         for tracker in self.0.recorder.trackers() {
             tracker.catch_up(deadline_ns, sleep);
         }
@@ -121,27 +122,23 @@ impl procfs::File for Listing {
         }
         if let Cursor::Status(after) = *cursor {
             self.catch_up(sleep);
-            let missed = self
-                .0
-                .watch
-                .missed(sleep)
-                .saturating_add(self.0.polling.missed(sleep));
-            let shelves = store.lock();
-            let last = shelves.last_id;
+            let missed = self.0.missed(sleep);
+            let records = store.lock();
+            let last = records.last_id;
             *cursor = Cursor::Devices(0, Ids { after, last });
-            return Ok(render::status(text, &shelves, missed)?);
+            return Ok(render::status(text, &records, missed)?);
         }
         if let Cursor::Devices(index, ids) = *cursor {
-            if let Some(shelf) = store.lock().shelves.get(index) {
+            if let Some(device) = store.lock().devices.get(index) {
                 *cursor = Cursor::Devices(index.saturating_add(1), ids);
-                return Ok(render::shelf(text, shelf)?);
+                return Ok(render::device(text, device)?);
             }
             *cursor = Cursor::Records(ids);
         }
         if let Cursor::Records(ids) = cursor {
-            let shelves = store.lock();
-            let next = shelves
-                .records
+            let records = store.lock();
+            let next = records
+                .by_id
                 .cursor_lower_bound(&ids.after.saturating_add(1));
             let next = next.as_ref().map(|next| next.current());
             if let Some((&id, record)) = next.filter(|(&id, _)| id > ids.after && id <= ids.last) {

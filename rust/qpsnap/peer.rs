@@ -1,131 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the other end of a connection may learn of a record, through ib_pingd.
-//!
-//! [`Summary`] is the allow-list: the facts that decide the cause, and a few lengths. It must never
-//! hold a key, a PSN, a memory address or anything about a process.
+//! Finding the record that answers a query from the other end of a connection.
 
-use crate::{
-    fields::{fields, Bare, Value},
-    snapshot::{Class, Findings, Outcome, Snapshot, Trigger},
-    store::Record,
-    Sources,
-};
-use core::fmt;
+use crate::{snapshot::Class, sources::Sources, store::Record};
 use kernel::prelude::*;
-use rdma::{
-    attr::Path,
-    driver::{Check, KeyFault, KeyRole, Site},
-    peer::{Question, Witness},
-    text::Text,
-    MaySleep,
-};
+use rdma::peer::{Query, QueryHandler};
+use support::{text::Text, MaySleep};
 
-pub(crate) struct Summary {
-    // These say who may ask, and are not told.
-    qpn: u32,
-    dest_qpn: Option<u32>,
-    port: Option<u32>,
-    path: Option<Path>,
-
-    class: Class,
-    mtu: Option<u32>,
-    site: Option<Site>,
-    check: Option<Check>,
-    key: Option<(KeyRole, KeyFault)>,
-    deregistered: bool,
-    /// The kind of shared queue that has failed.
-    queue: Option<&'static str>,
-    /// What the owner gave up on.
-    abandoned: Option<&'static str>,
-    asked: bool,
-    payload: Option<u32>,
-    length: Option<u32>,
-    posted_length: Option<u32>,
-}
-
-impl Summary {
-    pub(crate) fn of(snapshot: &Snapshot, findings: &Findings) -> Self {
-        let history = &snapshot.history;
-        let attributes = findings.queried.as_ref().unwrap_or(&history.attributes);
-        let failure = snapshot.failure.as_ref();
-        let refusal = failure.and_then(|failure| failure.refusal);
-        let incoming = refusal.and_then(|refusal| refusal.incoming);
-        let key = failure.and_then(|failure| failure.key);
-        let mut queues = findings.sharers.iter().zip(["cq", "cq", "srq"]);
-        let rnr = history.stall.is_some_and(|stall| stall.latest_rnr);
-        Self {
-            qpn: snapshot.profile.number,
-            dest_qpn: attributes.dest_qpn,
-            port: attributes.port,
-            path: attributes.path,
-            class: snapshot.reason.class,
-            mtu: attributes.mtu,
-            site: failure.map(|failure| failure.site),
-            check: refusal.map(|refusal| refusal.check),
-            key: key.map(|key| (key.access.role, key.fault)),
-            deregistered: findings.revoked.is_some(),
-            queue: queues.find_map(|(sharers, kind)| sharers.failed.then_some(kind)),
-            abandoned: (snapshot.reason.trigger == Trigger::Abandoned).then_some(if rnr {
-                "rnr"
-            } else {
-                "retry"
-            }),
-            asked: history.asked.is_some(),
-            payload: incoming.and_then(|request| request.payload),
-            length: incoming.and_then(|request| request.length),
-            posted_length: refusal.and_then(|refusal| refusal.posted_length),
-        }
-    }
-
-    fn answers(&self, question: &Question) -> bool {
-        (self.qpn, self.dest_qpn) == (question.qpn, Some(question.asker_qpn))
-            && self.class != Class::Manual
-            && question.came_along(self.port, self.path.as_ref())
-    }
-
-    fn write(&self, outcome: &Outcome, time_ns: u64, text: &mut Text) -> fmt::Result {
-        let failed = self.class == Class::Failure;
-        let flag = |set: bool| set.then_some(true);
-        fields!(
-            text,
-            "class" = if failed { "failure" } else { "routine" },
-            "site"? = self.site,
-            "check"? = self.check,
-            "role"? = self.key.map(|(role, _)| role),
-            "fault"? = self.key.map(|(_, fault)| fault),
-            "deregistered"? = flag(self.deregistered),
-            "queue"? = self.queue,
-            "abandoned"? = self.abandoned,
-            "asked"? = flag(self.asked && !failed),
-            "error"? = outcome.first_error.map(|error| error.status),
-            "event"? = outcome.event,
-            "age_ms" = rdma::monotonic_ns().saturating_sub(time_ns) / 1_000_000,
-            "mtu"? = self.mtu,
-            "length"? = self.length,
-            "posted"? = self.posted_length,
-            "payload"? = self.payload,
-        );
-        Ok(())
-    }
-}
-
-impl Witness for Sources {
+impl QueryHandler for Sources {
     /// Tells of the connection's latest failure, or else of its latest close.
-    fn describe(&self, question: &Question, text: &mut Text, _: &MaySleep) -> Result {
+    fn describe(&self, query: &Query, text: &mut Text, _: &MaySleep) -> Result {
         let mut trackers = self.recorder.trackers();
-        let tracker = trackers.find(|tracker| tracker.device.identity() == question.device);
+        let tracker = trackers.find(|tracker| tracker.device.identity() == query.device);
         let Some(serial) = tracker.map(|tracker| tracker.serial) else {
             return Ok(());
         };
         let store = self.store.lock();
-        let Some(shelf) = store.shelves.iter().find(|s| s.serial == Some(serial)) else {
+        let Some(device) = store.devices.iter().find(|s| s.serial == Some(serial)) else {
             return Ok(());
         };
         let rank = |record: &Record| (record.peer.class == Class::Failure, record.time_ns);
         let mut best = None;
-        for id in shelf.ring.ids() {
-            let record = store.records.get(&id).filter(|r| r.peer.answers(question));
+        for id in device.ring.ids() {
+            let record = store.by_id.get(&id).filter(|r| r.peer.answers(query));
             if record.map(rank) > best.map(rank) {
                 best = record;
             }

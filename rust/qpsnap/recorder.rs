@@ -1,38 +1,39 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Deciding, from what the probes see, when a queue pair has failed.
-
-mod completions;
+//! Applying what the probes see to the table of its device.
 
 use crate::{
-    snapshot::{Act, Class, Outcome, PortEvent, Reason, Stall, Trigger},
+    params::LEVEL,
+    rules::{
+        check_abandoned, check_completion, check_unreported, count_flushes, enabled, fail, report,
+    },
+    snapshot::{Action, Class, Outcome, PortEvent, Reason, Stall, Trigger},
     table::{Entry, Table, MAX_SHARERS},
     worker::Tracker,
-    LEVEL,
 };
-use completions::check_leftovers;
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
+use observe::{
+    backend::Quirk,
+    event::{Failure, Key, PollEvents, PolledError, QpEvents, Retry, WorkError},
+    PollBaseline,
+};
 use rdma::{
     attr::Change,
     cm::Endpoints,
     device::Device,
-    driver::{Backend, Failure, Retry},
-    monotonic_ns,
     names::{Event, QpState, Status},
-    owner::current_is_oom_victim,
-    polling::Known,
     qp::{Qp, QpRef, SharedQueue},
-    secret::{Identity, Key},
-    watch::Observer,
+};
+use support::{
+    identity::Identity,
+    monotonic_ns,
+    process::current_is_oom_victim,
     workqueue::{Worker, Workqueue},
 };
-
-/// To give up on a request that has been retried for this long is no healthy teardown.
-const ABANDONED_AFTER_NS: u64 = 2_000_000_000;
 
 #[pin_data]
 pub(crate) struct Recorder {
@@ -40,10 +41,6 @@ pub(crate) struct Recorder {
     trackers: SpinLockIrq<RBTree<Identity, Arc<Worker<Tracker>>>>,
     /// A storage driver that reconnects waits for the workers, so they have to make progress.
     workqueue: Workqueue,
-}
-
-fn enabled() -> bool {
-    LEVEL.get() != 0
 }
 
 impl Recorder {
@@ -112,87 +109,8 @@ impl Recorder {
     }
 }
 
-/// Records a failure, unless the queue pair has one like it on record.
-fn fail(
-    table: &mut Table,
-    identity: Identity,
-    qp: Option<QpRef>,
-    reason: Reason,
-    failure: Option<&Failure>,
-) {
-    let known = |entry: &Entry| entry.recorded() || (entry.warned && !reason.fatal);
-    if enabled() && !table.entries.get(&identity).is_some_and(known) {
-        table.record(identity, qp, reason, failure);
-    }
-}
-
-/// Records what a back end has seen, unless the owner had asked for the end before.
-fn report(table: &mut Table, qp: QpRef, failure: &Failure) {
-    if let Some(entry) = table.entries.get_mut(&qp.identity()) {
-        if entry.history.asked.is_some() {
-            return;
-        }
-        if failure.fatal {
-            entry.update(|outcome| outcome.first_error = outcome.first_error.or(failure.error));
-        }
-    }
-    let reason = Reason {
-        enters_error: failure.fatal && !failure.keeps_state,
-        ..Reason::failure(Trigger::Driver, failure.fatal)
-    };
-    fail(table, qp.identity(), Some(qp), reason, Some(failure));
-}
-
-/// Records a failure that the owner has learnt of before us, now that it acts on the queue pair.
-fn check_unreported(table: &mut Table, qp: &QpRef) {
-    let Some(backend) = table.backend else {
-        return check_leftovers(table, qp);
-    };
-    if let Some((failure, qp)) = backend
-        .unreported(qp)
-        .and_then(|f| Some((f, qp.try_get()?)))
-    {
-        report(table, qp, &failure);
-    }
-}
-
-/// Counts the requests that have been posted to a queue pair in the error state since last time.
-fn count_flushes(backend: Option<Backend>, entry: &mut Entry, qp: &QpRef) {
-    if let Some(posted) = backend.and_then(|backend| backend.posted(qp)) {
-        let more = posted.since(entry.flushed_to.replace(posted));
-        entry.update(|outcome| outcome.flushed = outcome.flushed.saturating_add(more));
-    }
-}
-
-/// Records a queue pair that is being given up while its peer has long not let it get on.
-///
-/// With endless retries no error ever comes, and this is all that shows of a lost path.
-fn check_abandoned(table: &mut Table, qp: &QpRef) {
-    let stall = table
-        .entries
-        .get(&qp.identity())
-        .and_then(|entry| entry.history.stall);
-    let abandoned = stall.zip(table.backend).is_some_and(|(stall, backend)| {
-        !stall.taken
-            && monotonic_ns().saturating_sub(stall.since_ns) >= ABANDONED_AFTER_NS
-            && stall.lasts(
-                backend
-                    .contents(qp)
-                    .filter(|c| c.sends.outstanding != 0)
-                    .as_ref(),
-            )
-    });
-    if abandoned {
-        let reason = Reason {
-            enters_error: false,
-            ..Reason::failure(Trigger::Abandoned, true)
-        };
-        fail(table, qp.identity(), qp.try_get(), reason, None);
-    }
-}
-
 #[vtable]
-impl Observer for Recorder {
+impl QpEvents for Recorder {
     const PACKETS: bool = true;
 
     fn created(&self, qp: &Qp) {
@@ -217,8 +135,8 @@ impl Observer for Recorder {
         self.with_qp(qp, |table, qp| {
             check_unreported(table, &qp);
             if let Some(entry) = table.entries.get_mut(&qp.identity()) {
-                entry.history.asked.get_or_insert((state, Act::now()));
-                // rxe can flush for a modify without any hook seeing it begin.
+                entry.history.asked.get_or_insert((state, Action::now()));
+                // A driver can flush for a modify without any hook seeing it begin.
                 if state == QpState::Error || entry.flushed_to.is_some() {
                     count_flushes(table.backend, entry, &qp);
                 }
@@ -242,13 +160,13 @@ impl Observer for Recorder {
                 entry.recover();
             }
             if result.is_ok() && matches!(change.state(), Some(QpState::Reset | QpState::Rts)) {
-                entry.known = Known::of(&qp);
+                entry.poll_baseline = PollBaseline::of(&qp);
             }
             let history = &mut entry.history;
             if result.is_ok() {
                 change.apply(&mut history.attributes);
             } else if history.attributes.state != change.state() {
-                let refused = |(state, _): &mut (QpState, Act)| Some(*state) == change.state();
+                let refused = |(state, _): &mut (QpState, Action)| Some(*state) == change.state();
                 if history.asked.take_if(refused).is_some() && !entry.recorded() {
                     entry.flushed_to = None;
                     entry.update(|outcome| outcome.flushed = 0);
@@ -261,6 +179,7 @@ impl Observer for Recorder {
         self.with_qp(qp, |table, qp| {
             check_unreported(table, &qp);
             check_abandoned(table, &qp);
+            let sees_failures = table.sees_failures();
             let mut entry = table.entries.get_mut(&qp.identity());
             if let Some(entry) = entry.as_mut().filter(|entry| entry.flushed_to.is_some()) {
                 count_flushes(table.backend, entry, &qp);
@@ -268,18 +187,16 @@ impl Observer for Recorder {
             let entry = entry.as_deref();
             // A back end that has seen all of a queue pair's life would have seen it fail.
             let covered = |entry: &Entry| {
-                let backend = table.backend.filter(|backend| backend.recognises(&qp));
-                backend.is_some() && entry.profile.created_ns.is_some()
+                let recognised = table.backend.is_some_and(|backend| backend.recognises(&qp));
+                sees_failures && recognised && entry.profile.created_ns.is_some()
             };
             let wanted = entry.is_none_or(|entry| match LEVEL.get() {
                 _ if entry.recorded() => false,
                 1 => entry.history.may_have_failed(qp.device().is_iwarp()) && !covered(entry),
                 _ => true,
             });
-            // Only a driver without a back end leaves snapshots that have no reference.
-            if table.backend.is_none()
-                && entry.is_some_and(|entry| entry.recorded() || entry.warned)
-            {
+            // Only polled completions and the events of CQs leave snapshots with no reference.
+            if !sees_failures && entry.is_some_and(|entry| entry.recorded() || entry.warned) {
                 table.hand_over(&qp);
             }
             if !enabled() || !wanted {
@@ -290,7 +207,7 @@ impl Observer for Recorder {
                 table.missing.add(Class::Routine);
             } else {
                 // The worker asks the driver for the state, and decides.
-                let reason = Reason::look(Class::Routine, Trigger::Destroy);
+                let reason = Reason::inspection(Class::Routine, Trigger::Destroy);
                 table.record(qp.identity(), Some(qp), reason, None);
             }
         });
@@ -301,13 +218,15 @@ impl Observer for Recorder {
     }
 
     fn qp_event(&self, qp: &Qp, event: Event) {
-        let fatal = matches!(event, Event::QpFatal | Event::QpReqErr | Event::QpAccessErr);
+        let fatal = event.is_fatal_to_qp();
         if !fatal && event != Event::QpLastWqeReached {
             return;
         }
         self.with_qp(qp, |table, qp| {
-            // rxe raises its events before it has settled what went wrong.
-            let early = table.backend == Some(Backend::Rxe) && Backend::Rxe.recognises(&qp);
+            // Then the back end reports the failure, a moment later.
+            let early = table.backend.is_some_and(|backend| {
+                backend.has_quirk(Quirk::EarlyEvents) && backend.recognises(&qp)
+            });
             let entry = table.entries.get_mut(&qp.identity());
             let asked = entry
                 .as_ref()
@@ -332,12 +251,12 @@ impl Observer for Recorder {
     }
 
     fn queue_event(&self, device: &Device, queue: SharedQueue, event: Event) {
-        if !enabled() || !matches!(event, Event::CqErr | Event::SrqErr) {
+        if !enabled() || !event.is_fatal_to_queue() {
             return;
         }
         self.with_table(device, |table| {
             // A back end reports an overrun itself, with the queue pair that it hit.
-            if table.backend.is_some() {
+            if table.sees_failures() {
                 return;
             }
             let Some(shared) = table.queues.get(&queue.identity) else {
@@ -387,7 +306,9 @@ impl Observer for Recorder {
     }
 
     fn revoking(&self, device: &Device, lkey: Key, rkey: Key) {
-        self.with_table(device, |table| table.revoked.push([lkey, rkey], Act::now()));
+        self.with_table(device, |table| {
+            table.revoked.push([lkey, rkey], Action::now())
+        });
     }
 
     fn connecting(&self, qp: &Qp, endpoints: Endpoints) {
@@ -427,8 +348,8 @@ impl Observer for Recorder {
                 live = live.or(record);
             }
             if let (Some(live), Some(queue)) = (live, table.queues.get_mut(&cq.identity)) {
-                let mut aftermath = queue.failed.insert(live).lock();
-                aftermath.lost = aftermath.lost.saturating_add(1);
+                let mut state = queue.failed.insert(live).lock();
+                state.lost = state.lost.saturating_add(1);
             }
         });
     }
@@ -442,6 +363,27 @@ impl Observer for Recorder {
                 let last = Some(retry).filter(|_| status == Some(Status::RnrRetryExcErr));
                 outcome.last_retry = outcome.last_retry.or(last);
             });
+        });
+    }
+}
+
+impl PollEvents for Recorder {
+    fn polled(&self, device: &Device, qp: Identity, error: WorkError) {
+        self.with_table(device, |table| {
+            let flush = error.status == Status::WrFlushErr;
+            if let Some(entry) = table.entries.get_mut(&qp).filter(|_| flush) {
+                entry.update(Outcome::count_flush);
+            }
+            check_completion(table, device, qp, None, error);
+        });
+    }
+
+    fn found(&self, device: &Device, found: PolledError) {
+        self.with_table(device, |table| {
+            let entry = table.entries.get(&found.qp);
+            if entry.is_some_and(|entry| !entry.poll_baseline.has(&found)) {
+                check_completion(table, device, found.qp, None, found.error);
+            }
         });
     }
 }

@@ -5,7 +5,10 @@
 //! The oldest burst of failures gives way to a newer one. Within a burst the first failures are the
 //! cause and the rest follow from them, so a burst is cut from its end.
 
-use crate::{snapshot::Class, BURST_GAP_MS, CAPACITY};
+use crate::{
+    params::{BURST_GAP_MS, CAPACITY},
+    snapshot::Class,
+};
 use kernel::prelude::*;
 
 /// A burst that lasts longer than this keeps only half the ring for its beginning.

@@ -6,15 +6,15 @@ use kernel::{
     prelude::*,
     sync::{Arc, SpinLockIrq},
 };
+use observe::event::{Contents, Failure, Retry, WorkError};
 use rdma::{
     attr::Attributes,
     cm::Endpoints,
-    driver::{Contents, Failure, Retry, WorkError},
     names::{Event, QpState, QpType},
-    owner::{Owner, Process},
+    owner::Owner,
     qp::SharedQueues,
-    secret::Identity,
 };
+use support::{identity::Identity, process::Process};
 
 /// What never changes about a queue pair.
 pub(crate) struct Profile {
@@ -31,16 +31,16 @@ pub(crate) struct Profile {
 
 /// Something that a process did.
 #[derive(Clone, Copy)]
-pub(crate) struct Act {
+pub(crate) struct Action {
     pub(crate) by: Process,
     pub(crate) time_ns: u64,
 }
 
-impl Act {
+impl Action {
     pub(crate) fn now() -> Self {
         Self {
             by: Process::current(),
-            time_ns: rdma::monotonic_ns(),
+            time_ns: support::monotonic_ns(),
         }
     }
 }
@@ -67,7 +67,7 @@ impl Stall {
             .filter(|stall| stall.psn == retry.psn)
             .unwrap_or_else(|| Self {
                 psn: retry.psn,
-                since_ns: rdma::monotonic_ns(),
+                since_ns: support::monotonic_ns(),
                 resends: 0,
                 rnr_naks: 0,
                 rnr_timer: None,
@@ -98,7 +98,7 @@ pub(crate) struct History {
     pub(crate) attributes: Attributes,
     pub(crate) endpoints: Endpoints,
     /// Who asked for the error state, or on iWARP for the connection's end.
-    pub(crate) asked: Option<(QpState, Act)>,
+    pub(crate) asked: Option<(QpState, Action)>,
     pub(crate) stall: Option<Stall>,
 }
 
@@ -130,13 +130,13 @@ impl Outcome {
 
 /// The part of a record that goes on changing after the failure.
 #[derive(Clone, Copy)]
-pub(crate) struct Aftermath {
+pub(crate) struct LiveState {
     pub(crate) outcome: Outcome,
     /// Completions that did not fit into the CQ.
     pub(crate) lost: u32,
 }
 
-pub(crate) type Live = Arc<SpinLockIrq<Aftermath>>;
+pub(crate) type Live = Arc<SpinLockIrq<LiveState>>;
 
 /// Which records a record competes with for room.
 #[derive(Clone, Copy, PartialEq)]
@@ -184,7 +184,7 @@ impl Reason {
         }
     }
 
-    pub(crate) fn look(class: Class, trigger: Trigger) -> Self {
+    pub(crate) fn inspection(class: Class, trigger: Trigger) -> Self {
         Self {
             class,
             ..Self::failure(trigger, false)
@@ -230,7 +230,7 @@ pub(crate) struct Findings {
     pub(crate) queried: Option<Attributes>,
     /// Whether our GID has left the table since the queue pair was connected.
     pub(crate) source_gone: bool,
-    pub(crate) revoked: Option<Act>,
+    pub(crate) revoked: Option<Action>,
     /// Of the send CQ, the receive CQ and the SRQ.
     pub(crate) sharers: [Sharers; 3],
     /// Of the queue pair, its send CQ and its receive CQ.

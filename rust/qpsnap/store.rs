@@ -6,9 +6,10 @@
 //! by an allocation or by a page fault.
 
 use crate::{
-    peer::Summary,
+    coverage::Coverage,
     retention::{Missing, Ring},
     snapshot::{Class, Live, Stall},
+    summary::Summary,
 };
 use kernel::{
     prelude::*,
@@ -16,27 +17,13 @@ use kernel::{
     sync::{new_condvar, new_mutex, CondVar, CondVarTimeoutResult, Mutex, MutexGuard},
     time::msecs_to_jiffies,
 };
-use rdma::{
-    device::DeviceName,
-    driver::{Absence, Backend},
-    secret::Hasher,
-    text::Name,
-};
+use rdma::device::DeviceName;
+use support::identity::Hasher;
 
 /// The most devices that are gone whose records and losses are kept.
 const MAX_DEPARTED: usize = 16;
 /// A waiter holds its open file's lock, which others who share the file cannot be killed on.
 const MAX_WAIT_MS: u32 = 60_000;
-
-/// What can be seen on a device.
-#[derive(Clone, Copy)]
-pub(crate) struct Abilities {
-    pub(crate) driver: Name<32>,
-    pub(crate) backend: Result<Backend, Absence>,
-    /// Whether the completions that kernel users poll are watched.
-    pub(crate) completions: bool,
-    pub(crate) iwarp: bool,
-}
 
 pub(crate) struct Record {
     /// The text of all that does not change.
@@ -49,33 +36,33 @@ pub(crate) struct Record {
 }
 
 /// The records of one device.
-pub(crate) struct Shelf {
+pub(crate) struct DeviceRecords {
     /// That of its tracker; `None` once the device is gone.
     pub(crate) serial: Option<u64>,
     pub(crate) name: DeviceName,
-    pub(crate) abilities: Abilities,
+    pub(crate) coverage: Coverage,
     pub(crate) ring: Ring,
 }
 
 #[derive(Default)]
-pub(crate) struct Shelves {
-    pub(crate) records: RBTree<u64, Record>,
+pub(crate) struct Records {
+    pub(crate) by_id: RBTree<u64, Record>,
     /// Those of devices that are gone are in the order in which they went.
-    pub(crate) shelves: KVec<Shelf>,
+    pub(crate) devices: KVec<DeviceRecords>,
     pub(crate) last_id: u64,
     /// Grows with every record and every loss.
     pub(crate) changes: u64,
-    /// The records and the losses that went with the shelf of a device long gone.
+    /// The records and the losses that went with a device long gone.
     pub(crate) lost_with_devices: u64,
     closing: bool,
 }
 
-impl Shelves {
-    fn shelf(&mut self, serial: u64) -> Result<&mut Shelf> {
+impl Records {
+    fn device(&mut self, serial: u64) -> Result<&mut DeviceRecords> {
         let found = self
-            .shelves
+            .devices
             .iter_mut()
-            .find(|shelf| shelf.serial == Some(serial));
+            .find(|device| device.serial == Some(serial));
         found.ok_or(ENODEV)
     }
 }
@@ -84,7 +71,7 @@ impl Shelves {
 pub(crate) struct Store {
     pub(crate) hasher: Hasher,
     #[pin]
-    inner: Mutex<Shelves>,
+    inner: Mutex<Records>,
     #[pin]
     changed: CondVar,
 }
@@ -93,41 +80,41 @@ impl Store {
     pub(crate) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
             hasher: Hasher::random(),
-            inner <- new_mutex!(Shelves::default()),
+            inner <- new_mutex!(Records::default()),
             changed <- new_condvar!(),
         })
     }
 
-    pub(crate) fn lock(&self) -> MutexGuard<'_, Shelves> {
+    pub(crate) fn lock(&self) -> MutexGuard<'_, Records> {
         self.inner.lock()
     }
 
-    fn announce(&self, inner: &mut Shelves) {
+    fn announce(&self, inner: &mut Records) {
         inner.changes = inner.changes.wrapping_add(1);
         self.changed.notify_all();
     }
 
     /// Makes room for a device. One that comes back under its old name gets its old records.
-    pub(crate) fn open(&self, serial: u64, name: DeviceName, abilities: Abilities) -> Result {
+    pub(crate) fn open(&self, serial: u64, name: DeviceName, coverage: Coverage) -> Result {
         let mut inner = self.lock();
-        let own = |shelf: &&mut Shelf| shelf.serial.is_none() && shelf.name == name;
-        if let Some(shelf) = inner.shelves.iter_mut().find(own) {
-            shelf.serial = Some(serial);
-            shelf.abilities = abilities;
+        let own = |device: &&mut DeviceRecords| device.serial.is_none() && device.name == name;
+        if let Some(device) = inner.devices.iter_mut().find(own) {
+            device.serial = Some(serial);
+            device.coverage = coverage;
             return Ok(());
         }
-        let shelf = Shelf {
+        let device = DeviceRecords {
             serial: Some(serial),
             name,
-            abilities,
+            coverage,
             ring: Ring::default(),
         };
-        Ok(inner.shelves.push(shelf, GFP_KERNEL)?)
+        Ok(inner.devices.push(device, GFP_KERNEL)?)
     }
 
     pub(crate) fn rename(&self, serial: u64, name: DeviceName) {
-        if let Ok(shelf) = self.lock().shelf(serial) {
-            shelf.name = name;
+        if let Ok(device) = self.lock().device(serial) {
+            device.name = name;
         }
     }
 
@@ -135,25 +122,33 @@ impl Store {
     pub(crate) fn close(&self, serial: u64) {
         let inner = &mut *self.lock();
         let index = inner
-            .shelves
+            .devices
             .iter()
-            .position(|shelf| shelf.serial == Some(serial));
-        let Some(mut shelf) = index.and_then(|index| inner.shelves.remove(index).ok()) else {
+            .position(|device| device.serial == Some(serial));
+        let Some(mut device) = index.and_then(|index| inner.devices.remove(index).ok()) else {
             return;
         };
-        shelf.serial = None;
-        if shelf.ring.ids().next().is_some() || shelf.ring.losses.total() != 0 {
+        device.serial = None;
+        if device.ring.ids().next().is_some() || device.ring.losses.total() != 0 {
             // There is room, as it was just taken out.
-            let _ = inner.shelves.push_within_capacity(shelf);
+            let _ = inner.devices.push_within_capacity(device);
         }
 
-        let departed = |shelf: &Shelf| shelf.serial.is_none();
-        if inner.shelves.iter().filter(|shelf| departed(shelf)).count() > MAX_DEPARTED {
-            let oldest = inner.shelves.iter().position(departed);
-            let shelf = oldest.and_then(|index| inner.shelves.remove(index).ok());
-            let mut lost = shelf.as_ref().map_or(0, |shelf| shelf.ring.losses.total());
-            for id in shelf.iter().flat_map(|shelf| shelf.ring.ids()) {
-                inner.records.remove(&id);
+        let departed = |device: &DeviceRecords| device.serial.is_none();
+        if inner
+            .devices
+            .iter()
+            .filter(|device| departed(device))
+            .count()
+            > MAX_DEPARTED
+        {
+            let oldest = inner.devices.iter().position(departed);
+            let device = oldest.and_then(|index| inner.devices.remove(index).ok());
+            let mut lost = device
+                .as_ref()
+                .map_or(0, |device| device.ring.losses.total());
+            for id in device.iter().flat_map(|device| device.ring.ids()) {
+                inner.by_id.remove(&id);
                 lost = lost.saturating_add(1);
             }
             inner.lost_with_devices = inner.lost_with_devices.saturating_add(lost);
@@ -165,18 +160,18 @@ impl Store {
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
         let inner = &mut *self.lock();
         let id = inner.last_id.saturating_add(1);
-        let evicted = inner.shelf(serial)?.ring.offer(id, class, time_ns)?;
+        let evicted = inner.device(serial)?.ring.offer(id, class, time_ns)?;
         inner.last_id = id;
-        inner.records.insert(node.into_node(id, record));
-        evicted.map(|id| inner.records.remove(&id));
+        inner.by_id.insert(node.into_node(id, record));
+        evicted.map(|id| inner.by_id.remove(&id));
         self.announce(inner);
         Ok(())
     }
 
     pub(crate) fn count(&self, serial: u64, more: Missing) {
         let inner = &mut *self.lock();
-        if let Ok(shelf) = inner.shelf(serial) {
-            let missing = &mut shelf.ring.losses.missing;
+        if let Ok(device) = inner.device(serial) {
+            let missing = &mut device.ring.losses.missing;
             missing.unrecorded = missing.unrecorded.saturating_add(more.unrecorded);
             missing.unchecked = missing.unchecked.saturating_add(more.unchecked);
         }
@@ -186,16 +181,16 @@ impl Store {
     /// Forgets the records and the losses. IDs are not used again.
     pub(crate) fn clear(&self) {
         let inner = &mut *self.lock();
-        inner.records = RBTree::new();
+        inner.by_id = RBTree::new();
         inner.lost_with_devices = 0;
-        inner.shelves.retain(|shelf| {
-            shelf.ring = Ring::default();
-            shelf.serial.is_some()
+        inner.devices.retain(|device| {
+            device.ring = Ring::default();
+            device.serial.is_some()
         });
         self.announce(inner);
     }
 
-    /// Sleeps while [`Shelves::changes`] is `seen`, but for no more than a minute.
+    /// Sleeps while [`Records::changes`] is `seen`, but for no more than a minute.
     pub(crate) fn wait(&self, seen: u64) -> Result {
         let mut inner = self.lock();
         if inner.changes == seen && !inner.closing {

@@ -8,7 +8,7 @@ use crate::{
     retention::Missing,
     revoked::Revoked,
     snapshot::{
-        Aftermath, Class, History, Live, Outcome, PortEvent, Profile, Reason, Sharers, Snapshot,
+        Class, History, Live, LiveState, Outcome, PortEvent, Profile, Reason, Sharers, Snapshot,
         Trigger,
     },
 };
@@ -18,13 +18,13 @@ use kernel::{
     rbtree::RBTree,
     sync::{new_spinlock_irq, Arc},
 };
-use rdma::{
-    driver::{Backend, Failure, Posted},
-    names::QpState,
-    polling::Known,
-    qp::QpRef,
-    secret::Identity,
+use observe::{
+    backend::{Backend, Capability},
+    event::{Failure, Posted},
+    PollBaseline,
 };
+use rdma::{names::QpState, qp::QpRef};
+use support::identity::Identity;
 
 /// The most queue pairs of one device that are followed.
 const MAX_TRACKED: u32 = 1 << 18;
@@ -51,7 +51,7 @@ pub(crate) struct Entry {
     /// How far its flushes have been counted, once it is in the error state.
     pub(crate) flushed_to: Option<Posted>,
     /// The error completions that are from before its present use.
-    pub(crate) known: Known,
+    pub(crate) poll_baseline: PollBaseline,
 }
 
 impl Entry {
@@ -101,7 +101,7 @@ pub(crate) struct Pending {
 pub(crate) struct Table {
     /// Whether it takes queue pairs and snapshots.
     pub(crate) open: bool,
-    pub(crate) backend: Option<Backend>,
+    pub(crate) backend: Option<&'static dyn Backend>,
     pub(crate) entries: RBTree<Identity, Entry>,
     pub(crate) queues: RBTree<Identity, Queue>,
     pub(crate) revoked: Revoked,
@@ -116,6 +116,12 @@ pub(crate) struct Table {
 }
 
 impl Table {
+    /// Whether a back end reports every failure as it happens.
+    pub(crate) fn sees_failures(&self) -> bool {
+        self.backend
+            .is_some_and(|backend| backend.sees(Capability::Failures))
+    }
+
     /// Gives `qp` an entry, if it has none. After an error, its next event tries again.
     pub(crate) fn adopt(&mut self, qp: &QpRef, just_created: bool) -> Result {
         let identity = qp.identity();
@@ -145,7 +151,7 @@ impl Table {
             user: qp.is_user(),
             queues,
             owner: qp.owner(just_created),
-            created_ns: just_created.then(rdma::monotonic_ns),
+            created_ns: just_created.then(support::monotonic_ns),
         };
         let mut entry = Entry {
             profile: Arc::new(profile, atomic())?,
@@ -156,7 +162,7 @@ impl Table {
             live: None,
             warned: false,
             flushed_to: None,
-            known: Known::of(qp),
+            poll_baseline: PollBaseline::of(qp),
         };
         entry.history.attributes.state = just_created.then_some(QpState::Reset);
         self.entries
@@ -248,13 +254,13 @@ impl Table {
         outcome.first_error = failure
             .and_then(|failure| failure.error)
             .or(outcome.first_error);
-        let live = Arc::pin_init(new_spinlock_irq!(Aftermath { outcome, lost: 0 }), atomic())?;
+        let live = Arc::pin_init(new_spinlock_irq!(LiveState { outcome, lost: 0 }), atomic())?;
         // A failure is about to flush the queues; otherwise the worker has time.
         let urgent = qp.filter(|_| reason.class == Class::Failure);
         let snapshot = init!(Snapshot {
             reason,
-            time_ns: rdma::monotonic_ns(),
-            wall_ns: rdma::realtime_ns(),
+            time_ns: support::monotonic_ns(),
+            wall_ns: support::realtime_ns(),
             profile: entry.profile.clone(),
             history: entry.history,
             resets: entry.resets,

@@ -3,14 +3,15 @@
 //! Turning the snapshots of one device into records, in process context.
 
 use crate::{
-    peer::Summary,
+    coverage::Coverage,
+    params::{CONTEXTS, LEVEL},
     render,
     retention::Missing,
     revoked::Revoked,
     snapshot::{Class, Findings, Reason, Snapshot, Stall, Trigger},
-    store::{Abilities, Record, Store},
+    store::{Record, Store},
+    summary::Summary,
     table::{Pending, Table},
-    CONTEXTS, LEVEL,
 };
 use core::mem;
 use kernel::{
@@ -21,11 +22,13 @@ use kernel::{
     },
     time::{delay::fsleep, Delta},
 };
+use observe::{backend::Capability, event::KeyFault};
 use rdma::{
     device::{Device, DeviceRef},
-    driver::KeyFault,
     names::QpState,
     qp::{Context, QpRef},
+};
+use support::{
     workqueue::{Job, Worker},
     MaySleep,
 };
@@ -41,7 +44,7 @@ pub(crate) struct Tracker {
     pub(crate) device: DeviceRef,
     /// Names the device to the store.
     pub(crate) serial: u64,
-    abilities: Abilities,
+    coverage: Coverage,
     store: Arc<Store>,
     #[pin]
     pub(crate) table: SpinLockIrq<Table>,
@@ -50,25 +53,25 @@ pub(crate) struct Tracker {
 impl Tracker {
     pub(crate) fn new(
         device: &Device,
-        abilities: Abilities,
+        coverage: Coverage,
         store: Arc<Store>,
     ) -> Result<Arc<Worker<Self>>> {
         Worker::new(try_pin_init!(Self {
             device: device.try_get().ok_or(ENODEV)?,
             serial: SERIALS.fetch_add(1, Relaxed),
-            abilities,
+            coverage,
             store,
             table <- new_spinlock_irq!(Table::default()),
         }))
     }
 
     pub(crate) fn open(&self, sleep: &MaySleep) -> Result {
-        let backend = self.abilities.backend.ok();
-        // Only a back end can tell which key was refused.
-        let revoked = backend.map(|_| Revoked::new()).transpose()?;
+        let backend = self.coverage.backend.ok();
+        let keys = self.coverage.sees(Capability::Keys);
+        let revoked = keys.then(Revoked::new).transpose()?;
         sleep.without_io(|| {
             self.store
-                .open(self.serial, self.device.name(), self.abilities)
+                .open(self.serial, self.device.name(), self.coverage)
         })?;
 
         let mut table = self.table.lock();
@@ -91,32 +94,32 @@ impl Tracker {
         let queued = self.table.lock().queued;
         // A device that goes gets an empty table.
         let behind = |table: &Table| table.finished < queued.min(table.queued);
-        while behind(&self.table.lock()) && rdma::monotonic_ns() < deadline_ns {
+        while behind(&self.table.lock()) && support::monotonic_ns() < deadline_ns {
             fsleep(Delta::from_millis(1));
         }
     }
 
     /// Takes a snapshot of a live queue pair. If `kept`, giving up on its stall is no news.
-    fn look(&self, qp: &QpRef, kept: bool) -> Result<KBox<Snapshot>> {
+    fn inspect(&self, qp: &QpRef, kept: bool) -> Result<KBox<Snapshot>> {
         let mut table = self.table.lock();
         table.adopt(qp, false)?;
         let entry = table.entries.get_mut(&qp.identity()).ok_or(ENOSPC)?;
         if let Some(stall) = &mut entry.history.stall {
             stall.taken |= kept;
         }
-        let reason = Reason::look(Class::Manual, Trigger::Manual);
+        let reason = Reason::inspection(Class::Manual, Trigger::Manual);
         table.snapshot(qp.identity(), None, reason, None)
     }
 
     /// Records a live queue pair on request.
     pub(crate) fn take(&self, qp: QpRef, sleep: &MaySleep) -> Result {
-        sleep.without_io(|| self.finish(&mut *self.look(&qp, true)?, Some(qp), sleep))
+        sleep.without_io(|| self.finish(&mut *self.inspect(&qp, true)?, Some(qp), sleep))
     }
 
     /// Returns a record of a live queue pair, and leaves no trace of that.
     pub(crate) fn peek(&self, qp: &QpRef, sleep: &MaySleep) -> Result<Record> {
         let record =
-            sleep.without_io(|| self.complete(&mut *self.look(qp, false)?, Some(qp), sleep));
+            sleep.without_io(|| self.complete(&mut *self.inspect(qp, false)?, Some(qp), sleep));
         record?.ok_or(ENOENT)
     }
 
@@ -158,9 +161,9 @@ impl Tracker {
         let mut findings = KBox::new(Findings::default(), GFP_KERNEL)?;
         let destroying = snapshot.reason.trigger == Trigger::Destroy;
         // Destroys wait behind the queue, so a slow device is asked only what nothing else tells.
-        let hurry = self.abilities.backend.is_err()
+        let hurry = !self.coverage.sees(Capability::Failures)
             && snapshot.reason.class != Class::Manual
-            && rdma::monotonic_ns().saturating_sub(snapshot.time_ns) > HURRY_AFTER_NS;
+            && support::monotonic_ns().saturating_sub(snapshot.time_ns) > HURRY_AFTER_NS;
         let needed = destroying || snapshot.profile.created_ns.is_none();
         let queried = qp
             .filter(|_| needed || !hurry)
@@ -168,7 +171,7 @@ impl Tracker {
         findings.queried = queried.map(|now| now.with_settings(&snapshot.history.attributes));
 
         if destroying {
-            let suspect = snapshot.history.may_have_failed(self.abilities.iwarp);
+            let suspect = snapshot.history.may_have_failed(self.coverage.iwarp);
             let state = queried.and_then(|attributes| attributes.state);
             let failed = suspect && matches!(state, Some(QpState::Error | QpState::Sqe));
             let mut table = self.table.lock();
@@ -188,7 +191,7 @@ impl Tracker {
         }
         if let Some(qp) = qp {
             if snapshot.contents.is_none() {
-                snapshot.contents = self.abilities.backend.ok().and_then(|b| b.contents(qp));
+                snapshot.contents = self.coverage.backend.ok().and_then(|b| b.contents(qp));
             }
             if CONTEXTS.get() != 0 && !hurry {
                 let contexts = [Context::Qp, Context::SendCq, Context::RecvCq];
@@ -207,7 +210,7 @@ impl Tracker {
         let hasher = &self.store.hasher;
         let lasting = |stall: &Stall| stall.lasts(snapshot.contents.as_ref());
         Ok(Some(Record {
-            body: render::body(&self.device, self.abilities, snapshot, &findings, hasher)?,
+            body: render::body(&self.device, self.coverage, snapshot, &findings, hasher)?,
             live: snapshot.live.clone(),
             user: snapshot.profile.user,
             time_ns: snapshot.time_ns,

@@ -6,6 +6,7 @@ use crate::{
     bindings,
     device::{Device, Gid},
     names::QpState,
+    transition::Mask,
 };
 use core::net::Ipv6Addr;
 
@@ -142,13 +143,25 @@ impl Attributes {
 
 /// The arguments of one `ib_modify_qp`.
 pub struct Change<'a> {
-    pub(crate) device: &'a Device,
-    pub(crate) raw: &'a bindings::ib_qp_attr,
-    pub(crate) mask: u32,
+    device: &'a Device,
+    raw: &'a bindings::ib_qp_attr,
+    mask: u32,
 }
 
-impl Change<'_> {
+impl<'a> Change<'a> {
+    /// Describes the setting of those fields of `raw` that `mask` selects.
+    #[inline]
+    pub fn new(device: &'a Device, raw: &'a bindings::ib_qp_attr, mask: u32) -> Self {
+        Self { device, raw, mask }
+    }
+
+    /// Returns the attributes that are being set.
+    pub fn mask(&self) -> Mask {
+        Mask(self.mask)
+    }
+
     /// Returns the state that is asked for, if any.
+    #[inline]
     pub fn state(&self) -> Option<QpState> {
         let asked = self.mask & bindings::IB_QP_STATE != 0;
         self.raw.qp_state.try_into().ok().filter(|_| asked)

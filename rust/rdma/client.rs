@@ -5,16 +5,16 @@
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
 mod fence;
+mod register;
 
 use crate::{
     bindings,
     device::{Device, DeviceName},
-    MaySleep,
 };
 use core::ptr;
 use fence::Fence;
 use kernel::{
-    error::{from_result, to_result},
+    error::from_result,
     prelude::*,
     sync::{
         atomic::{Acquire, Atomic, Full, Release},
@@ -22,6 +22,8 @@ use kernel::{
     },
     types::Opaque,
 };
+use register::register;
+use support::MaySleep;
 
 /// What a module does with each device.
 pub trait Client: Send + Sync + 'static {
@@ -55,21 +57,6 @@ impl Drop for Place {
 }
 
 type Add = unsafe extern "C" fn(*mut bindings::ib_device) -> c_int;
-
-/// Fills in `raw` and registers it.
-///
-/// # Safety
-///
-/// `raw` is writable and pinned, and if this succeeds, is unregistered before it is freed.
-unsafe fn register(raw: *mut bindings::ib_client, mut ops: bindings::ib_client) -> Result {
-    // Devices without kernel verbs still have queue pairs to watch.
-    ops.set_no_kverbs_req(1);
-    // SAFETY: By the caller's promise.
-    to_result(unsafe {
-        raw.write(ops);
-        bindings::ib_register_client(raw)
-    })
-}
 
 /// The client data of a device.
 struct Attachment<'a, T: Client> {
@@ -178,8 +165,10 @@ impl<T: Client> Registration<T> {
     unsafe fn add(&self, device: &Device) -> c_int {
         from_result(|| {
             let client = &*self.client;
+            // SAFETY: The core calls `ib_client::add` in process context, under semaphores alone.
+            let sleep = unsafe { MaySleep::assume() };
             let attachment = client
-                .add(device, &MaySleep::assume())
+                .add(device, &sleep)
                 .and_then(|data| Ok(KBox::new(Attachment { client, data }, GFP_KERNEL)?))
                 // The core tells nobody.
                 .inspect_err(|&error| {

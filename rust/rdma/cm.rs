@@ -5,8 +5,9 @@
 //! C headers: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h),
 //! [`include/rdma/iw_cm.h`](srctree/include/rdma/iw_cm.h)
 
-use crate::{bindings, device::Device, names::CmEvent, secret::Identity};
+use crate::{bindings, device::Device, names::CmEvent};
 use core::net::{IpAddr, SocketAddr};
+use support::identity::Identity;
 
 /// The IP addresses and ports at the two ends of a connection.
 #[derive(Clone, Copy, Default)]
@@ -18,10 +19,12 @@ pub struct Endpoints {
 }
 
 impl Endpoints {
+    /// Reads two socket addresses.
+    ///
     /// # Safety
     ///
     /// Both pointers are valid.
-    pub(crate) unsafe fn from_raw(
+    pub unsafe fn from_raw(
         local: *const bindings::__kernel_sockaddr_storage,
         remote: *const bindings::__kernel_sockaddr_storage,
     ) -> Self {
@@ -63,10 +66,12 @@ pub struct Notice<'a> {
 }
 
 impl Notice<'_> {
+    /// Reads an event, unless it is of an unknown type.
+    ///
     /// # Safety
     ///
     /// The arguments are those of the `cm_event_handler` tracepoint, which outlasts the result.
-    pub(crate) unsafe fn from_raw(
+    pub unsafe fn from_raw(
         id: *const bindings::rdma_id_private,
         event: *const bindings::rdma_cm_event,
     ) -> Option<Self> {

@@ -4,13 +4,14 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::{bindings, names::GidType, secret::Identity, text::Name, MaySleep};
+use crate::{bindings, names::GidType};
 use core::{net::Ipv6Addr, ops::Deref, ops::RangeInclusive, ptr::NonNull};
 use kernel::{
     error::{code::EINVAL, from_err_ptr, to_result, Result},
     sync::rcu,
     types::Opaque,
 };
+use support::{identity::Identity, text::Name, MaySleep};
 
 /// The whole name of a device.
 pub type DeviceName = Name<{ bindings::IB_DEVICE_NAME_MAX as usize }>;
@@ -38,29 +39,33 @@ pub struct Gid {
 }
 
 impl Device {
+    /// Wraps a device that C keeps.
+    ///
     /// # Safety
     ///
     /// `raw` meets the type's invariants for `'a`.
     #[inline]
-    pub(crate) unsafe fn from_raw<'a>(raw: *mut bindings::ib_device) -> &'a Self {
+    pub unsafe fn from_raw<'a>(raw: *mut bindings::ib_device) -> &'a Self {
         // SAFETY: `Self` is a transparent wrapper, and the caller vouches for `raw`.
         unsafe { &*raw.cast() }
     }
 
+    /// Returns the C structure.
     #[inline]
-    pub(crate) fn as_raw(&self) -> *mut bindings::ib_device {
+    pub fn as_raw(&self) -> *mut bindings::ib_device {
         self.0.get()
     }
 
     /// Returns the driver's operations.
     #[inline]
-    pub(crate) fn ops(&self) -> &bindings::ib_device_ops {
+    pub fn ops(&self) -> &bindings::ib_device_ops {
         // SAFETY: The device is valid. Of its operations only `dealloc_driver` changes once it is
         // set up, and that is never read here.
         unsafe { &(*self.as_raw()).ops }
     }
 
     /// Returns the identity of the device.
+    #[inline]
     pub fn identity(&self) -> Identity {
         Identity::of(self.as_raw())
     }

@@ -1,45 +1,28 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Safe abstractions over the RDMA subsystem, for modules that observe it.
+//! Safe abstractions for using RDMA: devices, clients, queue pairs, addresses and MAD agents.
 //!
-//! Callbacks come in two kinds. Those given a [`MaySleep`] run in process context. All others may
-//! run in any context up to hard IRQ, and whatever sleeps asks for that token.
+//! Whatever sleeps asks for a [`MaySleep`], and callbacks that may sleep are given one.
 
-mod access;
 mod c_enum;
-mod context;
-mod lock;
-mod notifier;
-mod probe;
 mod queues;
-mod shared_probe;
 
+pub mod address;
 pub mod attr;
-pub mod changes;
 pub mod client;
 pub mod cm;
 pub mod device;
-pub mod driver;
 pub mod mad;
 pub mod names;
 pub mod owner;
-pub mod param;
 pub mod peer;
-pub mod percpu;
-pub mod polling;
-pub mod procfs;
 pub mod qp;
 pub mod rc;
-pub mod secret;
-pub mod text;
-pub mod traffic;
 pub mod transition;
 pub mod ud;
-pub mod watch;
-pub mod work;
-pub mod workqueue;
 
-pub use context::{monotonic_ns, realtime_ns, MaySleep};
+// Enough for a module that uses RDMA to name no other crate.
+pub use support::{monotonic_ns, param, realtime_ns, workqueue, MaySleep};
 
 use rdma_bindings as bindings;
 

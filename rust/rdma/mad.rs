@@ -5,11 +5,9 @@
 //! C header: [`include/rdma/ib_mad.h`](srctree/include/rdma/ib_mad.h)
 
 use crate::{
+    address::{Header, Origin, Path},
     bindings,
     device::Device,
-    lock::with_class,
-    ud::{Header, Origin, Path},
-    MaySleep,
 };
 use core::{marker::PhantomData, mem::ManuallyDrop, ptr::NonNull};
 use kernel::{
@@ -17,6 +15,7 @@ use kernel::{
     prelude::*,
     sync::{Arc, Mutex},
 };
+use support::{with_class, MaySleep};
 
 /// The bytes of a MAD.
 pub type Mad = [u8; size_of::<bindings::ib_mad>()];
@@ -131,7 +130,10 @@ impl<'a, H: Handler> Agent<'a, H> {
         };
         // INVARIANT: The core hands the MAD over to the handler.
         let request = Request { raw, origin, link };
-        context.handler.received(request, &MaySleep::assume());
+        // SAFETY: The core calls receive handlers from workqueues, with no spinlock held.
+        context
+            .handler
+            .received(request, &unsafe { MaySleep::assume() });
     }
 
     /// # Safety

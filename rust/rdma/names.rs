@@ -158,9 +158,30 @@ c_enum! {
     }
 }
 
+impl Event {
+    /// Whether the queue pair that it is raised on has failed.
+    #[inline]
+    pub fn is_fatal_to_qp(self) -> bool {
+        matches!(self, Self::QpFatal | Self::QpReqErr | Self::QpAccessErr)
+    }
+
+    /// Whether the CQ or SRQ that it is raised on has failed.
+    #[inline]
+    pub fn is_fatal_to_queue(self) -> bool {
+        matches!(self, Self::CqErr | Self::SrqErr)
+    }
+
+    /// Whether whatever it is raised on has failed.
+    #[inline]
+    pub fn is_fatal(self) -> bool {
+        self.is_fatal_to_qp() || self.is_fatal_to_queue() || self == Self::DeviceFatal
+    }
+}
+
 impl SendOpcode {
     /// Whether a request with this opcode names an address at the peer.
-    pub(crate) fn is_remote(self) -> bool {
+    #[inline]
+    pub fn is_remote(self) -> bool {
         !matches!(
             self,
             Self::Send

@@ -2,17 +2,13 @@
 
 //! What one of our modules asks another about a queue pair.
 //!
-//! ib_qpsnap exports a place for a [`Witness`]. ib_pingd looks the symbol up for each question, so
+//! ib_qpsnap exports a place for a [`QueryHandler`]. ib_pingd looks the symbol up for each query, so
 //! neither module needs the other.
 
 use crate::{
-    attr,
-    bindings,
+    address::{Origin, Path, Sender},
+    attr, bindings,
     device::Device,
-    secret::Identity,
-    text::Text,
-    ud::{Origin, Path, Sender},
-    MaySleep, //
 };
 use core::{ptr, slice};
 use kernel::{
@@ -21,12 +17,13 @@ use kernel::{
     sync::{Arc, Mutex},
     types::ScopeGuard,
 };
+use support::{identity::Identity, text::Text, MaySleep};
 
-/// A remote host's question about one of our queue pairs. What is not known is zero.
+/// A remote host's query about one of our queue pairs. What is not known is zero.
 ///
 /// It passes between modules, so a change of layout needs a new name for the exported symbol.
 #[repr(C)]
-pub struct Question {
+pub struct Query {
     /// The device that was asked.
     pub device: Identity,
     /// The number of our queue pair.
@@ -40,8 +37,8 @@ pub struct Question {
     netdev: [u8; 16],
 }
 
-impl Question {
-    /// Describes a question that came from `origin` to `port`, and whose answer will take `path`.
+impl Query {
+    /// Describes a query that came from `origin` to `port`, and whose answer will take `path`.
     pub fn new(
         (device, port): (&Device, u32),
         origin: &Origin,
@@ -84,9 +81,9 @@ impl Question {
         )
     }
 
-    /// Has the witness fill `text` with whole fields, and returns their length.
+    /// Has the handler fill `text` with whole fields, and returns their length.
     ///
-    /// Fails with `ENODEV` if there is no witness. Its module cannot be unloaded during the call.
+    /// Fails with `ENODEV` if there is no handler. Its module cannot be unloaded during the call.
     pub fn ask(&self, text: &mut [u8], _: &MaySleep) -> Result<usize> {
         // SAFETY: The function has no preconditions.
         let place = unsafe { bindings::rdma_helper_witness_get() };
@@ -100,8 +97,8 @@ impl Question {
         let length = unsafe {
             let _guard = lock_of(place).lock();
             let describe = (*place).describe.ok_or(ENODEV)?;
-            let question = ptr::from_ref(self).cast();
-            describe((*place).data, question, text.as_mut_ptr(), text.len())
+            let query = ptr::from_ref(self).cast();
+            describe((*place).data, query, text.as_mut_ptr(), text.len())
         };
         usize::try_from(length).map_err(|_| Error::from_errno(length as c_int))
     }
@@ -116,9 +113,9 @@ unsafe fn lock_of<'a>(place: *mut bindings::rdma_witness) -> &'a Mutex<()> {
 }
 
 /// Knows what became of queue pairs.
-pub trait Witness: Send + Sync + 'static {
+pub trait QueryHandler: Send + Sync + 'static {
     /// Writes ` key=value` fields, those that matter most first; none if it has nothing to tell.
-    fn describe(&self, question: &Question, text: &mut Text, sleep: &MaySleep) -> Result;
+    fn describe(&self, query: &Query, text: &mut Text, sleep: &MaySleep) -> Result;
 }
 
 extern "C" {
@@ -126,24 +123,24 @@ extern "C" {
     static mut ib_qpsnap_witness: u8;
 }
 
-/// A [`Witness`] that takes questions. Only the module that exports the place can have one.
+/// A [`QueryHandler`] that takes queries. Only the module that exports the place can have one.
 ///
 /// # Invariants
 ///
-/// The place holds `Self::describe` and a pointer to the witness.
-pub struct Registration<T: Witness> {
-    _witness: Arc<T>,
+/// The place holds `Self::describe` and a pointer to the handler.
+pub struct Registration<T: QueryHandler> {
+    _handler: Arc<T>,
 }
 
-impl<T: Witness> Registration<T> {
+impl<T: QueryHandler> Registration<T> {
     const MAX_TEXT: usize = 512;
 
     fn place() -> *mut bindings::rdma_witness {
         (&raw mut ib_qpsnap_witness).cast()
     }
 
-    /// Registers `witness`. Fails with `EBUSY` if there is one.
-    pub fn new(witness: Arc<T>) -> Result<Self> {
+    /// Registers `handler`. Fails with `EBUSY` if there is one.
+    pub fn new(handler: Arc<T>) -> Result<Self> {
         let place = Self::place();
         // SAFETY: The place is in this module, and is changed under its lock.
         unsafe {
@@ -152,29 +149,30 @@ impl<T: Witness> Registration<T> {
                 return Err(EBUSY);
             }
             (*place).describe = Some(Self::describe);
-            (*place).data = Arc::as_ptr(&witness).cast();
+            (*place).data = Arc::as_ptr(&handler).cast();
         }
         // INVARIANT: Just stored.
-        Ok(Self { _witness: witness })
+        Ok(Self { _handler: handler })
     }
 
     /// # Safety
     ///
-    /// Only for [`Question::ask`].
+    /// Only for [`Query::ask`].
     unsafe extern "C" fn describe(
-        witness: *const c_void,
-        question: *const c_void,
+        handler: *const c_void,
+        query: *const c_void,
         start: *mut u8,
         room: usize,
     ) -> isize {
         // SAFETY: By the type's invariants, and the rest is from the caller's references.
-        let (witness, question, out) = unsafe {
+        let (handler, query, out) = unsafe {
             let out = slice::from_raw_parts_mut(start, room);
-            (&*witness.cast::<T>(), &*question.cast(), out)
+            (&*handler.cast::<T>(), &*query.cast(), out)
         };
         from_result(|| {
             let mut text = Text::with_capacity(Self::MAX_TEXT)?;
-            witness.describe(question, &mut text, &MaySleep::assume())?;
+            // SAFETY: `Query::ask` has a `MaySleep`, and holds only a mutex.
+            handler.describe(query, &mut text, &unsafe { MaySleep::assume() })?;
             let mut fields = text.as_bytes();
             while fields.len() > room {
                 let last = fields.iter().rposition(|&byte| byte == b' ');
@@ -188,7 +186,7 @@ impl<T: Witness> Registration<T> {
     }
 }
 
-impl<T: Witness> Drop for Registration<T> {
+impl<T: QueryHandler> Drop for Registration<T> {
     fn drop(&mut self) {
         let place = Self::place();
         // SAFETY: The place is in this module, and is changed under its lock.

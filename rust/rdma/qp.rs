@@ -5,16 +5,7 @@
 //! C headers: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h),
 //! [`include/rdma/restrack.h`](srctree/include/rdma/restrack.h)
 
-use crate::{
-    attr::Attributes,
-    bindings,
-    device::Device,
-    names::QpType,
-    owner::Owner,
-    secret::Identity,
-    text::Name,
-    MaySleep, //
-};
+use crate::{attr::Attributes, bindings, device::Device, names::QpType, owner::Owner};
 use core::{ops::Deref, ptr::NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
@@ -22,6 +13,7 @@ use kernel::{
     task::Task,
     types::{Opaque, ScopeGuard},
 };
+use support::{identity::Identity, text::Name, MaySleep};
 
 /// The highest queue pair number.
 const MAX_NUMBER: u32 = (1 << 24) - 1;
@@ -49,10 +41,12 @@ pub struct SharedQueue {
 }
 
 impl SharedQueue {
+    /// Describes a CQ.
+    ///
     /// # Safety
     ///
     /// `cq` is null or valid.
-    pub(crate) unsafe fn of_cq(cq: *const bindings::ib_cq) -> Option<Self> {
+    pub unsafe fn of_cq(cq: *const bindings::ib_cq) -> Option<Self> {
         // SAFETY: `cq` is not null, so it is valid.
         (!cq.is_null()).then(|| unsafe {
             Self {
@@ -63,10 +57,12 @@ impl SharedQueue {
         })
     }
 
+    /// Describes an SRQ.
+    ///
     /// # Safety
     ///
     /// `srq` is null or valid.
-    pub(crate) unsafe fn of_srq(srq: *const bindings::ib_srq) -> Option<Self> {
+    pub unsafe fn of_srq(srq: *const bindings::ib_srq) -> Option<Self> {
         (!srq.is_null()).then(|| Self {
             identity: Identity::of(srq),
             // SAFETY: `srq` is not null, so it is valid.
@@ -95,11 +91,13 @@ impl SharedQueues {
 }
 
 impl Qp {
+    /// Wraps a queue pair that C keeps.
+    ///
     /// # Safety
     ///
     /// `raw` meets the type's invariants for `'a`.
     #[inline]
-    pub(crate) unsafe fn from_raw<'a>(raw: *mut bindings::ib_qp) -> &'a Self {
+    pub unsafe fn from_raw<'a>(raw: *mut bindings::ib_qp) -> &'a Self {
         // SAFETY: `Self` is a transparent wrapper, and the caller vouches for `raw`.
         unsafe { &*raw.cast() }
     }
@@ -109,9 +107,8 @@ impl Qp {
     /// # Safety
     ///
     /// `res` and the object around it are valid for `'a`.
-    pub(crate) unsafe fn from_resource<'a>(
-        res: *mut bindings::rdma_restrack_entry,
-    ) -> Option<&'a Self> {
+    #[inline]
+    pub unsafe fn from_resource<'a>(res: *mut bindings::rdma_restrack_entry) -> Option<&'a Self> {
         // SAFETY: `res` is valid, and its type tells what it is embedded in.
         unsafe {
             ((*res).type_ == bindings::RDMA_RESTRACK_QP)
@@ -119,8 +116,9 @@ impl Qp {
         }
     }
 
+    /// Returns the C structure.
     #[inline]
-    pub(crate) fn as_raw(&self) -> *mut bindings::ib_qp {
+    pub fn as_raw(&self) -> *mut bindings::ib_qp {
         self.0.get()
     }
 
@@ -156,6 +154,7 @@ impl Qp {
     }
 
     /// Returns its transport. A driver's internal types all count as [`QpType::Driver`].
+    #[inline]
     pub fn kind(&self) -> QpType {
         // SAFETY: The queue pair is valid.
         let raw = unsafe { (*self.as_raw()).qp_type };
@@ -233,10 +232,12 @@ impl QpRef {
         unsafe { Self::find_in_task(device, id) }
     }
 
+    /// Is [`QpRef::find`] for a probe on a function that sleeps.
+    ///
     /// # Safety
     ///
     /// The caller is not in an interrupt.
-    pub(crate) unsafe fn find_in_task(device: &Device, id: u32) -> Option<Self> {
+    pub unsafe fn find_in_task(device: &Device, id: u32) -> Option<Self> {
         // SAFETY: The device is valid. What the lookup returns is referenced.
         let qp = unsafe {
             let res =

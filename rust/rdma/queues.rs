@@ -5,10 +5,9 @@
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
 use crate::{
+    address::Path,
     bindings::*,
     device::{Device, DeviceRef},
-    ud::Path,
-    MaySleep,
 };
 use core::{mem::ManuallyDrop, ptr};
 use kernel::{
@@ -16,6 +15,7 @@ use kernel::{
     prelude::*,
     str::CString,
 };
+use support::MaySleep;
 
 /// The memory and the address handle of a work request.
 ///

@@ -9,13 +9,13 @@ use crate::{
     device::Device,
     names::Status,
     queues::{Queues, Shape, Work},
-    MaySleep,
 };
 use core::ptr;
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
 };
+use support::MaySleep;
 
 /// A work request that has ended.
 pub struct Done {

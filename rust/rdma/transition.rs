@@ -3,7 +3,6 @@
 //! Which attributes a change of state takes.
 
 use crate::{
-    attr::Change,
     bindings,
     c_enum::c_enum,
     names::{QpState, QpType},
@@ -51,12 +50,5 @@ impl Mask {
         (kind as u32) < bindings::IB_QPT_MAX
             // SAFETY: The function only indexes the table, and all three are within it.
             && unsafe { bindings::ib_modify_qp_is_ok(from as u32, to as u32, kind as u32, self.0) }
-    }
-}
-
-impl Change<'_> {
-    /// Returns the attributes that are being set.
-    pub fn mask(&self) -> Mask {
-        Mask(self.mask)
     }
 }

@@ -4,22 +4,17 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-mod address;
-
-pub(crate) use address::Header;
-pub use address::{Origin, Path, Sender};
-
 use crate::{
+    address::{Header, Origin, Path},
     bindings,
     device::{Device, DeviceRef},
-    lock::with_class,
     queues::{Queues, Shape, Work},
-    MaySleep,
 };
 use kernel::{
     prelude::*,
     sync::{Arc, Mutex},
 };
+use support::{with_class, MaySleep};
 
 const HEADER: usize = size_of::<Header>();
 /// The largest MTU. A datagram that does not fit can break the queue pair.
@@ -204,7 +199,8 @@ impl<H: Handler> Endpoint<H> {
                 bytes,
                 link: link.clone(),
             };
-            handler.received(datagram, &MaySleep::assume());
+            // SAFETY: The CQ was made with a context, so a workqueue polls it.
+            handler.received(datagram, &unsafe { MaySleep::assume() });
         }
     }
 }

@@ -2,7 +2,12 @@
 
 //! A ring whose records may be long now and then, without making every slot large.
 
-use crate::{atomic::Ordering::Relaxed, Counts, Record, Ring, Slot, WORDS};
+use crate::{
+    atomic::Ordering::Relaxed,
+    record::{Record, WORDS},
+    ring::{Counts, Ring},
+    slot::Slot,
+};
 use core::ops::Deref;
 
 /// The number of words in a long record. Its slot is six cache lines.

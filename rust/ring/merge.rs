@@ -2,7 +2,7 @@
 
 //! Merging the records of several rings by time.
 
-use crate::Record;
+use crate::record::Record;
 use core::ops::{DerefMut, Range};
 
 /// A merge of `k` runs of one buffer, each in time order, at O(log `k`) a record.

@@ -7,7 +7,7 @@ use crate::{
         fence, AtomicU64,
         Ordering::{AcqRel, Acquire, Relaxed, Release},
     },
-    Record, WORDS,
+    record::{Record, WORDS},
 };
 
 /// A record's index, above a bit that is set while the record is being written.

@@ -8,8 +8,8 @@ use core::{
     sync::atomic::{AtomicUsize, Ordering::Relaxed},
 };
 use kernel::prelude::*;
-use rdma::{monotonic_ns, percpu::Cpu, MaySleep};
 use ring::{Merge, Record, LONG_WORDS, WORDS};
+use support::{monotonic_ns, percpu::Cpu, MaySleep};
 
 /// What all copies together may take, though one alone is never refused.
 const MAX_BYTES: usize = 512 << 20;

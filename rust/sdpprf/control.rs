@@ -12,21 +12,22 @@ use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
 };
+use observe::probes::{MadProbes, MrProbes, PortProbes, QpProbes, WorkProbes};
 use prf_sink::Attachment;
-use rdma::{changes::Changes, procfs, text::Text, traffic, watch::Watch, work, MaySleep};
+use support::{procfs, text::Text, MaySleep};
 
 prf_sink::export!(EXPORTS: Log);
 
 /// The hooks on the data path. They exist only while their groups are on.
 #[derive(Default)]
-struct Taps {
-    work: Option<(work::Tap<Work>, Watch<Work>)>,
-    mads: Option<traffic::Tap<Log>>,
+struct Optional {
+    work: Option<(WorkProbes<Work>, QpProbes<Work>)>,
+    mads: Option<MadProbes<Log>>,
     /// What those that are gone had missed.
     missed: u64,
 }
 
-impl Taps {
+impl Optional {
     /// A completion is timed from its post, so either group needs the probes of both.
     fn needs_work(groups: Groups) -> bool {
         groups.has(Group::Posts) || groups.has(Group::Completions)
@@ -43,10 +44,10 @@ impl Taps {
     }
 
     fn missed(&self, sleep: &MaySleep) -> u64 {
-        let work = self.work.as_ref().map_or(0, |(tap, watch)| {
-            tap.missed(sleep).saturating_add(watch.missed(sleep))
+        let work = self.work.as_ref().map_or(0, |(work, qps)| {
+            work.missed(sleep).saturating_add(qps.missed(sleep))
         });
-        let mads = self.mads.as_ref().map_or(0, traffic::Tap::missed);
+        let mads = self.mads.as_ref().map_or(0, MadProbes::missed);
         self.missed.saturating_add(work).saturating_add(mads)
     }
 }
@@ -55,37 +56,39 @@ impl Taps {
 pub(crate) struct Control {
     pub(crate) log: Arc<Log>,
     backends: bool,
-    watch: Watch<Log>,
-    changes: Changes<Log>,
+    qps: QpProbes<Log>,
+    mrs: MrProbes<Log>,
+    ports: PortProbes<Log>,
     modules: Attachment<Log>,
     #[pin]
-    taps: Mutex<Taps>,
+    optional: Mutex<Optional>,
 }
 
 impl Control {
     pub(crate) fn new(log: Arc<Log>, backends: bool) -> Result<Arc<Self>> {
         let init = try_pin_init!(Self {
-            watch: Watch::new(log.clone(), backends)?,
-            changes: Changes::new(log.clone())?,
+            qps: QpProbes::new(log.clone(), backends)?,
+            mrs: MrProbes::new(log.clone())?,
+            ports: PortProbes::new(log.clone())?,
             modules: EXPORTS.attach(log.clone())?,
             log,
             backends,
-            taps <- new_mutex!(Taps::default()),
+            optional <- new_mutex!(Optional::default()),
         });
         let this = Arc::pin_init(init, GFP_KERNEL)?;
-        this.apply(&mut this.taps.lock(), Groups::initial())?;
+        this.apply(&mut this.optional.lock(), Groups::initial())?;
         Ok(this)
     }
 
-    /// Attaches the taps that `groups` need, and only then switches to them.
-    fn apply(&self, taps: &mut Taps, groups: Groups) -> Result {
-        if Taps::needs_work(groups) && taps.work.is_none() {
+    /// Attaches the probes that `groups` need, and only then switches to them.
+    fn apply(&self, optional: &mut Optional, groups: Groups) -> Result {
+        if Optional::needs_work(groups) && optional.work.is_none() {
             let work = Arc::new(Work::new(self.log.clone())?, GFP_KERNEL)?;
-            let watch = Watch::new(work.clone(), false)?;
-            taps.work = Some((work::Tap::new(work, self.backends)?, watch));
+            let qps = QpProbes::new(work.clone(), false)?;
+            optional.work = Some((WorkProbes::new(work, self.backends)?, qps));
         }
-        if groups.has(Group::Mads) && taps.mads.is_none() {
-            taps.mads = Some(traffic::Tap::new(self.log.clone())?);
+        if groups.has(Group::Mads) && optional.mads.is_none() {
+            optional.mads = Some(MadProbes::new(self.log.clone())?);
         }
         self.log.set_groups(groups);
         self.modules.enable(groups.has(Group::Modules));
@@ -95,10 +98,11 @@ impl Control {
     /// Returns how many probed calls went unseen since the module was loaded.
     pub(crate) fn missed(&self, sleep: &MaySleep) -> u64 {
         let always = self
-            .watch
+            .qps
             .missed(sleep)
-            .saturating_add(self.changes.missed(sleep));
-        always.saturating_add(self.taps.lock().missed(sleep))
+            .saturating_add(self.ports.missed(sleep))
+            .saturating_add(self.mrs.missed(sleep));
+        always.saturating_add(self.optional.lock().missed(sleep))
     }
 }
 
@@ -130,9 +134,9 @@ impl procfs::File for Control {
             return Err(E2BIG);
         }
         let text = core::str::from_utf8(bytes).map_err(|_| EINVAL)?;
-        let mut taps = self.taps.lock();
-        let result = self.apply(&mut taps, self.log.groups().edited(text).ok_or(EINVAL)?);
-        taps.prune(self.log.groups(), sleep);
+        let mut optional = self.optional.lock();
+        let result = self.apply(&mut optional, self.log.groups().edited(text).ok_or(EINVAL)?);
+        optional.prune(self.log.groups(), sleep);
         result
     }
 }

@@ -5,7 +5,7 @@
 use crate::sites::IDS;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use kernel::prelude::*;
-use rdma::percpu::Cpu;
+use support::percpu::Cpu;
 
 /// A histogram's bucket `n` has the values with `n` significant bits.
 pub(crate) const BUCKETS: u32 = u64::BITS + 1;

@@ -6,7 +6,8 @@ use crate::groups::Group;
 use core::panic::Location;
 use kernel::prelude::*;
 use prf::{Ports, Token, INLINE_ARGUMENTS};
-use rdma::{device::Device, qp::Qp, secret::Identity, text::Name};
+use rdma::{device::Device, qp::Qp};
+use support::{identity::Identity, text::Name};
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident = $name:literal in $group:ident,)+) => {

@@ -19,7 +19,7 @@ macro_rules! groups {
             /// would go stale.
             pub(crate) fn initial() -> Self {
                 Self(0)$(.with(Group::$group, {
-                    rdma::param!(ON = $name, $default, 0..=1, 0, $about);
+                    support::param!(ON = $name, $default, 0..=1, 0, $about);
                     ON.get() != 0
                 }))+
             }

@@ -19,11 +19,11 @@ use kernel::{
 };
 use prf::{Ports, Words};
 use prf_sink::{Item, Sink, Site};
-use rdma::{
-    monotonic_ns,
-    percpu::{Cpu, Here, PerCpu},
-};
 use ring::{Counts, Journal, Slot, LONG_WORDS, WORDS};
+use support::{
+    monotonic_ns,
+    percpu::{Cpu, CpuGuard, PerCpu},
+};
 
 /// What SDP's ring held, and what a CPU gets by default.
 const USUAL_ENTRIES: usize = 1 << 16;
@@ -137,8 +137,8 @@ impl Log {
 
     /// Counts an event, and unless the log is frozen has `push` append it to this CPU's ring.
     #[inline(always)]
-    fn admit(&self, here: &Here, subject: u64, push: impl FnOnce(&Ring) -> Option<u64>) {
-        let Some(local) = self.cpus.local(here) else {
+    fn admit(&self, guard: &CpuGuard, subject: u64, push: impl FnOnce(&Ring) -> Option<u64>) {
+        let Some(local) = self.cpus.local(guard) else {
             return;
         };
         local.counters.add(Counter::Id(subject as u16));
@@ -168,7 +168,7 @@ impl Log {
         if self.groups().has(event.kind.group()) {
             let (subject, ports) = (event.token.subject(event.kind as u16), event.ports);
             let [a, b, c, d] = event.into_words();
-            self.words(&Here::enter(), &mut [subject, ports.0, a, b, c, d]);
+            self.words(&CpuGuard::new(), &mut [subject, ports.0, a, b, c, d]);
         }
     }
 
@@ -177,7 +177,7 @@ impl Log {
         if self.groups().has(event.kind.group()) {
             let (subject, ports) = (event.token.subject(event.kind as u16), event.ports);
             let words = Iterator::chain(event.into_words().into_iter(), extra.into_words());
-            self.items(&Here::enter(), subject, ports, words.map(Item::Number));
+            self.items(&CpuGuard::new(), subject, ports, words.map(Item::Number));
         }
     }
 
@@ -185,16 +185,16 @@ impl Log {
     #[inline(never)]
     fn long<'a>(
         &self,
-        here: &Here,
+        guard: &CpuGuard,
         start: &Builder<WORDS>,
         mut rest: impl Iterator<Item = Item<'a>>,
     ) {
         let mut message = start.grown();
         // What does not fit lies beyond the end of the message.
         let _ = rest.try_for_each(|item| message.push(item));
-        record::stamp(here, &mut message.words);
+        record::stamp(guard, &mut message.words);
         let words = &message.words;
-        self.admit(here, words[0], |ring| ring.push_long(monotonic_ns, words));
+        self.admit(guard, words[0], |ring| ring.push_long(monotonic_ns, words));
     }
 
     pub(crate) fn count(&self, counter: Counter) {
@@ -277,23 +277,23 @@ impl Sink for Log {
     }
 
     #[inline(always)]
-    fn words(&self, here: &Here, words: &mut Words) {
-        record::stamp(here, words);
-        self.admit(here, words[0], |ring| ring.push(monotonic_ns, words));
+    fn words(&self, guard: &CpuGuard, words: &mut Words) {
+        record::stamp(guard, words);
+        self.admit(guard, words[0], |ring| ring.push(monotonic_ns, words));
     }
 
     #[inline(always)]
     fn items<'a>(
         &self,
-        here: &Here,
+        guard: &CpuGuard,
         subject: u64,
         ports: Ports,
         mut items: impl Iterator<Item = Item<'a>>,
     ) {
         let mut start = Builder::new(subject, ports);
         match items.find(|&item| start.push(item).is_none()) {
-            None => self.words(here, &mut start.words),
-            Some(next) => self.long(here, &start, Iterator::chain([next].into_iter(), items)),
+            None => self.words(guard, &mut start.words),
+            Some(next) => self.long(guard, &start, Iterator::chain([next].into_iter(), items)),
         }
     }
 }

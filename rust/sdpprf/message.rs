@@ -11,7 +11,7 @@ use prf::{
     format::{self, Field, Piece},
     Kind, MAX_MESSAGE,
 };
-use rdma::secret::Hasher;
+use support::identity::Hasher;
 
 /// Bytes that are cut off at `N`.
 struct Buffer<const N: usize> {

@@ -12,7 +12,7 @@ use crate::{
 };
 use core::fmt::{self, Write};
 use kernel::{prelude::*, sync::Arc};
-use rdma::{procfs, secret::Hasher, text::Text, MaySleep};
+use support::{identity::Hasher, procfs, text::Text, MaySleep};
 
 /// No line is longer, even if every byte of its message and its function is escaped.
 const MAX_LINE: usize = 1536;

@@ -137,13 +137,13 @@ fn invalid(out: &mut impl Write, mask: Mask, kind: QpType, to: QpState) -> fmt::
     };
     let bits = || Mask(u32::MAX).iter().map(|attribute| attribute as u32);
     let pairs = bits().flat_map(|first| bits().map(move |second| first | second));
-    let mend =
+    let fix =
         Iterator::chain(bits(), pairs).find(|bits| Mask(mask.0 ^ bits).suits(kind, usual, to));
     let from = [usual, to, Sqd]
         .into_iter()
         .find(|&from| mask.suits(kind, from, to));
 
-    match (from, mend) {
+    match (from, fix) {
         (Some(from), _) => write!(out, "the QP is not in {from}, or a value is not valid"),
         (None, Some(bits)) => {
             out.write_str("the mask")?;

@@ -9,8 +9,8 @@
 use kernel::prelude::*;
 use prf::{Ports, Signature, INLINE_ARGUMENTS, MAX_MESSAGE};
 use prf_sink::Item;
-use rdma::percpu::Here;
 use ring::{LONG_WORDS, WORDS};
+use support::percpu::CpuGuard;
 
 const HEAD_WORDS: usize = 2;
 /// The bits of a token that a subject keeps.
@@ -22,9 +22,9 @@ const _: () =
 
 /// Turns a message into a record, in place.
 #[inline(always)]
-pub(crate) fn stamp<const N: usize>(here: &Here, words: &mut [u64; N]) {
+pub(crate) fn stamp<const N: usize>(guard: &CpuGuard, words: &mut [u64; N]) {
     if let Some(second) = words.get_mut(1) {
-        *second |= u64::from(here.thread()) << 32;
+        *second |= u64::from(guard.thread()) << 32;
     }
 }
 

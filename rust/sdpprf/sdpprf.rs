@@ -21,9 +21,9 @@ mod work;
 use control::Control;
 use kernel::{prelude::*, sync::Arc};
 use log::{Log, Size};
-use rdma::procfs::{Entry, Place::Net};
 use reader::Listing;
 use stats::{State, Statistics};
+use support::procfs::{Entry, Place::Net};
 
 module! {
     type: RingModule,
@@ -32,21 +32,21 @@ module! {
     license: "GPL",
 }
 
-rdma::param!(
+support::param!(
     ENTRIES = "entries",
     0,
     0..=1 << 20,
     0o444,
     "Events kept for each CPU, rounded up to a power of two (0: 65536, within 64 MiB in all)"
 );
-rdma::param!(
+support::param!(
     LONG_ENTRIES = "long_entries",
     0,
     0..=1 << 20,
     0o444,
     "How many of those can have long arguments (0: up to a quarter)"
 );
-rdma::param!(
+support::param!(
     BACKENDS = "backends",
     1,
     0..=1,

@@ -56,8 +56,8 @@ struct Entry {
 pub(crate) struct Site {
     pub(crate) signature: Signature,
     pub(crate) line: u32,
-    pub(crate) function: rdma::text::Name<MAX_FUNCTION>,
-    pub(crate) format: rdma::text::Name<MAX_FORMAT>,
+    pub(crate) function: support::text::Name<MAX_FUNCTION>,
+    pub(crate) format: support::text::Name<MAX_FORMAT>,
 }
 
 pub(crate) struct Sites(KVVec<Entry>);
@@ -110,8 +110,8 @@ impl Sites {
         entry.complete.load(Acquire).then(|| Site {
             signature: Signature(entry.signature.load(Relaxed)),
             line: entry.line.load(Relaxed) as u32,
-            function: rdma::text::Name(entry.function.load()),
-            format: rdma::text::Name(entry.format.load()),
+            function: support::text::Name(entry.function.load()),
+            format: support::text::Name(entry.format.load()),
         })
     }
 }

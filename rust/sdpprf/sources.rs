@@ -8,31 +8,22 @@ use crate::{
 };
 use core::net::Ipv6Addr;
 use kernel::prelude::*;
+use observe::event::{Failure, Mad, MadEvents, Mr, MrEvents, PortEvents, QpEvents};
 use prf::{Ports, Token};
 use rdma::{
     attr::{Attributes, Change},
-    changes::{self, Region},
     cm::Notice,
     device::Device,
-    driver::Failure,
     names::Event as Async,
     qp::{Qp, SharedQueue},
-    secret::Identity,
-    text::Name,
-    traffic::{self, Mad},
-    watch,
 };
+use support::{identity::Identity, text::Name};
 
 impl Log {
     /// Logs an async event, which may be a failure.
     fn raised(&self, event: Event, which: Async) {
-        use Async::*;
-
         self.push(event.with(which as u32, 0, 0));
-        if matches!(
-            which,
-            QpFatal | QpReqErr | QpAccessErr | CqErr | SrqErr | DeviceFatal
-        ) {
+        if which.is_fatal() {
             self.failed();
         }
     }
@@ -48,7 +39,7 @@ impl Log {
 }
 
 #[vtable]
-impl watch::Observer for Log {
+impl QpEvents for Log {
     fn created(&self, qp: &Qp) {
         self.push(Event::of_qp(Kind::Created, qp).with(qp.kind() as u32, qp.is_user().into(), 0));
     }
@@ -129,18 +120,18 @@ impl watch::Observer for Log {
     }
 }
 
-impl changes::Observer for Log {
-    fn region(&self, device: &Device, region: &Region, registered: bool) {
+impl MrEvents for Log {
+    fn mr(&self, device: &Device, mr: &Mr, registered: bool) {
         let kind = if registered {
             Kind::Registered
         } else {
             Kind::Deregistered
         };
-        self.push(
-            Event::new(kind, Some(device), region.identity, region.id).with_wide(region.length),
-        );
+        self.push(Event::new(kind, Some(device), mr.identity, mr.id).with_wide(mr.length));
     }
+}
 
+impl PortEvents for Log {
     fn gid(&self, device: &Device, port: u32, index: u32, address: Ipv6Addr, added: bool) {
         let kind = if added {
             Kind::GidAdded
@@ -162,7 +153,7 @@ impl changes::Observer for Log {
 }
 
 #[vtable]
-impl traffic::Observer for Log {
+impl MadEvents for Log {
     fn sent(&self, mad: &Mad<'_>) {
         self.mad(Kind::MadSent, mad);
     }

@@ -13,7 +13,7 @@ use core::{
     sync::atomic::{AtomicU64, Ordering::Relaxed},
 };
 use kernel::{prelude::*, sync::Arc};
-use rdma::{procfs, text::Text, MaySleep};
+use support::{procfs, text::Text, MaySleep};
 
 const MAX_LINE: usize = 256;
 

@@ -10,10 +10,8 @@ use core::{
     fmt::{self, Write},
     net::Ipv6Addr,
 };
-use rdma::{
-    names::{CmEvent, CompletionOpcode, Event, QpState, QpType, SendOpcode, Status},
-    text::Name,
-};
+use rdma::names::{CmEvent, CompletionOpcode, Event, QpState, QpType, SendOpcode, Status};
+use support::text::Name;
 
 fn name<T: TryFrom<u32>>(code: u8, name: fn(T) -> &'static str) -> &'static str {
     T::try_from(code.into()).map_or("UNKNOWN", name)

@@ -12,16 +12,10 @@ use core::sync::atomic::{
     Ordering::{AcqRel, Acquire, Relaxed},
 };
 use kernel::{prelude::*, sync::Arc};
+use observe::event::{Completion, Post, QpEvents, RequestId, WorkEvents};
 use prf::Token;
-use rdma::{
-    device::Device,
-    monotonic_ns,
-    names::Status,
-    qp::Qp,
-    secret::Identity,
-    watch,
-    work::{self, Completion, Post, Request},
-};
+use rdma::{device::Device, names::Status, qp::Qp};
+use support::{identity::Identity, monotonic_ns};
 
 /// Spreads the bits of two numbers over one.
 fn mix(a: u64, b: u64) -> u64 {
@@ -102,7 +96,7 @@ const AMBIGUOUS: u64 = 0;
 #[derive(Clone, Copy)]
 enum Fact {
     Number,
-    /// See [`work::Observer::update_index`].
+    /// See [`WorkEvents::update_index`].
     Index,
 }
 
@@ -123,11 +117,11 @@ impl Work {
         mix(bits(qp), fact as u64)
     }
 
-    fn time_key(request: &Request) -> u64 {
+    fn time_key(request: &RequestId) -> u64 {
         mix(bits(request.qp), request.slot.map_or(request.id, u64::from))
     }
 
-    fn time(&self, request: &Request, status: Status) {
+    fn time(&self, request: &RequestId, status: Status) {
         // The mark stays, since nothing says when the last send with its ID has completed.
         let found = self.times.find(Self::time_key(request));
         let posted = found.filter(|&(_, time)| time != AMBIGUOUS);
@@ -143,12 +137,12 @@ impl Work {
     }
 
     /// Returns what a post and its completion share.
-    fn token(request: &Request) -> Token {
+    fn token(request: &RequestId) -> Token {
         Token::new(mix(bits(request.qp) | u64::from(request.receive), request.id) >> 16)
     }
 }
 
-impl work::Observer for Work {
+impl WorkEvents for Work {
     fn posted(&self, qp: &Qp, post: &Post) {
         let request = &post.request;
         self.qps
@@ -205,7 +199,7 @@ impl work::Observer for Work {
 }
 
 #[vtable]
-impl watch::Observer for Work {
+impl QpEvents for Work {
     fn created(&self, qp: &Qp) {
         self.qps
             .put(Self::key(qp.identity(), Fact::Number), qp.number().into());

@@ -12,7 +12,8 @@
 RUFF_VERSION=0.17.8
 RUFF=$CACHE/ruff/bin/ruff
 CRATES=(
-	rust/{bindings,rdma,prf,prf_sink}/lib.rs rust/{pingd/pingd,sdpprf/sdpprf,qpsnap/qpsnap,madstat/madstat}.rs
+	rust/{bindings,support,rdma,observe,prf,prf_sink}/lib.rs
+	rust/{pingd/pingd,sdpprf/sdpprf,qpsnap/qpsnap,madstat/madstat}.rs
 	rust/kunit/kunit.rs samples/*.rs tests/fixtures/ring/*.rs
 )
 PACKAGES=(rust/ring/Cargo.toml tools/Cargo.toml)

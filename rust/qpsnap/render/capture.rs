@@ -2,20 +2,20 @@
 
 //! The lines for what the driver showed: the failure, and the queues.
 
-use super::Writer;
+use super::writer::Writer;
 use crate::{
     fields::{fields, section, Bare, Value},
-    snapshot::{Act, Findings, Snapshot},
+    snapshot::{Action, Findings, Snapshot},
 };
 use core::fmt::{self, Write};
-use rdma::driver::{Completion, Contents, Excerpt, Failure, WorkRequest};
+use observe::event::{Contents, CqEntry, Excerpt, Failure, WorkRequest};
 
 impl Writer<'_> {
     pub(super) fn failure(
         &mut self,
         failure: &Failure,
         now_ns: u64,
-        revoked: Option<Act>,
+        revoked: Option<Action>,
     ) -> fmt::Result {
         section!(
             self.text,
@@ -60,9 +60,9 @@ impl Writer<'_> {
                 "region_length"? = key.region.and_then(|region| region.length),
             );
         }
-        if let Some(act) = revoked {
+        if let Some(action) = revoked {
             section!(self.text, "key.deregistered");
-            self.act(act, now_ns)?;
+            self.action(action, now_ns)?;
         }
         if let Some(codes) = failure.terminate {
             section!(
@@ -123,7 +123,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    fn completions(&mut self, name: &str, queue: &Excerpt<Completion>) -> fmt::Result {
+    fn completions(&mut self, name: &str, queue: &Excerpt<CqEntry>) -> fmt::Result {
         section!(self.text, name, "unpolled" = queue.outstanding);
         for completion in queue.entries.iter() {
             section!(

@@ -6,8 +6,10 @@
 //! the earlier ones, such as the MAD core. But it does not wait for a client whose `remove` another
 //! thread is running, in `ib_unregister_client`. A [`Fence`] is an earlier client that does.
 
-use crate::{bindings, device::Device, lock::with_class};
+use super::register::register;
+use crate::{bindings, device::Device};
 use kernel::{prelude::*, sync::Mutex, types::Opaque};
+use support::with_class;
 
 /// # Invariants
 ///
@@ -30,7 +32,7 @@ impl Fence {
         try_pin_init!(Self {
             lock <- with_class!(Mutex, ()),
             // SAFETY: `raw` is writable and pinned, and is unregistered before it is freed.
-            raw <- Opaque::try_ffi_init(|raw| unsafe { super::register(raw, ops) }),
+            raw <- Opaque::try_ffi_init(|raw| unsafe { register(raw, ops) }),
         })
     }
 

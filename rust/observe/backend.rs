@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Back ends, which look inside one driver each.
+//!
+//! Each is built against the driver's private headers, and checks at every use that the loaded
+//! driver lays its objects out that way. Queues are mapped into their process, so whatever is read
+//! from them is only ever a number to report, or an index that is masked first.
+//!
+//! To add one, implement [`Backend`] in a folder of its own, declare that here, and add a line to
+//! `list.rs`. No other code tests for a driver: it asks for a [`Capability`] or a [`Quirk`].
+
+mod interface;
+mod list;
+#[cfg(RDMA_PRIVATE_RXE)]
+mod rxe;
+#[cfg(RDMA_PRIVATE_SIW)]
+mod siw;
+
+pub use interface::{Absence, Backend, Capability, Quirk};
+pub(crate) use list::{of, plan, plan_work, sets_vendor_error};

@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a back end is.
+
+use crate::event::{Contents, Failure, Posted, QpEvents, WorkEvents};
+use kernel::prelude::*;
+use rdma::{
+    device::Device,
+    qp::{Qp, QpRef},
+};
+use support::{named_enum, probe::Plan};
+
+named_enum! {
+    /// Something that a back end can see.
+    Capability {
+        /// Every failure as it happens, with its request or the check that failed, and every
+        /// overrun of a CQ. So a queue pair of which it has reported nothing is healthy.
+        Failures => "failures",
+        /// The entries of the send and receive queues.
+        Queues => "queues",
+        /// Why a key was refused.
+        Keys => "keys",
+        /// The latest entries of a CQ.
+        CqEntries => "cq_entries",
+        /// The resends and receiver-not-ready answers of the oldest request.
+        Retries => "retries",
+    }
+}
+
+named_enum! {
+    /// A way in which a driver departs from what verbs leads one to expect.
+    Quirk {
+        /// A `retry_cnt` of 7 never runs out.
+        EndlessRetries => "endless_retries",
+        /// It raises events on a queue pair before it has settled what went wrong.
+        EarlyEvents => "early_events",
+        /// A send or a write completes before the peer has accepted it.
+        EarlyCompletion => "early_completion",
+    }
+}
+
+named_enum! {
+    /// Why a device has no [`Backend`].
+    Absence {
+        /// There is none for its driver.
+        Unsupported => "none",
+        /// The module was built without it.
+        NotBuilt => "not_built",
+        /// The loaded driver is not the one that the module was built against.
+        Mismatch => "mismatch",
+        /// Its probes were not asked for, or did not attach.
+        Off => "off",
+    }
+}
+
+/// Knows the inside of one driver. No method on a queue pair sleeps, or is for NMI context.
+#[expect(unused_variables)]
+pub trait Backend: Sync {
+    /// Returns the name that records show.
+    fn name(&self) -> &'static str;
+
+    /// Returns the name of the driver's module.
+    fn module(&self) -> &'static str;
+
+    /// Returns what it can see.
+    fn capabilities(&self) -> &'static [Capability];
+
+    /// Returns the quirks of its driver.
+    fn quirks(&self) -> &'static [Quirk];
+
+    /// Whether the driver of `device` is the one that it was built against.
+    fn matches(&self, device: &Device) -> bool;
+
+    /// Whether `qp` is laid out as it expects. If not, nothing is reported on it.
+    fn recognises(&self, qp: &Qp) -> bool;
+
+    /// Adds the probes that feed `O`.
+    fn plan<O: QpEvents>(&self, plan: &mut Plan<O>) -> Result
+    where
+        Self: Sized;
+
+    /// Adds probes that see sends being posted and all work completing. If it has any, they take
+    /// the place of those on the driver's `post_send` and `poll_cq`.
+    fn plan_work<O: WorkEvents>(&self, plan: &mut Plan<O>) -> Result
+    where
+        Self: Sized,
+    {
+        Ok(())
+    }
+
+    /// Copies the queues of `qp`, given [`Capability::Queues`].
+    fn contents(&self, qp: &QpRef) -> Option<Contents> {
+        None
+    }
+
+    /// Returns how far the queues of `qp` have come, if that is how its flushes are counted.
+    fn posted(&self, qp: &QpRef) -> Option<Posted> {
+        None
+    }
+
+    /// Returns a failure that is on its way to [`QpEvents::failing`], and may come too late.
+    ///
+    /// The owner can see an error first, and be closing `qp` because of it.
+    fn unreported(&self, qp: &QpRef) -> Option<Failure> {
+        None
+    }
+}
+
+impl dyn Backend {
+    /// Whether it has `capability`.
+    pub fn sees(&self, capability: Capability) -> bool {
+        self.capabilities().contains(&capability)
+    }
+
+    /// Whether its driver has `quirk`.
+    pub fn has_quirk(&self, quirk: Quirk) -> bool {
+        self.quirks().contains(&quirk)
+    }
+}

@@ -1,0 +1,63 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which driver has which back end.
+
+#![cfg_attr(not(any(RDMA_PRIVATE_RXE, RDMA_PRIVATE_SIW)), allow(unused_variables))]
+
+use super::interface::{Absence, Backend};
+use crate::{
+    bindings,
+    event::{QpEvents, WorkEvents},
+};
+use kernel::prelude::*;
+use rdma::device::Device;
+use support::probe::Plan;
+
+/// Takes lines of `DRIVER_ID if CFG => back end,`.
+macro_rules! backends {
+    ($($driver:ident if $built:ident => $backend:path,)+) => {
+        /// Returns the back end for `device`, whether or not its probes are attached.
+        pub(crate) fn of(device: &Device) -> Result<&'static dyn Backend, Absence> {
+            let backend: Option<&'static dyn Backend> = match device.ops().driver_id {
+                $(
+                    #[cfg($built)]
+                    bindings::$driver => Some(&$backend),
+                    #[cfg(not($built))]
+                    bindings::$driver => None,
+                )+
+                _ => return Err(Absence::Unsupported),
+            };
+            let backend = backend.ok_or(Absence::NotBuilt)?;
+            backend.matches(device).then_some(backend).ok_or(Absence::Mismatch)
+        }
+
+        /// Calls [`Backend::plan`] of every back end that was built.
+        pub(crate) fn plan<O: QpEvents>(plan: &mut Plan<O>) -> Result {
+            $(
+                #[cfg($built)]
+                $backend.plan(plan)?;
+            )+
+            Ok(())
+        }
+
+        /// Calls [`Backend::plan_work`] of every back end that was built.
+        pub(crate) fn plan_work<O: WorkEvents>(plan: &mut Plan<O>) -> Result {
+            $(
+                #[cfg($built)]
+                $backend.plan_work(plan)?;
+            )+
+            Ok(())
+        }
+    };
+}
+
+backends! {
+    RDMA_DRIVER_RXE if RDMA_PRIVATE_RXE => super::rxe::Rxe,
+    RDMA_DRIVER_SIW if RDMA_PRIVATE_SIW => super::siw::Siw,
+}
+
+/// Whether the driver writes `ib_wc::vendor_err`. If not, that holds stale bytes.
+#[inline]
+pub(crate) fn sets_vendor_error(device: &Device) -> bool {
+    device.ops().driver_id != bindings::RDMA_DRIVER_OCRDMA
+}

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module's parameters.
+
+support::param!(
+    pub(crate) LEVEL = "snapdump_dbg_lvl",
+    1,
+    0..=2,
+    0o644,
+    "What to record: 0 nothing, 1 failures (default), 2 also every QP at destroy"
+);
+support::param!(
+    pub(crate) CAPACITY = "records",
+    1024,
+    2..=16384,
+    0o444,
+    "Records kept for each device (default: 1024)"
+);
+support::param!(
+    pub(crate) BURST_GAP_MS = "burst_gap_ms",
+    5000,
+    0..=3_600_000,
+    0o644,
+    "Failures closer together than this are one burst (default: 5000)"
+);
+support::param!(
+    pub(crate) BACKENDS = "backends",
+    1,
+    0..=1,
+    0o444,
+    "Look inside rxe and siw (default: 1)"
+);
+support::param!(
+    pub(crate) COMPLETIONS = "completions",
+    0,
+    0..=1,
+    0o444,
+    "On other drivers, probe every poll_cq of kernel users (default: 0)"
+);
+support::param!(
+    pub(crate) CONTEXTS = "contexts",
+    1,
+    0..=1,
+    0o644,
+    "Keep the driver's raw QP and CQ contexts, which can hold keys (default: 1)"
+);

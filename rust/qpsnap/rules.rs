@@ -1,0 +1,142 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What counts as the failure of a queue pair.
+
+use crate::{
+    params::LEVEL,
+    snapshot::{Reason, Trigger},
+    table::{Entry, Table},
+};
+use observe::{
+    backend::Backend,
+    event::{Failure, WorkError},
+};
+use rdma::{
+    device::Device,
+    names::{QpType, Status},
+    qp::QpRef,
+};
+use support::{identity::Identity, monotonic_ns};
+
+/// To give up on a request that has been retried for this long is no healthy teardown.
+const ABANDONED_AFTER_NS: u64 = 2_000_000_000;
+
+pub(crate) fn enabled() -> bool {
+    LEVEL.get() != 0
+}
+
+/// Records a failure, unless the queue pair has one like it on record.
+pub(crate) fn fail(
+    table: &mut Table,
+    identity: Identity,
+    qp: Option<QpRef>,
+    reason: Reason,
+    failure: Option<&Failure>,
+) {
+    let known = |entry: &Entry| entry.recorded() || (entry.warned && !reason.fatal);
+    if enabled() && !table.entries.get(&identity).is_some_and(known) {
+        table.record(identity, qp, reason, failure);
+    }
+}
+
+/// Records what a back end has seen, unless the owner had asked for the end before.
+pub(crate) fn report(table: &mut Table, qp: QpRef, failure: &Failure) {
+    if let Some(entry) = table.entries.get_mut(&qp.identity()) {
+        if entry.history.asked.is_some() {
+            return;
+        }
+        if failure.fatal {
+            entry.update(|outcome| outcome.first_error = outcome.first_error.or(failure.error));
+        }
+    }
+    let reason = Reason {
+        enters_error: failure.fatal && !failure.keeps_state,
+        ..Reason::failure(Trigger::Driver, failure.fatal)
+    };
+    fail(table, qp.identity(), Some(qp), reason, Some(failure));
+}
+
+/// Records a failure that the owner has learnt of before us, now that it acts on the queue pair.
+pub(crate) fn check_unreported(table: &mut Table, qp: &QpRef) {
+    let unreported = table.backend.and_then(|backend| backend.unreported(qp));
+    if let Some((failure, qp)) = unreported.and_then(|f| Some((f, qp.try_get()?))) {
+        report(table, qp, &failure);
+    }
+    if !table.sees_failures() {
+        check_polled(table, qp);
+    }
+}
+
+/// Counts the requests that have been posted to a queue pair in the error state since last time.
+pub(crate) fn count_flushes(backend: Option<&dyn Backend>, entry: &mut Entry, qp: &QpRef) {
+    if let Some(posted) = backend.and_then(|backend| backend.posted(qp)) {
+        let more = posted.since(entry.flushed_to.replace(posted));
+        entry.update(|outcome| outcome.flushed = outcome.flushed.saturating_add(more));
+    }
+}
+
+/// Records a queue pair that is being given up while its peer has long not let it get on.
+///
+/// With endless retries no error ever comes, and this is all that shows of a lost path.
+pub(crate) fn check_abandoned(table: &mut Table, qp: &QpRef) {
+    let stall = table
+        .entries
+        .get(&qp.identity())
+        .and_then(|entry| entry.history.stall);
+    let abandoned = stall.zip(table.backend).is_some_and(|(stall, backend)| {
+        !stall.taken
+            && monotonic_ns().saturating_sub(stall.since_ns) >= ABANDONED_AFTER_NS
+            && stall.lasts(
+                backend
+                    .contents(qp)
+                    .filter(|c| c.sends.outstanding != 0)
+                    .as_ref(),
+            )
+    });
+    if abandoned {
+        let reason = Reason {
+            enters_error: false,
+            ..Reason::failure(Trigger::Abandoned, true)
+        };
+        fail(table, qp.identity(), qp.try_get(), reason, None);
+    }
+}
+
+/// Records the failure that an error completion shows, if it shows one.
+pub(crate) fn check_completion(
+    table: &mut Table,
+    device: &Device,
+    qp: Identity,
+    held: Option<QpRef>,
+    error: WorkError,
+) {
+    let (iwarp, flush) = (device.is_iwarp(), error.status == Status::WrFlushErr);
+    let (failed, fatal) = table.entries.get_mut(&qp).map_or((!flush, true), |entry| {
+        let failed = if flush {
+            entry.history.may_have_failed(iwarp)
+        } else {
+            entry.update(|outcome| outcome.first_error = outcome.first_error.or(Some(error)));
+            !(iwarp && entry.history.asked.is_some())
+        };
+        // These go to SQE, and their owners bring them back from there.
+        let datagram = matches!(entry.profile.kind, QpType::Ud | QpType::Gsi | QpType::Smi);
+        (failed, !datagram)
+    });
+    if failed {
+        fail(
+            table,
+            qp,
+            held,
+            Reason::failure(Trigger::Completion, fatal),
+            None,
+        );
+    }
+}
+
+/// Looks for an error that the owner has polled, and may now be reacting to.
+fn check_polled(table: &mut Table, qp: &QpRef) {
+    let entry = table.entries.get(&qp.identity());
+    if let Some(error) = entry.and_then(|entry| entry.poll_baseline.news(qp)) {
+        check_completion(table, qp.device(), qp.identity(), qp.try_get(), error);
+    }
+}

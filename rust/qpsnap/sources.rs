@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The probes, and following devices as they come and go.
+
+use crate::{
+    coverage::Coverage,
+    params::{BACKENDS, COMPLETIONS},
+    recorder::Recorder,
+    store::Store,
+    worker::Tracker,
+};
+use kernel::{prelude::*, sync::Arc};
+use observe::{
+    backend::Capability,
+    probes::{PollProbes, QpProbes, Subscription},
+};
+use rdma::{
+    client::Client,
+    device::{Device, DeviceName},
+    qp::QpRef,
+};
+use support::{workqueue::Worker, MaySleep};
+
+/// The probes, and what they feed.
+#[pin_data]
+pub(crate) struct Sources {
+    qps: QpProbes<Recorder>,
+    #[pin]
+    polls: PollProbes<Recorder>,
+    pub(crate) recorder: Arc<Recorder>,
+    pub(crate) store: Arc<Store>,
+}
+
+impl Sources {
+    pub(crate) fn new() -> Result<Arc<Self>> {
+        let store = Arc::pin_init(Store::new(), GFP_KERNEL)?;
+        let recorder = Arc::pin_init(Recorder::new(), GFP_KERNEL)?;
+        let sources = try_pin_init!(Self {
+            qps: QpProbes::new(recorder.clone(), BACKENDS.get() != 0)?,
+            polls <- PollProbes::new(recorder.clone()),
+            recorder,
+            store,
+        });
+        Arc::pin_init(sources, GFP_KERNEL)
+    }
+
+    /// Returns how many probed calls went unseen.
+    pub(crate) fn missed(&self, sleep: &MaySleep) -> u64 {
+        self.qps
+            .missed(sleep)
+            .saturating_add(self.polls.missed(sleep))
+    }
+}
+
+/// A device that is being recorded.
+pub(crate) struct Attached<'a> {
+    recorder: &'a Recorder,
+    tracker: Arc<Worker<Tracker>>,
+    _completions: Option<Subscription<'a, Recorder>>,
+}
+
+impl Client for Sources {
+    type Data<'a> = Attached<'a>;
+
+    fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Attached<'a>> {
+        let backend = self.qps.backend(device, sleep);
+        let subscribe = || self.polls.subscribe(device, COMPLETIONS.get() != 0, sleep);
+        let inside = backend.is_ok_and(|backend| backend.sees(Capability::Failures));
+        let completions = (!inside).then(subscribe);
+        let coverage = Coverage {
+            driver: device.driver(),
+            backend,
+            completions: completions
+                .as_ref()
+                .is_some_and(Subscription::sees_every_poll),
+            iwarp: device.is_iwarp(),
+        };
+        let attached = Attached {
+            recorder: &self.recorder,
+            tracker: Tracker::new(device, coverage, self.store.clone())?,
+            _completions: completions,
+        };
+        attached.tracker.open(sleep)?;
+        self.recorder.insert(attached.tracker.clone())?;
+
+        // A polled completion or a CQ's event finds only queue pairs that are in the table.
+        let mut adopted = Ok(());
+        QpRef::for_each(device, sleep, |qp| {
+            adopted = adopted.and(attached.tracker.table.lock().adopt(&qp, false));
+        });
+        if let Err(error) = adopted {
+            let name: DeviceName = device.name();
+            pr_warn!("{}: some QPs are not followed yet: {:?}\n", name, error);
+        }
+        Ok(attached)
+    }
+
+    fn renamed(&self, attached: &mut Attached<'_>, device: &Device) {
+        self.store.rename(attached.tracker.serial, device.name());
+    }
+}
+
+impl Drop for Attached<'_> {
+    fn drop(&mut self) {
+        self.recorder.remove(&self.tracker);
+        self.tracker.close();
+    }
+}
