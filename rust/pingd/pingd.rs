@@ -21,10 +21,11 @@ use kernel::{
     InPlaceModule,
 };
 use rdma::{
-    client::{self, Client},
+    client::Client,
     device::{Device, DeviceName},
+    mad::{self, Agents, MadClient},
 };
-use responder::Responder;
+use responder::{Listener, Responder};
 use support::{
     identity::Identity,
     procfs::{self, Place},
@@ -43,7 +44,7 @@ module! {
 struct PingModule {
     _file: procfs::Entry<Ports>,
     #[pin]
-    _client: client::Registration<Ports>,
+    _client: mad::Registration<Ports>,
 }
 
 impl InPlaceModule for PingModule {
@@ -53,7 +54,7 @@ impl InPlaceModule for PingModule {
             let ports = Arc::pin_init(ports, GFP_KERNEL)?;
             Ok(try_pin_init!(Self {
                 _file: procfs::Entry::new(Place::Root(c"driver/ib_pingd"), 0o444, ports.clone())?,
-                _client <- client::Registration::new(c"pingd", ports),
+                _client <- mad::Registration::new(c"pingd", ports),
             }))
         })
     }
@@ -78,32 +79,22 @@ struct Ports {
 struct Served<'a> {
     ports: &'a Ports,
     device: Identity,
-    responders: KVec<Responder<'a>>,
+    responders: KVec<Responder>,
 }
 
 impl Client for Ports {
     type Data<'a> = Served<'a>;
 
-    fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Served<'a>> {
+    fn add<'a>(&'a self, device: &'a Device, _: &MaySleep) -> Result<Served<'a>> {
         let mut served = Served {
             ports: self,
             device: device.identity(),
             responders: KVec::new(),
         };
-        let name = device.name();
         for number in device.ports().filter(|&number| device.has_mads(number)) {
-            let counters = Arc::new(Counters::new(), GFP_KERNEL)?;
-            let responder = Responder::start(device, number, counters.clone(), sleep)?;
-            let states = responder.states();
-            served.responders.push(responder, GFP_KERNEL)?;
-            let port = Port {
-                device: served.device,
-                name,
-                number,
-                states,
-                counters,
-            };
-            self.list.lock().push(port, GFP_KERNEL)?;
+            served
+                .responders
+                .push(Responder::new(device, number)?, GFP_KERNEL)?;
         }
         Ok(served)
     }
@@ -113,6 +104,30 @@ impl Client for Ports {
         for port in list.iter_mut().filter(|port| port.device == served.device) {
             port.name = device.name();
         }
+    }
+}
+
+impl MadClient for Ports {
+    type Handler = Listener;
+
+    fn register_agents(
+        &self,
+        served: &mut Served<'_>,
+        mut agents: Agents<'_, Listener>,
+        sleep: &MaySleep,
+    ) -> Result {
+        for responder in &served.responders {
+            let port = responder.port();
+            let line = Port {
+                device: served.device,
+                name: port.device.name(),
+                number: port.number,
+                states: responder.start(&mut agents, sleep),
+                counters: port.counters.clone(),
+            };
+            self.list.lock().push(line, GFP_KERNEL)?;
+        }
+        Ok(())
     }
 }
 

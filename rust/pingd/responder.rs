@@ -14,7 +14,7 @@ use kernel::{prelude::*, sync::Arc};
 use rdma::{
     address::{Origin, Path},
     device::{Device, DeviceName},
-    mad::{Agent, Filter, Handler, Request},
+    mad::{Agents, Filter, Handler, Request},
     peer,
     qp::QpRef,
 };
@@ -133,7 +133,7 @@ fn describe_qp(request: &Mad, device: &Device, question: &peer::Query, sleep: &M
     wire::qp(request, looked, live, &facts)
 }
 
-struct Listener(Arc<EchoQp>);
+pub(crate) struct Listener(Arc<EchoQp>);
 
 impl Handler for Listener {
     fn received(&self, request: Request, sleep: &MaySleep) {
@@ -152,71 +152,63 @@ impl Handler for Listener {
     }
 }
 
-/// Answers on one port until it is dropped.
-pub(crate) struct Responder<'a> {
-    ping: Result<Agent<'a, Listener>>,
-    sysstat: Option<Result<Agent<'a, Listener>>>,
-    echo: Arc<EchoQp>,
-}
+/// Answers on one port. It is dropped after its agents have gone.
+pub(crate) struct Responder(Arc<EchoQp>);
 
-impl<'a> Responder<'a> {
-    /// A class that cannot be served is logged, and shows in [`Responder::states`].
+impl Responder {
+    pub(crate) fn new(device: &Device, number: u32) -> Result<Self> {
+        let counters = Arc::new(Counters::new(), GFP_KERNEL)?;
+        EchoQp::new(Port::new(device, number, counters)?).map(Self)
+    }
+
+    pub(crate) fn port(&self) -> &Port {
+        &self.0.port
+    }
+
+    /// Registers the agents, and returns the states of the ping class and the sysstat class.
+    ///
+    /// A class that cannot be served is logged.
     pub(crate) fn start(
-        device: &'a Device,
-        number: u32,
-        counters: Arc<Counters>,
+        &self,
+        agents: &mut Agents<'_, Listener>,
         sleep: &MaySleep,
-    ) -> Result<Self> {
-        let echo = EchoQp::new(Port::new(device, number, counters)?)?;
-        let name: DeviceName = device.name();
-        let listen = |class, what| {
+    ) -> [&'static str; 2] {
+        let (name, number): (DeviceName, _) = (self.port().device.name(), self.port().number);
+        let mut listen = |class, what| {
             let [_, oui @ ..] = OUI.get().to_be_bytes();
             let filter = Filter {
                 class,
                 version: wire::VERSION,
                 oui,
             };
-            let agent = Agent::register(device, number, &filter, Listener(echo.clone()));
-            match agent.as_ref().err() {
-                Some(&error) if error == EINVAL => pr_warn!(
+            let result = agents.register(number, &filter, Listener(self.0.clone()));
+            result.inspect_err(|&error| match error == EINVAL {
+                true => pr_warn!(
                     "{} port {}: the {} class is taken, perhaps by ib{} -S; skipping it\n",
                     name,
                     number,
                     what,
                     what
                 ),
-                Some(error) => pr_warn!("{} port {}: no MAD agent: {:?}\n", name, number, error),
-                None => {}
-            }
-            agent
+                false => pr_warn!("{} port {}: no MAD agent: {:?}\n", name, number, error),
+            })
         };
         let ping = listen(wire::PING, "ping");
         let sysstat = (SYSSTAT.get() != 0).then(|| listen(wire::SYSSTAT, "sysstat"));
-        if let Some(Err(error)) = ping.is_ok().then(|| echo.ensure(sleep)) {
+        if let Some(Err(error)) = ping.is_ok().then(|| self.0.ensure(sleep)) {
             pr_warn!("{} port {}: no echo QP: {:?}\n", name, number, error);
         }
-        Ok(Self {
-            ping,
-            sysstat,
-            echo,
-        })
-    }
-
-    /// Returns the states of the ping class and the sysstat class.
-    pub(crate) fn states(&self) -> [&'static str; 2] {
-        [Some(&self.ping), self.sysstat.as_ref()].map(|agent| match agent {
-            Some(Ok(_)) => "serving",
-            Some(Err(error)) if *error == EINVAL => "taken",
+        [Some(ping), sysstat].map(|result| match result {
+            Some(Ok(())) => "serving",
+            Some(Err(error)) if error == EINVAL => "taken",
             Some(Err(_)) => "failed",
             None => "off",
         })
     }
 }
 
-impl Drop for Responder<'_> {
+impl Drop for Responder {
     fn drop(&mut self) {
-        self.ping = Err(ENODEV);
-        self.sysstat = None;
-        self.echo.stop();
+        self.0.stop();
     }
 }
