@@ -16,7 +16,7 @@ KERNEL=$CACHE/kernel-$KERNEL_SERIES
 OUT=$CACHE/out/$(basename "$TOP")-$(printf %s "$TOP" | sha256sum | cut -c1-8)
 
 # What any of the kernel's checks prints when it finds something.
-SPLAT='WARNING:|BUG:|UBSAN:|Oops|Kernel panic|blocked for more than|detected stalls?|rust_kernel: panicked'
+SPLAT='WARNING:|BUG:|UBSAN:|CFI failure|Oops|Kernel panic|blocked for more than|detected stalls?|rust_kernel: panicked'
 
 die() {
 	printf 'error: %s\n' "$*" >&2

@@ -39,6 +39,7 @@ verdict "debug: KASAN reports" "$LAB/report.log" reported 'KASAN: slab-use-after
 verdict "debug: UBSAN reports" "$LAB/report.log" reported 'UBSAN: shift-out-of-bounds.*rdmadiag_faulty'
 verdict "debug: lockdep reports" "$LAB/report.log" reported 'possible circular locking dependency'
 verdict "debug: a sleep in atomic context is reported" "$LAB/report.log" reported 'sleeping function called'
+verdict "debug: kCFI reports" "$LAB/report.log" reported 'CFI failure.*take_a_long'
 verdict "debug: kmemleak reports" "$LAB/report.log" leak_reported
 LAB_TIMEOUT=${LAB_TIMEOUT:-21600} "$TOP/scripts/lab/vm.sh" "$TOP/tests/run.sh" "$@" || failed=1
 exit "$failed"

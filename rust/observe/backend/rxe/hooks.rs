@@ -102,6 +102,11 @@ pub(super) fn unreported(reference: &QpRef) -> Option<Failure> {
     responder::refusal_under_way(qp).or_else(|| unsafe { queues::completed_failure(qp) })
 }
 
+/// `enum skb_drop_reason`. kCFI hashes the name of a C enum into a function's type, as it does that
+/// of a structure, and bindgen's alias of an integer has none.
+#[repr(C)]
+struct skb_drop_reason(c_uint);
+
 /// This runs for each of rxe's packets, and for each one that the network stack drops.
 ///
 /// # Safety
@@ -111,7 +116,7 @@ unsafe extern "C" fn freeing_packet<O: QpEvents>(
     observer: *mut c_void,
     skb: *mut bindings::sk_buff,
     _location: *mut c_void,
-    _reason: c_uint,
+    _reason: skb_drop_reason,
     _socket: *const bindings::sock,
 ) {
     // SAFETY: By this function's requirements.
