@@ -23,6 +23,7 @@ prf_sink::export!(EXPORTS: Log);
 struct Optional {
     work: Option<(WorkProbes<Work>, QpProbes<Work>)>,
     mads: Option<MadProbes<Log>>,
+    mrs: Option<MrProbes<Log>>,
     /// What those that are gone had missed.
     missed: u64,
 }
@@ -38,6 +39,7 @@ impl Optional {
         let gone = Self {
             work: self.work.take_if(|_| !Self::needs_work(groups)),
             mads: self.mads.take_if(|_| !groups.has(Group::Mads)),
+            mrs: self.mrs.take_if(|_| !groups.has(Group::Mr)),
             missed: self.missed,
         };
         self.missed = gone.missed(sleep);
@@ -48,7 +50,10 @@ impl Optional {
             work.missed(sleep).saturating_add(qps.missed(sleep))
         });
         let mads = self.mads.as_ref().map_or(0, MadProbes::missed);
-        self.missed.saturating_add(work).saturating_add(mads)
+        let mrs = self.mrs.as_ref().map_or(0, |mrs| mrs.missed(sleep));
+        [work, mads, mrs]
+            .into_iter()
+            .fold(self.missed, u64::saturating_add)
     }
 }
 
@@ -57,7 +62,6 @@ pub(crate) struct Control {
     pub(crate) log: Arc<Log>,
     backends: bool,
     qps: QpProbes<Log>,
-    mrs: MrProbes<Log>,
     ports: PortProbes<Log>,
     modules: Attachment<Log>,
     #[pin]
@@ -68,7 +72,6 @@ impl Control {
     pub(crate) fn new(log: Arc<Log>, backends: bool) -> Result<Arc<Self>> {
         let init = try_pin_init!(Self {
             qps: QpProbes::new(log.clone(), backends)?,
-            mrs: MrProbes::new(log.clone())?,
             ports: PortProbes::new(log.clone())?,
             modules: EXPORTS.attach(log.clone())?,
             log,
@@ -90,6 +93,9 @@ impl Control {
         if groups.has(Group::Mads) && optional.mads.is_none() {
             optional.mads = Some(MadProbes::new(self.log.clone())?);
         }
+        if groups.has(Group::Mr) && optional.mrs.is_none() {
+            optional.mrs = Some(MrProbes::new(self.log.clone())?);
+        }
         self.log.set_groups(groups);
         self.modules.enable(groups.has(Group::Modules));
         Ok(())
@@ -100,8 +106,7 @@ impl Control {
         let always = self
             .qps
             .missed(sleep)
-            .saturating_add(self.ports.missed(sleep))
-            .saturating_add(self.mrs.missed(sleep));
+            .saturating_add(self.ports.missed(sleep));
         always.saturating_add(self.optional.lock().missed(sleep))
     }
 }

@@ -8,7 +8,11 @@ use crate::{
     bindings,
     event::{Key, QpEvents},
 };
-use kernel::{error::to_result, prelude::*, sync::Arc};
+use kernel::{
+    error::{from_err_ptr, to_result},
+    prelude::*,
+    sync::Arc,
+};
 use rdma::{
     attr::Change,
     cm::{Endpoints, Notice},
@@ -32,8 +36,10 @@ impl<O: QpEvents> QpProbes<O> {
     pub fn new(observer: Arc<O>, backends: bool) -> Result<Self> {
         let mut plan = Plan::new(CORE);
         #[rustfmt::skip]
-        let points: [(_, _, _, Entry<O>, Option<Exit<O>>); 13] = [
-            (O::HAS_CREATED, CORE, c"rdma_restrack_add", always, Some(created)),
+        let points: [(_, _, _, Entry<O>, Option<Exit<O>>); 14] = [
+            // Not `rdma_restrack_add`, which every registration of memory calls too.
+            (O::HAS_CREATED, CORE, c"ib_create_qp_user", always, Some(created)),
+            (O::HAS_CREATED, CORE, c"ib_create_qp_kernel", always, Some(created)),
             // The exported wrappers are inlined into `ib_drain_qp`. The entry has a probe of its
             // own, since too many sleeping calls make a return probe skip both its handlers.
             (O::HAS_MODIFYING, CORE, c"_ib_modify_qp", modifying, None),
@@ -81,11 +87,13 @@ impl<O: QpEvents> QpProbes<O> {
 
 /// # Safety
 ///
-/// For the return from `rdma_restrack_add(res)`.
-unsafe fn created<O: QpEvents>(observer: &O, arguments: &Arguments, _: ReturnValue) {
-    // SAFETY: The creator still owns the object, and others can only take references.
-    if let Some(qp) = unsafe { Qp::from_resource(arguments.pointer::<0, _>()) } {
-        observer.created(qp);
+/// For the return from `ib_create_qp_user` and `ib_create_qp_kernel`.
+unsafe fn created<O: QpEvents>(observer: &O, _: &Arguments, result: ReturnValue) {
+    if let Ok(qp) = from_err_ptr(result.pointer::<bindings::ib_qp>()) {
+        // SAFETY: Both functions return an error or a new queue pair, which this task has yet to
+        // hand to anyone who could destroy it. `real_qp` is `qp` itself, or the XRC target that
+        // `qp` holds open.
+        observer.created(unsafe { Qp::from_raw((*qp).real_qp) });
     }
 }
 
