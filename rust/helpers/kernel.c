@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 #include <linux/cgroup.h>
+#include <linux/irq_poll.h>
 #include <linux/oom.h>
 #include <linux/proc_fs.h>
 #include <linux/random.h>
@@ -69,6 +70,13 @@ struct work_struct *rdma_helper_current_work(void)
 {
 	return in_task() ? current_work() : NULL;
 }
+
+bool rdma_helper_in_serving_softirq(void)
+{
+	return in_serving_softirq();
+}
+
+enum { RDMA_HELPER_WORK_BUSY_RUNNING = WORK_BUSY_RUNNING };
 
 struct workqueue_struct *rdma_helper_alloc_workqueue(const char *name,
 						     unsigned int flags,

@@ -5,10 +5,12 @@
 #include <linux/ptrace.h>
 #include <linux/tracepoint.h>
 
-void rdma_helper_regs_arguments(struct pt_regs *regs, unsigned long args[5])
+/* Returns whether interrupts were off, to save the probes a second call. */
+bool rdma_helper_regs_arguments(struct pt_regs *regs, unsigned long args[5])
 {
 	for (unsigned int n = 0; n < 5; n++)
 		args[n] = regs_get_kernel_argument(regs, n);
+	return regs_irqs_disabled(regs);
 }
 
 unsigned long rdma_helper_regs_return_value(struct pt_regs *regs)

@@ -381,7 +381,18 @@ impl PollEvents for Recorder {
     fn found(&self, device: &Device, found: PolledError) {
         self.with_table(device, |table| {
             let entry = table.entries.get(&found.qp);
-            if entry.is_some_and(|entry| !entry.poll_baseline.has(&found)) {
+            // In any other CQ, it is of an earlier queue pair that had this address.
+            let own = |entry: &&Entry| {
+                entry
+                    .profile
+                    .queues
+                    .iter()
+                    .any(|cq| cq.identity == found.cq)
+            };
+            if entry
+                .filter(own)
+                .is_some_and(|entry| !entry.poll_baseline.has(&found))
+            {
                 check_completion(table, device, found.qp, None, found.error);
             }
         });

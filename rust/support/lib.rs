@@ -11,6 +11,7 @@ mod enums;
 
 pub mod host;
 pub mod identity;
+pub mod irq_poll;
 pub mod lock;
 pub mod memory;
 pub mod notifier;

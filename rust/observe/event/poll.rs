@@ -11,6 +11,8 @@ use support::identity::Identity;
 pub struct PolledError {
     /// The queue pair that it is of, which may be long gone.
     pub qp: Identity,
+    /// The CQ that it is in.
+    pub cq: Identity,
     /// What it says.
     pub error: WorkError,
     pub(crate) slot: usize,
@@ -25,6 +27,7 @@ pub trait PollEvents: Send + Sync + 'static {
     /// The queue pair may have been destroyed by now, so there is only its identity.
     fn polled(&self, device: &Device, qp: Identity, error: WorkError);
 
-    /// A kernel user is logging an error completion, and this may be it. It can come many times.
+    /// A kernel user is logging an error completion, and this may be it. It can come many times,
+    /// and may be of an earlier queue pair that had the same identity.
     fn found(&self, device: &Device, error: PolledError);
 }

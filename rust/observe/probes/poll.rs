@@ -171,12 +171,15 @@ impl<O: PollEvents> Drop for Subscription<'_, O> {
 ///
 /// For the entry to `ib_wc_status_msg(status)`.
 unsafe fn logging<O: PollEvents>(search: &Search<O>, arguments: &Arguments) -> bool {
-    if arguments.int::<0>() != bindings::IB_WC_SUCCESS {
+    // mlx5 does too, from within its poll and under its CQ's lock, before it has written the ID.
+    if arguments.int::<0>() != bindings::IB_WC_SUCCESS && !arguments.irqs_disabled() {
         let devices = search.devices.lock();
         for Candidate { device, .. } in devices.values().filter(|candidate| candidate.wanted) {
             // SAFETY: By the invariants of `Search` and `PollProbes` only the device's own removal
             // can take it from this client, and the lock holds that up.
-            unsafe { poll_array::pooled(device, |error| search.observer.found(device, error)) };
+            unsafe {
+                poll_array::being_handled(device, |error| search.observer.found(device, error))
+            };
         }
     }
     false

@@ -14,7 +14,10 @@ use kernel::{
 };
 
 /// The first arguments of a probed call.
-pub struct Arguments([usize; 5]);
+pub struct Arguments {
+    words: [usize; 5],
+    irqs_disabled: bool,
+}
 
 impl Arguments {
     /// # Safety
@@ -22,22 +25,32 @@ impl Arguments {
     /// `regs` are the registers at the entry to a function.
     #[inline]
     unsafe fn from_regs(regs: *mut bindings::pt_regs) -> Self {
-        let mut arguments = Self([0; 5]);
+        let mut words = [0; 5];
         // SAFETY: `regs` is valid, and the array has room for the five that the shim stores.
-        unsafe { bindings::rdma_helper_regs_arguments(regs, arguments.0.as_mut_ptr()) };
-        arguments
+        let irqs_disabled =
+            unsafe { bindings::rdma_helper_regs_arguments(regs, words.as_mut_ptr()) };
+        Self {
+            words,
+            irqs_disabled,
+        }
+    }
+
+    /// Whether the call was made with interrupts off.
+    #[inline]
+    pub fn irqs_disabled(&self) -> bool {
+        self.irqs_disabled
     }
 
     /// Returns argument `N` as a pointer.
     #[inline]
     pub fn pointer<const N: usize, T>(&self) -> *mut T {
-        core::ptr::with_exposed_provenance_mut(self.0.get(N).copied().unwrap_or(0))
+        core::ptr::with_exposed_provenance_mut(self.words.get(N).copied().unwrap_or(0))
     }
 
     /// Returns argument `N` as an `int`, an `enum` or something smaller.
     #[inline]
     pub fn int<const N: usize>(&self) -> u32 {
-        self.0.get(N).copied().unwrap_or(0) as u32
+        self.words.get(N).copied().unwrap_or(0) as u32
     }
 }
 
