@@ -20,7 +20,7 @@ help:
 	@echo 'make run                 set up, boot the lab and show rdmadiag at work'
 	@echo 'make test                linters, host tests and selftests'
 	@echo 'make selftest [T=NAME]   the selftests, or one file or case: T=snap_rxe:rnr'
-	@echo 'make stress [SEED=N]     load and unload the modules LOADS=500 times, amid upheaval'
+	@echo 'make stress [SEED=N]     load and unload the modules LOADS=500 times, with fault injection'
 	@echo 'make lint, make format   the linters alone; reformat the source'
 	@echo 'make bench [B=ring]      a benchmark beside its baseline; the last line is JSON'
 	@echo 'make fuzz [T=TARGET]     fuzz the parsers of rdmadiag, under caps on memory and time'
@@ -63,7 +63,7 @@ format: setup
 	@$(ENTER) scripts/build/lint.sh --fix
 
 selftest: lab
-	@$(ENTER) scripts/lab/vm.sh tests/run.sh $$T
+	@$(ENTER) scripts/lab/selftest.sh $$T
 
 stress: lab
 	@LAB_TIMEOUT=$${LAB_TIMEOUT:-$$((900 + $(LOADS) * 60))} $(ENTER) scripts/lab/vm.sh \

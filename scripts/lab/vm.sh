@@ -22,8 +22,9 @@ parameters=
 [ "$LAB_KERNEL" != builtin ] || parameters="ib_qpsnap.burst_gap_ms=5001"
 [ -f "$LAB/initrd" ] || die "the lab has not been built: run LAB_KERNEL=$LAB_KERNEL make lab"
 
+CONSOLE=${LAB_CONSOLE:-$LAB/console.log}
 job=$(mktemp -d "$OUT/job.XXXXXX")
-trap 'cp "$job/console" "$LAB/console.log"; rm -rf "$job"' EXIT
+trap 'cp "$job/console" "$CONSOLE"; rm -rf "$job"' EXIT
 touch "$job/console"
 
 # share TAG DIR [OPTIONS]: export a folder to the guest.
@@ -99,7 +100,7 @@ else
 fi
 
 fail() {
-	printf 'error: %s (the console log is %s)\n' "$1" "$LAB/console.log" >&2
+	printf 'error: %s (the console log is %s)\n' "$1" "$CONSOLE" >&2
 	exit 1
 }
 

@@ -37,6 +37,8 @@ def case(function):
 def cases(table):
     """Register one case for each row of a dict, called with the row's key and values."""
 
+    assert table, "a table of cases is empty"
+
     def register(function):
         for key, row in table.items():
             name = f"{function.__name__}.{key.replace(' ', '')}"
@@ -151,8 +153,11 @@ def main(*fixtures, before_each=lambda: None):
         for fixture in fixtures:
             stack.enter_context(fixture)
         for number, (name, function) in enumerate(wanted, 1):
+            start = time.monotonic()
             passed, left_out = _run(f"{file}:{name}", function, before_each, log)
             failed |= not passed
-            skip = f" # SKIP {left_out}" if passed and left_out else ""
-            print(f"{'ok' if passed else 'not ok'} {number} {name}{skip}")
+            seconds = time.monotonic() - start
+            remark = f"SKIP {left_out}" if passed and left_out else f"time={seconds:.2f}s"
+            # In one write, so that no child's output can land within the line.
+            sys.stdout.write(f"{'ok' if passed else 'not ok'} {number} {name} # {remark}\n")
     sys.exit(failed)

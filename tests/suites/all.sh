@@ -61,10 +61,9 @@ in_guests() {
 	wait $!
 	cat "$work/lab"
 	script_suite "Two guests" tests/suites/pair.sh
-	suite Selftests '^  ok [^#]*$' '^  not ok|^  ok .*# SKIP' \
-		env LAB_TIMEOUT="${LAB_TIMEOUT:-2100}" scripts/lab/vm.sh tests/run.sh "$@"
+	suite Selftests '^  ok .* # time=' '^  not ok|^  ok .*# SKIP' scripts/lab/selftest.sh "$@"
 	[ "$LAB_DEBUG" = 0 ] ||
-		suite "The debug kernel" '^ok - |^  ok [^#]*$' '^not ok - |^  not ok' \
+		suite "The debug kernel" '^ok - |^  ok .* # time=' '^not ok - |^  not ok' \
 			tests/suites/debug.sh "$@"
 }
 
