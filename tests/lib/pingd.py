@@ -85,9 +85,9 @@ def ping(arguments, status=0, prefix=""):
     return json.loads(lab.run(f"{prefix} rdmadiag ping {pace} {arguments} --json", status))
 
 
-def refused(command, mend):
+def refused(command, fix):
     result = lab.attempt(command)
-    assert (result.returncode, result.stdout) == (2, "") and mend in result.stderr, result
+    assert (result.returncode, result.stdout) == (2, "") and fix in result.stderr, result
 
 
 def give_neighbour(address):

@@ -6,7 +6,7 @@ import functools
 import time
 
 from lib import ktap, lab, mad, pingd
-from lib.stress.crew import MADS, does, finish, pause, spawn
+from lib.stress.workers import MADS, finish, repeated, spawn, succeeds
 from lib.uverbs import UserQp
 
 SIW = f"--siw {lab.SIW_ADDRESS}"
@@ -29,31 +29,31 @@ def _cases():
     return lab.run("rdma-fault --list").split()
 
 
-@pause(2)
-def healthy_traffic(dice):
-    return does(f"rdma-fault {dice.choice(['', '--ipv6', '--srq'])} healthy")
+@repeated(2)
+def healthy_traffic(rng):
+    return succeeds(f"rdma-fault {rng.choice(['', '--ipv6', '--srq'])} healthy")
 
 
-@pause(0.5)
-def failing_qps(dice):
-    return does(f"rdma-fault {dice.choice(['', '--ipv6', '--srq'])} {dice.choice(_cases())}")
+@repeated(0.5)
+def failing_qps(rng):
+    return succeeds(f"rdma-fault {rng.choice(['', '--ipv6', '--srq'])} {rng.choice(_cases())}")
 
 
-@pause(2)
-def failing_siw_qps(dice):
-    return does(f"rdma-fault {SIW} {dice.choice(SIW_CASES)}")
+@repeated(2)
+def failing_siw_qps(rng):
+    return succeeds(f"rdma-fault {SIW} {rng.choice(SIW_CASES)}")
 
 
-@pause(2)
-def killed_processes(dice):
-    case = dice.choice(["stream", f"{SIW} stream", "rnr-hang", "--count 20 peer-gone"])
-    return finish(spawn(f"rdma-fault --hold {case}"), dice.uniform(0.2, 4)) == -9
+@repeated(2)
+def killed_processes(rng):
+    case = rng.choice(["stream", f"{SIW} stream", "rnr-hang", "--count 20 peer-gone"])
+    return finish(spawn(f"rdma-fault --hold {case}"), rng.uniform(0.2, 4)) == -9
 
 
-@pause(4)
-@MADS.passing()
-def connections(dice):
-    where = f"-a 192.0.2.1 -p {dice.randrange(7000, 8000)} -C 5"
+@repeated(4)
+@MADS.shared()
+def connections(rng):
+    where = f"-a 192.0.2.1 -p {rng.randrange(7000, 8000)} -C 5"
     server = spawn(f"rping -s {where}")
     time.sleep(2 * ktap.PATIENCE)
     status = finish(spawn(f"rping -c {where}"), 10)
@@ -61,46 +61,52 @@ def connections(dice):
     return status == 0
 
 
-@pause(0.5)
-def kernel_qps(dice):
+@repeated(0.5)
+def kernel_qps(rng):
     with contextlib.suppress(OSError):
-        qpn = lab.testdev(f"create {dice.choice(['', 'srq', 'xrc', 'ud'])}")
-        blows = ["break {}", "cq-event {}", "srq-event {}", "complete {} 12 5", "modify {} reset"]
-        blows += ["modify {} err", *(f"event {{}} {event}" for event in QP_EVENTS)]
-        for blow in dice.sample(blows, dice.randrange(4)):
+        qpn = lab.testdev(f"create {rng.choice(['', 'srq', 'xrc', 'ud'])}")
+        injections = [
+            "break {}",
+            "cq-event {}",
+            "srq-event {}",
+            "complete {} 12 5",
+            "modify {} reset",
+        ]
+        injections += ["modify {} err", *(f"event {{}} {event}" for event in QP_EVENTS)]
+        for injection in rng.sample(injections, rng.randrange(4)):
             with contextlib.suppress(OSError):
-                lab.testdev(blow.format(qpn))
+                lab.testdev(injection.format(qpn))
         lab.testdev(f"destroy {qpn}")
         return True
 
 
-@pause(1)
-def user_qps_without_a_back_end(dice):
-    with contextlib.suppress(OSError), UserQp(srq=dice.random() < 0.5) as qp:
+@repeated(1)
+def user_qps_without_a_back_end(rng):
+    with contextlib.suppress(OSError), UserQp(srq=rng.random() < 0.5) as qp:
         qp.connect()
-        lab.testdev(f"event {qp.qpn} {dice.choice(QP_EVENTS)}")
+        lab.testdev(f"event {qp.qpn} {rng.choice(QP_EVENTS)}")
         return True
 
 
-@pause(2)
-@MADS.passing()
-def ping_floods(dice):
-    target = dice.choice(["192.0.2.2", "2001:db8::2", "2", "--sweep-size 192.0.2.2"])
+@repeated(2)
+@MADS.shared()
+def ping_floods(rng):
+    target = rng.choice(["192.0.2.2", "2001:db8::2", "2", "--sweep-size 192.0.2.2"])
     return finish(spawn(f"rdmadiag ping -f -c 50 {target}"), 20) == 0
 
 
-@pause(3)
-@MADS.passing()
-def stock_pings(dice):
-    client = dice.choice(["ibping -f -c 50 {}", "ibsysstat {} cpu"])
+@repeated(3)
+@MADS.shared()
+def stock_pings(rng):
+    client = rng.choice(["ibping -f -c 50 {}", "ibsysstat {} cpu"])
     return finish(spawn(client.format("-C testdev0 -P 1 2")), 10) == 0
 
 
-@pause(3)
-def echo_floods(dice):
+@repeated(3)
+def echo_floods(rng):
     with contextlib.suppress(OSError, KeyError):
         qpn = pingd.counters()["echo_qpn"]
-        for _ in range(dice.randrange(1, 60)):
-            source = dice.choice([pingd.NOBODY, "2001:db8::1"])
+        for _ in range(rng.randrange(1, 60)):
+            source = rng.choice([pingd.NOBODY, "2001:db8::1"])
             mad.send(mad.echo(512, 512), qpn=qpn, qkey=mad.ECHO_QKEY, source=source)
         return True

@@ -23,7 +23,7 @@ def code_of(module):
 
 
 @contextlib.contextmanager
-def starved(module, percent):
+def failing_allocations(module, percent):
     """Fail that share of the allocations that have the module on their stack."""
     start, end = code_of(module)
     settings = {"verbose": 0, "times": -1, "ignore-gfp-wait": 0, "stacktrace-depth": 32}
@@ -56,7 +56,7 @@ def check_accounted_for(device, qpns):
 @case
 def failures_without_a_back_end_are_recorded_or_counted():
     snap.clear()
-    with starved("ib_qpsnap", 10):
+    with failing_allocations("ib_qpsnap", 10):
         qpns = [lab.testdev("create") for _ in range(100)]
         for qpn in qpns:
             lab.testdev(f"event {qpn} {QP_FATAL}")
@@ -67,7 +67,7 @@ def failures_without_a_back_end_are_recorded_or_counted():
 @case
 def failures_on_rxe_are_recorded_or_counted():
     snap.clear()
-    with starved("ib_qpsnap", 15):
+    with failing_allocations("ib_qpsnap", 15):
         qpns = [lab.fault("bad-lkey")["requester"]["qpn"] for _ in range(20)]
     check_accounted_for("rxe0", qpns)
 
@@ -76,7 +76,7 @@ def failures_on_rxe_are_recorded_or_counted():
 def pings_are_answered_or_counted():
     pingd.ping("-c 1 -W 20 2001:db8::2")
     meter, qpn = pingd.Meter(), pingd.counters()["echo_qpn"]
-    with starved("ib_pingd", 10):
+    with failing_allocations("ib_pingd", 10):
         for number in range(1, 61):
             mad.send(mad.ping(number))
             mad.send(mad.echo(64, 64), qpn=qpn, qkey=mad.ECHO_QKEY)
@@ -90,10 +90,10 @@ def pings_are_answered_or_counted():
 def events_and_mads_are_counted_without_memory():
     ring.clear()
     lab.write(modules.MADSTAT, "reset")
-    with starved("sdpprf", 100):
+    with failing_allocations("sdpprf", 100):
         qpn = lab.fault("bad-lkey")["requester"]["qpn"]
     ring.in_order(ring.story("rxe0", qpn), "created", "error", "destroyed")
-    with starved("ib_madstat", 100):
+    with failing_allocations("ib_madstat", 100):
         pingd.ping("-c 5 -W 20 192.0.2.2")
     equal([row["received"] for row in lab.rdmadiag("mad") if row["device"] == "rxe1"], [5])
 
@@ -107,7 +107,7 @@ def a_read_is_whole_or_an_error():
     lab.fault("bad-lkey")
     for module, paths in modules.FILES.items():
         whole, outcomes = {path: timeless(lab.read(path)) for path in paths}, collections.Counter()
-        with starved(module, 15):
+        with failing_allocations(module, 15):
             for path in paths * 60:
                 try:
                     equal(timeless(lab.read(path)), whole[path])
@@ -118,12 +118,12 @@ def a_read_is_whole_or_an_error():
 
 
 @case
-def a_look_at_live_qps_is_taken_or_refused():
+def a_snapshot_of_live_qps_is_taken_or_refused():
     qpn, taken = lab.testdev("create"), 0
     ktap.defer(lab.testdev, f"destroy {qpn}")
     snap.clear()
     # A buffered file would try a refused write again as it closes.
-    with open(snap.FILE, "wb", buffering=0) as file, starved("ib_qpsnap", 7):
+    with open(snap.FILE, "wb", buffering=0) as file, failing_allocations("ib_qpsnap", 7):
         for _ in range(30):
             try:
                 file.write(f"take {qpn} testdev0".encode())

@@ -270,7 +270,7 @@ def needs_net_raw():
 
 @case
 def wrong_calls():
-    for arguments, mend in {
+    for arguments, fix in {
         "": "<TARGET>",
         "-c 0 192.0.2.2": "1..=1000000",
         "-i 0 192.0.2.2": "from 0.001 to 3600",
@@ -292,7 +292,7 @@ def wrong_calls():
         "ff02::1": "not the address of one host",
         "''": "cannot resolve",
     }.items():
-        refused(f"rdmadiag ping {arguments}", mend)
+        refused(f"rdmadiag ping {arguments}", fix)
 
 
 ktap.main(lab.network(), pingd.serving(), before_each=set_names)

@@ -102,13 +102,13 @@ def either_module_comes_and_goes():
     saved = lab.run(f"rdmadiag snap show {ours['id']} --json")
     meter, stop = pingd.Meter(), threading.Event()
 
-    def pester():
+    def ask_repeatedly():
         for _ in range(3000):
             mad.send(question(seen))
             if stop.wait(0.1):
                 break
 
-    thread = threading.Thread(target=pester)
+    thread = threading.Thread(target=ask_repeatedly)
     thread.start()
     defer(thread.join)
     defer(stop.set)

@@ -61,7 +61,7 @@ def full_root_in_peer():
         os.setns(namespace)
 
 
-STRANGERS = {
+UNPRIVILEGED = {
     "user": (become_nobody,),
     "rootless_container": (rootless_container,),
     # The rest keep the host's user ID 0, which owns the files.
@@ -125,7 +125,7 @@ def nothing_is_lost():
     assert "LOC_PROT_ERR" in lab.read("/proc/net/sdpprf")
 
 
-@cases(STRANGERS)
+@cases(UNPRIVILEGED)
 def cannot_open(name, become):
     paths, values = files(), settings()
     expected = {path: [0 if (path, name) == (PUBLIC, "user") else DENIED, DENIED] for path in paths}
@@ -139,7 +139,7 @@ def cannot_open(name, become):
     nothing_is_lost()
 
 
-@cases(STRANGERS)
+@cases(UNPRIVILEGED)
 def cannot_use_an_inherited_descriptor(_, become):
     paths, values = [path for path in files() if path != PUBLIC], settings()
     opened = {path: os.open(path, os.O_RDWR) for path in [*paths, *values]}

@@ -13,7 +13,7 @@ import time
 
 from lib import ktap, lab, modules
 from lib.ktap import case, equal
-from lib.stress import crew, readers, traffic, upheaval
+from lib.stress import admin, faults, traffic, workers
 
 PARAMETERS = {
     "ib_pingd": {"sysstat": "01", "ask_peer": "01", "rate": [100000, 100000, 50]},
@@ -21,7 +21,7 @@ PARAMETERS = {
     "ib_qpsnap": {"snapdump_dbg_lvl": "12", "records": [1024, 2], "completions": "01"},
     "ib_madstat": {"max_ports": [256, 256, 2]},
 }
-# How many more rounds the deeds get, should one of them never have got its way.
+# How many more rounds the operations get, should one of them never have succeeded.
 EXTRA_ROUNDS = 40
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -32,25 +32,25 @@ options, sys.argv[1:] = parser.parse_known_args()
 ktap.CASE_SECONDS += (options.loads * 10 + EXTRA_ROUNDS * 10) * ktap.PATIENCE
 
 
-def orders(dice):
+def orders(rng):
     """Yield every order of the modules, again and again."""
     every = list(itertools.permutations(PARAMETERS))
     while True:
-        yield from dice.sample(every, len(every))
+        yield from rng.sample(every, len(every))
 
 
-def load(module, dice):
-    chosen = (f"{name}={dice.choice(values)}" for name, values in PARAMETERS[module].items())
+def load(module, rng):
+    chosen = (f"{name}={rng.choice(values)}" for name, values in PARAMETERS[module].items())
     lab.load(module, " ".join(chosen))
 
 
-def unload(module, dice):
+def unload(module, rng):
     """Unload it with its files open, and partly read."""
     with contextlib.ExitStack() as stack:
         held = [stack.enter_context(open(path, "rb", 0)) for path in modules.FILES[module]]
         for file in held:
-            file.read(dice.randrange(100))
-        crew.insist(f"rmmod {module}")
+            file.read(rng.randrange(100))
+        workers.retry(f"rmmod {module}")
         for file in held:
             try:
                 raise AssertionError(f"{file.name} still gave {file.read(1)}")
@@ -59,14 +59,14 @@ def unload(module, dice):
     modules.check_gone(module)
 
 
-def one_round(load_order, unload_order, dice):
+def one_round(load_order, unload_order, rng):
     for module in load_order:
         if not options.bare:
-            load(module, dice)
-    time.sleep(dice.uniform(0, 4 if options.bare else 2) * ktap.PATIENCE)
+            load(module, rng)
+    time.sleep(rng.uniform(0, 4 if options.bare else 2) * ktap.PATIENCE)
     for module in unload_order:
         if not options.bare:
-            unload(module, dice)
+            unload(module, rng)
 
 
 def check_nothing_is_left():
@@ -81,30 +81,30 @@ def all_at_once():
     for module in PARAMETERS:
         lab.unload(module)
     ktap.note(f"seed {options.seed}")
-    dice, start = random.Random(options.seed), time.monotonic()
-    deeds = crew.deeds(traffic) + crew.deeds(readers) + crew.deeds(upheaval)
-    rounds = zip(orders(dice), orders(dice), strict=True)
+    rng, start = random.Random(options.seed), time.monotonic()
+    operations = [each for kind in (traffic, admin, faults) for each in workers.operations(kind)]
+    rounds = zip(orders(rng), orders(rng), strict=True)
     wanted = -(-options.loads // len(PARAMETERS))
 
     with (
         lab.no_network(),
-        upheaval.movable_devices(),
+        faults.movable_devices(),
         lab.siw(),
         lab.loaded("ib_testdev", "ports=2"),
     ):
-        with crew.Crew(options.seed, deeds) as workers:
-            # This thread and its children only, or the deeds would leave few loads a minute.
+        with workers.Pool(options.seed, operations) as pool:
+            # This thread and its children only, or the operations would leave few loads a minute.
             os.nice(-15)
             for done, both in enumerate(itertools.islice(rounds, wanted + EXTRA_ROUNDS), 1):
-                one_round(*both, dice)
-                workers.check()
+                one_round(*both, rng)
+                pool.check()
                 if done % 10 == 0:
                     ktap.note(f"{done} rounds in {time.monotonic() - start:.0f} s")
-                workers.calm = done >= wanted
-                if done >= wanted and (options.bare or not workers.wanting()):
+                pool.draining = done >= wanted
+                if done >= wanted and (options.bare or not pool.never_succeeded()):
                     break
         ktap.note(f"{done} rounds of the four modules in {time.monotonic() - start:.0f} s")
-        assert options.bare or not workers.wanting(), workers.wanting()
+        assert options.bare or not pool.never_succeeded(), pool.never_succeeded()
         check_nothing_is_left()
 
 

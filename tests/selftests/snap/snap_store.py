@@ -107,7 +107,7 @@ def level_0_records_nothing():
 
 
 @case
-def looking_never_evicts_a_failure():
+def inspecting_never_evicts_a_failure():
     with lab.reloaded("ib_qpsnap", "records=2"):
         failures = fail(2)
         for _ in range(3):

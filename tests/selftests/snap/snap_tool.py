@@ -107,7 +107,7 @@ def take_all_finds_what_restrack_lists():
 
 
 @case
-def wrong_calls_name_the_mend():
+def wrong_calls_name_the_fix():
     for arguments, phrase in [
         ("take nosuch 17", "no RDMA device"),
         ("take '' 17", "no RDMA device"),

@@ -5,7 +5,7 @@ import contextlib
 import errno
 
 from lib import lab, modules, ring, snap
-from lib.stress.crew import does, finish, pause, spawn
+from lib.stress.workers import finish, repeated, spawn, succeeds
 
 # The module has gone, or is going.
 GONE = (errno.ENOENT, errno.EIO, errno.ENODEV, errno.EINVAL, errno.ENOMEM)
@@ -22,9 +22,9 @@ def _unless_gone():
             raise
 
 
-@pause(0.5)
-def reads(dice):
-    path = dice.choice([path for paths in modules.FILES.values() for path in paths])
+@repeated(0.5)
+def reads(rng):
+    path = rng.choice([path for paths in modules.FILES.values() for path in paths])
     with _unless_gone():
         text = lab.read(path)
         assert not snap.KERNEL_ADDRESS.search(text), text
@@ -34,16 +34,16 @@ def reads(dice):
         return True
 
 
-@pause(1)
-def clears_and_switches(dice):
-    path, text = dice.choice(
+@repeated(1)
+def clears_and_switches(rng):
+    path, text = rng.choice(
         [
             (snap.FILE, "clear"),
             (snap.FILE, "peek"),
-            (f"{snap.PARAMETERS}/snapdump_dbg_lvl", dice.choice("01122")),
+            (f"{snap.PARAMETERS}/snapdump_dbg_lvl", rng.choice("01122")),
             (ring.RING, "\n"),
             (ring.SDPSTATS, "\n"),
-            (ring.CONTROL, " ".join(f"{group}={dice.randrange(2)}" for group in GROUPS)),
+            (ring.CONTROL, " ".join(f"{group}={rng.randrange(2)}" for group in GROUPS)),
             (modules.MADSTAT, "reset"),
         ]
     )
@@ -51,12 +51,12 @@ def clears_and_switches(dice):
         return file.write(text.encode())
 
 
-@pause(2)
-def the_tool(dice):
-    return does(f"rdmadiag {dice.choice(COMMANDS)}")
+@repeated(2)
+def the_tool(rng):
+    return succeeds(f"rdmadiag {rng.choice(COMMANDS)}")
 
 
-@pause(2)
-def watching(dice):
+@repeated(2)
+def watching(rng):
     """It sleeps in the module, and is woken by an unload or by a signal."""
-    return finish(spawn("rdmadiag snap watch"), dice.uniform(1, 6)) == -9
+    return finish(spawn("rdmadiag snap watch"), rng.uniform(1, 6)) == -9

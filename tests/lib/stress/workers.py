@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Threads that each repeat one deed, with a random generator of their own.
+"""Threads that each repeat one operation, with a random generator of their own.
 
-The deeds get in each other's way, so any of them may be refused. None may hang or crash.
+The operations get in each other's way, so any of them may be refused. None may hang or crash.
 """
 
 import collections
@@ -17,20 +17,20 @@ from lib import ktap, lab
 STUCK_SECONDS = 120 * ktap.PATIENCE
 
 
-def pause(seconds, mends=False):
-    """Have a deed rest for up to this long each time. It returns whether it got its way.
+def repeated(seconds, repairs=False):
+    """Mark an operation, which returns whether it succeeded, and pauses up to this long between.
 
-    One that mends puts right what others have broken.
+    One that repairs what others have broken goes on while the pool drains.
     """
 
-    def mark(deed):
-        deed.pause, deed.mends = seconds, mends
-        return deed
+    def mark(operation):
+        operation.pause, operation.repairs = seconds, repairs
+        return operation
 
     return mark
 
 
-def deeds(module):
+def operations(module):
     return [value for value in vars(module).values() if hasattr(value, "pause")]
 
 
@@ -59,28 +59,28 @@ def finish(process, seconds=None):
     return process.returncode
 
 
-def does(*commands):
+def succeeds(*commands):
     """Run the commands, until one fails. Return whether none did."""
     return all(finish(spawn(command)) == 0 for command in commands)
 
 
-def insist(*commands):
+def retry(*commands):
     """Repeat each command until it succeeds."""
     for command in commands:
         try:
-            ktap.wait_for(lambda: does(command), 120)  # noqa: B023 - it is called at once
+            ktap.wait_for(lambda: succeeds(command), 120)  # noqa: B023 - it is called at once
         except AssertionError as error:
             raise AssertionError(f"{command}: {error}; {lab.attempt(command)}") from None
 
 
-class Gate:
-    """Keeps apart two kinds of deed that the kernel does not survive together."""
+class SharedLock:
+    """Keeps apart two kinds of operation that the kernel does not survive together."""
 
     def __init__(self):
         self._changed, self._inside, self._closed = threading.Condition(), 0, False
 
     @contextlib.contextmanager
-    def passing(self):
+    def shared(self):
         with self._changed:
             self._changed.wait_for(lambda: not self._closed)
             self._inside += 1
@@ -92,7 +92,7 @@ class Gate:
                 self._changed.notify_all()
 
     @contextlib.contextmanager
-    def closed(self):
+    def exclusive(self):
         with self._changed:
             self._changed.wait_for(lambda: not self._closed)
             self._closed = True
@@ -106,40 +106,41 @@ class Gate:
 
 
 # The MAD core cannot close a port while MADs come in: see kernel_bugs/mad_port_close.py.
-MADS = Gate()
+MADS = SharedLock()
 
 
-class Crew:
-    """The deeds are being done for as long as this is entered."""
+class Pool:
+    """A thread for each operation, running for as long as this is entered."""
 
     def __init__(self, seed, chosen):
-        self.tried, self.done = collections.Counter(), collections.Counter()
-        # If set, the deeds that have got their way leave room for the others.
-        self.calm = False
-        self._names = [deed.__name__ for deed in chosen]
+        self.tried, self.succeeded = collections.Counter(), collections.Counter()
+        # If set, the operations that have succeeded leave room for the others.
+        self.draining = False
+        self._names = [operation.__name__ for operation in chosen]
         self._stop, self._failures = threading.Event(), []
         self._threads = [
-            threading.Thread(target=self._repeat, args=(seed, deed), daemon=True) for deed in chosen
+            threading.Thread(target=self._repeat, args=(seed, operation), daemon=True)
+            for operation in chosen
         ]
 
-    def _repeat(self, seed, deed):
-        name = deed.__name__
-        dice = random.Random(f"{seed} {name}")
+    def _repeat(self, seed, operation):
+        name = operation.__name__
+        rng = random.Random(f"{seed} {name}")
         try:
-            while not self._stop.wait(dice.uniform(0, deed.pause * ktap.PATIENCE)):
-                if self.calm and self.done[name] and not deed.mends:
+            while not self._stop.wait(rng.uniform(0, operation.pause * ktap.PATIENCE)):
+                if self.draining and self.succeeded[name] and not operation.repairs:
                     continue
                 self.tried[name] += 1
-                self.done[name] += bool(deed(dice))
+                self.succeeded[name] += bool(operation(rng))
         except Exception:  # noqa: BLE001 - the main thread reports it
             self._failures.append(traceback.format_exc())
 
     def check(self):
         assert not self._failures, "\n".join(self._failures)
 
-    def wanting(self):
-        """Return the deeds that have never got their way."""
-        return [name for name in self._names if not self.done[name]]
+    def never_succeeded(self):
+        """Return the operations that have never succeeded."""
+        return [name for name in self._names if not self.succeeded[name]]
 
     def __enter__(self):
         for thread in self._threads:
@@ -151,6 +152,6 @@ class Crew:
         for thread in self._threads:
             thread.join()
         for name in self._names:
-            ktap.note(f"{name}: {self.done[name]} of {self.tried[name]}")
+            ktap.note(f"{name}: {self.succeeded[name]} of {self.tried[name]}")
         if kind is None:
             self.check()
