@@ -12,6 +12,19 @@ attach() {
 	busybox mount -t 9p -o "trans=virtio,version=9p2000.L,msize=512000,$3" "$1" "$2"
 }
 
+# Make programs start several times sooner.
+shorten_start_up() {
+	local providers=/etc/libibverbs.d
+
+	# Whatever its cache holds, 9p asks the host at each open and each symbolic link.
+	# A change of time has the overlay copy a file into memory.
+	xargs touch -ach </usr/local/frequent-files
+	# libibverbs loads every provider that is listed, and the lab has devices for few.
+	mkdir /run/providers
+	cp $providers/{mlx5,rxe,siw}.driver /run/providers
+	busybox mount --bind /run/providers $providers
+}
+
 # Report the memory that nothing points to any more.
 find_leaks() {
 	local leaks=/sys/kernel/debug/kmemleak module
@@ -55,6 +68,8 @@ attach job /run/job cache=none
 folder='' size=''
 # shellcheck source=/dev/null
 . /run/job/settings
+# Counts of instructions are compared between versions, and with those of a stock system.
+[ -n "$LAB_ICOUNT" ] || shorten_start_up
 attach cache "$CACHE" ro,cache=loose
 attach top "$TOP" ro,cache=loose
 # With any cache, 9p garbles what is appended to a file.

@@ -66,7 +66,8 @@ if [ $# != 0 ]; then
 	set -- "./$(basename "$1")" "${@:2}"
 fi
 {
-	declare -p TOP CACHE OUT LAB LAB_KERNEL SPLAT folder
+	LAB_ICOUNT=${LAB_ICOUNT-}
+	declare -p LAB_ICOUNT TOP CACHE OUT LAB LAB_KERNEL SPLAT folder
 	printf 'set --'
 	[ $# = 0 ] || printf ' %q' "$@"
 	printf '\nTERM=%q\nsize=%q\n' "${TERM:-dumb}" "$(stty size 2>/dev/null || echo 24 80)"
