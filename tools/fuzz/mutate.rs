@@ -56,9 +56,7 @@ const NAMES: [&[&str]; 12] = [
 ];
 
 /// The other words that the tool compares its input with are in its source.
-const SOURCES: [&str; 4] = [
-    include_str!("../src/explain/incidents.rs"),
-    include_str!("../src/explain/life.rs"),
+const SOURCES: [&str; 2] = [
     include_str!("../src/source/ring/message.rs"),
     r#""true" "false" "null" "failure" "routine" "manual""#,
 ];

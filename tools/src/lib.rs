@@ -12,8 +12,6 @@ pub mod model;
 pub mod render;
 pub mod source;
 
-pub mod explain;
-
 pub mod file;
 
 pub mod mad;

@@ -1,1 +1,37 @@
 // SPDX-License-Identifier: GPL-2.0
+
+//! What failed first, from the bundles of one or more hosts.
+//!
+//! [`gather`] makes a host of each boot, whose QPs each have a life. [`explain`] then pairs each
+//! connection's ends, and learns from that how the clocks differ. A [`Finding`] is a failed
+//! [`Connection`], or an [`Incident`] that only the ring tells of. Each [`Kind`] of finding comes
+//! from a module of its own.
+
+mod boots;
+mod clock;
+mod compare;
+mod connection;
+mod ends;
+mod explanation;
+mod finding;
+mod hosts;
+mod incidents;
+mod lives;
+mod order;
+mod pairing;
+mod refusal;
+mod suggestions;
+mod timeline;
+
+pub use boots::{gather, Repeat};
+pub use clock::Certainty;
+pub use compare::{Disagreement, Side};
+pub use connection::{Connection, NextStep};
+pub use ends::{Condition, EndState, OtherEnd, SeenEnd, Trace, UnseenEnd};
+pub use explanation::{explain, Explanation, First};
+pub use finding::{Finding, FindingCause, Kind};
+pub use hosts::{ClockOffset, HostState, Note};
+pub use incidents::{ConnectFailure, Incident, Remedy};
+pub use order::{Basis, Ending, Order, Sequence};
+pub use suggestions::{Removal, Suggestion};
+pub use timeline::TimedEntry;

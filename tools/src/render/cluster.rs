@@ -1,1 +1,21 @@
 // SPDX-License-Identifier: GPL-2.0
+
+//! The explanation of `rdmadiag explain`.
+//!
+//! Each finding and host is put into words once, as a part of the `document`. The JSON is that
+//! document, and the text is laid out from its parts.
+
+mod connection;
+mod document;
+mod ends;
+mod finding;
+mod hosts;
+mod incidents;
+mod json;
+mod names;
+mod order;
+mod text;
+
+pub use hosts::repeat;
+pub use json::json;
+pub use text::text;

@@ -3,12 +3,18 @@
 //! The explanation as text. Any string in it may come from a bundle, so every line is escaped here.
 
 use super::{
-    finding::{EndSummary, Explanation, Finding, First, HostSummary},
-    order::Certainty,
+    document::{End, Finding, Host},
+    finding::finding,
+    hosts::host,
+    names::Names,
 };
 use crate::{
-    print,
-    snap::units::{count, optional},
+    analysis::cluster::{Certainty, Explanation, First},
+    render::{
+        bundle::gap_line,
+        terminal,
+        words::{count, optional},
+    },
 };
 use std::{
     collections::BTreeMap,
@@ -22,7 +28,7 @@ struct Page<'a, W>(&'a mut W);
 
 impl<W: Write> Page<'_, W> {
     fn say(&mut self, line: impl AsRef<str>) -> io::Result<()> {
-        print::say(self.0, line.as_ref())
+        terminal::say(self.0, line.as_ref())
     }
 
     /// Writes lines under a label, which only the first one bears.
@@ -48,30 +54,31 @@ impl<W: Write> Page<'_, W> {
         ))?;
         self.say(format!("   {}", finding.explanation))?;
 
-        let own = finding.ends.first();
+        let details = &finding.details;
+        let own = details.ends.first();
         self.part("Owner", own.and_then(|end| end.owner.clone()))?;
-        if let Some(end) = finding.ends.get(1) {
+        if let Some(end) = details.ends.get(1) {
             self.part("Other end", [heading(end), end.explanation.clone()])?;
         }
-        let order = finding.order.as_ref();
+        let order = details.order.as_ref();
         self.part(
             "Order",
-            order.map(|o| format!("{}: {}", o.certainty.word(), o.text)),
+            order.map(|o| format!("{}: {}", o.certainty, o.text)),
         )?;
         self.part(
             "Disagree",
-            finding
+            details
                 .disagreements
                 .iter()
                 .map(|remark| remark.text.clone()),
         )?;
-        let suggestions = finding.suggestions.iter().flat_map(|remark| {
-            let command = remark.host.as_ref().zip(remark.command.as_ref());
+        let suggestions = details.suggestions.iter().flat_map(|remark| {
+            let command = remark.host.zip(remark.command.as_ref());
             let command = command.map(|(host, command)| format!("  On {host}, run: {command}"));
             [remark.text.clone()].into_iter().chain(command)
         });
         self.part("Suspected", suggestions)?;
-        self.part("Next", finding.next.iter().cloned())?;
+        self.part("Next", details.next.iter().cloned())?;
 
         let width = finding.timeline.iter().map(|line| line.host.len()).max();
         let lines = finding.timeline.iter().map(|line| {
@@ -86,7 +93,7 @@ impl<W: Write> Page<'_, W> {
         self.part("Timeline", lines)
     }
 
-    fn host(&mut self, host: &HostSummary, limit: usize) -> io::Result<()> {
+    fn host(&mut self, host: &Host, limit: usize) -> io::Result<()> {
         let kernel = optional(", Linux ", host.kernel, "");
         let files = host.files.join(", ");
         self.say(format!(
@@ -96,18 +103,14 @@ impl<W: Write> Page<'_, W> {
         let clock = host.clock.as_ref().map(|clock| {
             format!(
                 "{}: from {:+.3} s to {:+.3} s against {}, whose time is shown above",
-                clock.certainty.word(),
+                clock.certainty,
                 clock.low_ms / 1e3,
                 clock.high_ms / 1e3,
                 clock.reference,
             )
         });
         self.part("Clock", clock)?;
-        let gaps = host
-            .gaps
-            .iter()
-            .copied()
-            .map(crate::render::bundle::gap_line);
+        let gaps = host.gaps.iter().copied().map(gap_line);
         let gaps: Vec<_> = host.losses.iter().cloned().chain(gaps).collect();
         for (label, lines) in [("Noted", &host.notes), ("Missing", &gaps)] {
             let more = lines.len().checked_sub(limit).filter(|&more| more != 0);
@@ -118,8 +121,8 @@ impl<W: Write> Page<'_, W> {
     }
 }
 
-fn heading(end: &EndSummary) -> String {
-    let doubt = (end.paired == Some(Certainty::Likely)).then_some("");
+fn heading(end: &End) -> String {
+    let doubt = end.in_doubt.then_some("");
     let parts = [
         optional("", end.host, " "),
         optional("", end.device, " "),
@@ -148,15 +151,16 @@ fn headline(explanation: &Explanation) -> String {
     }
 }
 
-pub fn write(out: &mut impl Write, explanation: &Explanation, all: bool) -> io::Result<()> {
+pub fn text(out: &mut impl Write, explanation: &Explanation, all: bool) -> io::Result<()> {
     let (mut page, limit) = (Page(out), if all { usize::MAX } else { SHOWN });
+    let names = Names::new(explanation);
     page.say(headline(explanation))?;
-    for (number, finding) in (1..).zip(explanation.findings.iter().take(limit)) {
-        page.finding(number, finding)?;
+    for (number, one) in (1..).zip(explanation.findings.iter().take(limit)) {
+        page.finding(number, &finding(&names, one))?;
     }
-    let mut causes = BTreeMap::<&str, u64>::new();
+    let mut causes = BTreeMap::<String, u64>::new();
     for finding in explanation.findings.iter().skip(limit) {
-        *causes.entry(&finding.cause).or_default() += 1;
+        *causes.entry(finding.cause().to_string()).or_default() += 1;
     }
     if !causes.is_empty() {
         page.say("")?;
@@ -166,5 +170,5 @@ pub fn write(out: &mut impl Write, explanation: &Explanation, all: bool) -> io::
         page.say(format!("{count:>8} {cause}"))?;
     }
     page.say("")?;
-    (explanation.hosts.iter()).try_for_each(|host| page.host(host, limit))
+    (explanation.hosts.iter()).try_for_each(|one| page.host(&host(&names, one), limit))
 }

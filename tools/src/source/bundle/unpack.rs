@@ -3,15 +3,14 @@
 //! Taking the wanted files out of an archive that anyone may have made, into memory only.
 
 use crate::{
-    file::{self, decode},
-    model::bundle::format::{self, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
+    model::bundle::format::{self, Files, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
+    source::{file, text::decode},
 };
 use anyhow::{anyhow, bail, ensure, Context, Error, Result};
 use flate2::bufread::MultiGzDecoder;
 use serde::Deserialize;
 use std::{
     cell::Cell,
-    collections::BTreeMap,
     io::{self, BufReader, ErrorKind, Read},
     path::Path,
 };
@@ -23,8 +22,6 @@ const MAX_HEADER_BYTES: u64 = 64 << 10;
 const MAX_PATH_BYTES: usize = 4096;
 const CUT_OFF: &str = "it is cut off: copy it again";
 const NO_BUNDLE: &str = "it is not a bundle from \"rdmadiag report\"";
-
-pub type Files = BTreeMap<String, Vec<u8>>;
 
 /// A reader that fails past a limit, where `Take` would seem to end.
 struct Limited<'a, R> {

@@ -2,92 +2,30 @@
 
 //! How far the hosts' clocks are apart. Nothing is assumed: what is not known is a wide [`Span`].
 
+use crate::model::cluster::{HostId, Moment, Ns, Span, SECOND};
 use foldhash::HashMap;
-use std::{
-    cmp::Reverse,
-    collections::BinaryHeap,
-    ops::{Add, Neg, Sub},
-};
-
-/// Nanoseconds, wide enough for any sum of what a bundle may claim.
-pub type Ns = i128;
-pub const SECOND: Ns = 1_000_000_000;
-pub const ENDLESS: Ns = 1 << 100;
+use std::{cmp::Reverse, collections::BinaryHeap};
 
 /// Two clocks gain on each other by at most this: 200 ppm, twice what two crystals do.
 const DRIFT_DIVISOR: Ns = 5000;
 /// Of the bounds between two hosts, this many of the narrowest and of the latest are kept.
 const BOUNDS_KEPT: usize = 32;
 
-/// A time, or a difference of times, that lies between two ends.
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct Span {
-    pub low: Ns,
-    pub high: Ns,
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
+pub enum Certainty {
+    Unknown,
+    /// True if the ends are paired rightly, which is in doubt.
+    Likely,
+    Certain,
 }
 
-impl Span {
-    pub const UNKNOWN: Self = Self::at(0).widened(ENDLESS);
-
-    pub const fn at(time: Ns) -> Self {
-        let (low, high) = (time, time);
-        Self { low, high }
-    }
-
-    pub const fn widened(self, by: Ns) -> Self {
-        let (low, high) = (self.low - by, self.high + by);
-        Self { low, high }
-    }
-
-    pub fn within(self, other: Self) -> Option<Self> {
-        let (low, high) = (self.low.max(other.low), self.high.min(other.high));
-        (low <= high).then_some(Self { low, high })
-    }
-
-    pub fn width(self) -> Ns {
-        self.high - self.low
-    }
-
-    pub fn is_bounded(self) -> bool {
-        self.width() < ENDLESS / 2
-    }
-
-    pub fn nearest_zero(self) -> Ns {
-        0.max(self.low).min(self.high)
-    }
-
-    /// The best guess at a difference of clocks: none, if that is possible.
-    pub fn guess(self) -> Ns {
-        match self.nearest_zero() {
-            nearest if nearest == 0 || !self.is_bounded() => nearest,
-            _ => self.low + self.width() / 2,
+impl Certainty {
+    pub(super) fn of(firm: bool) -> Self {
+        match firm {
+            true => Self::Certain,
+            false => Self::Likely,
         }
-    }
-}
-
-impl Add for Span {
-    type Output = Self;
-
-    fn add(self, other: Self) -> Self {
-        let (low, high) = (self.low + other.low, self.high + other.high);
-        Self { low, high }
-    }
-}
-
-impl Neg for Span {
-    type Output = Self;
-
-    fn neg(self) -> Self {
-        let (low, high) = (-self.high, -self.low);
-        Self { low, high }
-    }
-}
-
-impl Sub for Span {
-    type Output = Self;
-
-    fn sub(self, other: Self) -> Self {
-        self + -other
     }
 }
 
@@ -135,13 +73,13 @@ struct Link {
 #[derive(Default)]
 pub struct Clocks {
     /// By the host that is behind, if the bounds are positive, and the one that is ahead.
-    links: HashMap<(usize, usize), Link>,
+    links: HashMap<(HostId, HostId), Link>,
     /// The next host on the way to a reference, which has none itself.
-    parents: Vec<Option<usize>>,
+    parents: Vec<Option<HostId>>,
 }
 
 impl Clocks {
-    pub fn link(&mut self, from: usize, to: usize, mut bounds: Vec<Bound>, firm: bool) {
+    pub fn link(&mut self, from: HostId, to: HostId, mut bounds: Vec<Bound>, firm: bool) {
         if bounds.len() > 2 * BOUNDS_KEPT {
             bounds.sort_by_key(|bound| bound.ahead.width());
             bounds[BOUNDS_KEPT..].sort_by_key(|bound| Reverse(bound.time));
@@ -153,7 +91,7 @@ impl Clocks {
         }
     }
 
-    fn direct(&self, from: usize, to: usize, time: Ns) -> Option<Skew> {
+    fn direct(&self, from: HostId, to: HostId, time: Ns) -> Option<Skew> {
         let link = self.links.get(&(from, to))?;
         let mut spans = link.bounds.iter().map(|bound| bound.at(time));
         // Bounds that contradict each other show only that something is amiss.
@@ -163,7 +101,7 @@ impl Clocks {
     }
 
     /// Returns a host's reference, and how far that is ahead of it at a time on its own clock.
-    pub fn reference(&self, mut host: usize, time: Ns) -> (usize, Skew) {
+    pub fn reference(&self, mut host: HostId, time: Ns) -> (HostId, Skew) {
         let mut total = Skew::NONE;
         while let Some(parent) = self.parents[host] {
             let step = self.direct(host, parent, time + total.ahead.guess());
@@ -176,12 +114,12 @@ impl Clocks {
     }
 
     /// Returns a host's time as its reference would most likely show it.
-    pub fn corrected(&self, host: usize, time: Ns) -> Ns {
+    pub fn corrected(&self, host: HostId, time: Ns) -> Ns {
         time + self.reference(host, time).1.ahead.guess()
     }
 
     /// Returns how far `to` is ahead of `from`, at a time on the clock of `from`.
-    pub fn between(&self, from: usize, to: usize, time: Ns) -> Skew {
+    pub fn between(&self, from: HostId, to: HostId, time: Ns) -> Skew {
         let through_others = || {
             let (ours, up) = self.reference(from, time);
             let there = time + up.ahead.guess() - self.reference(to, time).1.ahead.guess();
@@ -194,6 +132,17 @@ impl Clocks {
         let skew = (from == to).then_some(Skew::NONE);
         let skew = skew.or_else(|| self.direct(from, to, time));
         skew.or_else(through_others).unwrap_or(Skew::UNKNOWN)
+    }
+
+    /// Returns how much later `then` is than `now`.
+    pub fn later(&self, now: Moment, then: Moment) -> (Span, Certainty) {
+        let skew = self.between(now.host, then.host, now.time.high);
+        (then.time - skew.ahead - now.time, Certainty::of(skew.firm))
+    }
+
+    /// Returns a time of one host as the other would most likely show it.
+    pub fn translated(&self, from: HostId, to: HostId, time: Ns) -> Ns {
+        time + self.between(from, to, time).ahead.guess()
     }
 
     /// Gives each group of linked hosts a reference: the one that most of them agree with.
@@ -214,7 +163,7 @@ impl Clocks {
                 continue;
             }
             let group = self.grow_tree(first, &neighbours);
-            let offset = |&host: &usize| self.corrected(host, now[host]) - now[host];
+            let offset = |&host: &HostId| self.corrected(host, now[host]) - now[host];
             let offsets: Vec<_> = group.iter().map(offset).collect();
             let agree = |own: Ns| offsets.iter().filter(|o| (*o - own).abs() < SECOND).count();
             let choices = group.iter().zip(&offsets);
@@ -225,7 +174,7 @@ impl Clocks {
     }
 
     /// Joins every host that can be reached to `root`, each by its most exact way. Returns them.
-    fn grow_tree(&mut self, root: usize, neighbours: &[Vec<(Ns, usize)>]) -> Vec<usize> {
+    fn grow_tree(&mut self, root: HostId, neighbours: &[Vec<(Ns, HostId)>]) -> Vec<HostId> {
         let (mut group, mut reached) = (Vec::new(), vec![false; neighbours.len()]);
         let mut queue = BinaryHeap::from([Reverse((0, root, None))]);
         while let Some(Reverse((width, host, parent))) = queue.pop() {

@@ -8,14 +8,16 @@
 //! allow is taken as true. It picks the candidates, and those then bound the clocks.
 
 use super::{
-    clock::{Bound, Clocks, Ns, Span, ENDLESS, SECOND},
-    compare,
-    host::Host,
-    life::Life,
-    order,
+    clock::{Bound, Clocks},
+    compare, refusal,
 };
-use crate::snap::facts::Facts;
-use foldhash::HashMap;
+use crate::model::{
+    cluster::{End, Host, HostId, Life, Ns, Span, ENDLESS, SECOND},
+    ring::{ring_name, Event},
+    snapshot::{Destination, Facts},
+    verbs::QpType,
+};
+use foldhash::{HashMap, HashSet};
 
 /// Of the QPs that had one number, and the hosts that have one address, so many are weighed.
 const MAX_CANDIDATES: usize = 64;
@@ -24,15 +26,13 @@ const MAX_OWNERS: usize = 8;
 const IN_STEP: Span = Span::at(0).widened(SECOND);
 const IN_STEP_VOTES: u32 = 2;
 
-#[derive(Clone, Copy)]
-pub struct End<'a> {
-    pub host: usize,
-    pub life: &'a Life,
-}
+/// A host that has an address, and the device as the ring names it. There is no device for an
+/// address that is known only from an interface, as on iWARP.
+type Owner = (HostId, Option<String>);
 
 /// What a candidate's own record says of us. The better comes first.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
-pub enum Regard {
+pub enum Reciprocity {
     Mutual,
     /// It has no record, or was not connected.
     Silent,
@@ -40,9 +40,9 @@ pub enum Regard {
 }
 
 #[derive(Clone, Copy)]
-pub struct Match<'a> {
+pub struct Pairing<'a> {
     pub end: End<'a>,
-    pub regard: Regard,
+    pub reciprocity: Reciprocity,
     /// Whether no other QP with that number could be meant.
     pub firm: bool,
 }
@@ -62,17 +62,41 @@ struct Consensus {
     firm: bool,
 }
 
-pub struct Fabric<'a> {
+/// The hosts, with what relates them to each other.
+pub struct Cluster<'a> {
     pub hosts: &'a [Host],
     pub clocks: Clocks,
-    /// The hosts and devices that have an address.
-    owners: HashMap<String, Vec<(usize, String)>>,
-    lives: HashMap<(usize, Number<'a>), Vec<&'a Life>>,
-    consensus: HashMap<(usize, usize), Consensus>,
+    owners: HashMap<Destination, Vec<Owner>>,
+    lives: HashMap<(HostId, Number<'a>), Vec<&'a Life>>,
+    consensus: HashMap<(HostId, HostId), Consensus>,
 }
 
 fn ports(facts: &Facts) -> Option<(u16, u16)> {
     facts.path.source_port.zip(facts.path.destination_port)
+}
+
+/// Returns the addresses that a host has or had, each with its device.
+fn addresses(host: &Host) -> HashSet<(Destination, Option<String>)> {
+    let ip = |address: &dyn ToString| Destination::Address(address.to_string());
+    let mut found = HashSet::default();
+    for port in host.ports() {
+        let gids = port.gids.iter().map(|gid| ip(gid));
+        let all = gids.chain(port.lids().map(Destination::Lid));
+        found.extend(all.map(|address| (address, Some(ring_name(&port.device)))));
+    }
+    for life in &host.lives {
+        let source = life.facts().and_then(|facts| facts.path.source.as_ref());
+        found.extend(source.map(|source| (ip(source), Some(life.device.to_string()))));
+    }
+    for entry in host.entries.values().flatten() {
+        if let Event::GidAdded(address) | Event::GidRemoved(address) = &*entry.event {
+            found.insert((ip(address), Some(entry.device.to_string())));
+        }
+    }
+    let interfaces = host.latest.iter().flat_map(|bundle| &bundle.interfaces);
+    let addresses = interfaces.flat_map(|interface| &interface.addr_info);
+    found.extend(addresses.filter_map(|address| Some((ip(&address.local?), None))));
+    found
 }
 
 /// How far the clock of `theirs` is ahead, if the two were connected to each other.
@@ -123,22 +147,22 @@ fn vote(votes: &[(Bound, u32)]) -> Option<Consensus> {
     Some(Consensus { bound, firm })
 }
 
-impl<'a> Fabric<'a> {
+impl<'a> Cluster<'a> {
     pub fn new(hosts: &'a [Host]) -> Self {
-        let mut fabric = Self {
+        let mut cluster = Self {
             hosts,
             clocks: Clocks::default(),
             owners: HashMap::default(),
             lives: HashMap::default(),
             consensus: HashMap::default(),
         };
-        for (index, host) in hosts.iter().enumerate() {
-            for (address, device) in host.addresses() {
-                fabric
+        for host in hosts {
+            for (address, device) in addresses(host) {
+                cluster
                     .owners
                     .entry(address)
                     .or_default()
-                    .push((index, device));
+                    .push((host.id, device));
             }
             for life in &host.lives {
                 let ports = life.facts().and_then(ports).or_else(|| life.ports());
@@ -147,80 +171,89 @@ impl<'a> Fabric<'a> {
                     .into_iter()
                     .chain([Number::Qp(&life.device, life.qpn)])
                 {
-                    fabric.lives.entry((index, number)).or_default().push(life);
+                    cluster
+                        .lives
+                        .entry((host.id, number))
+                        .or_default()
+                        .push(life);
                 }
             }
         }
-        fabric.owners.values_mut().for_each(|owners| owners.sort());
-        fabric.find_consensus();
-        fabric.bound_clocks();
-        fabric
+        cluster.owners.values_mut().for_each(|owners| owners.sort());
+        cluster.find_consensus();
+        cluster.bound_clocks();
+        cluster
     }
 
     pub fn ends(&self) -> impl Iterator<Item = End<'a>> {
-        let hosts = self.hosts.iter().enumerate();
-        hosts.flat_map(|(host, of)| of.lives.iter().map(move |life| End { host, life }))
+        let hosts = self.hosts.iter();
+        hosts.flat_map(|host| host.lives.iter().map(move |life| End { host, life }))
     }
 
     /// Returns the hosts and devices that have the address which a QP sends to.
-    pub fn owners(&self, end: End<'a>) -> Vec<(usize, &str)> {
+    pub fn owners(&self, end: End<'a>) -> Vec<(&'a Host, Option<&str>)> {
         let Some(facts) = end.life.facts() else {
             return Vec::new();
         };
         let all = facts
             .destination()
             .and_then(|address| self.owners.get(&address));
-        let all = all
-            .into_iter()
-            .flatten()
-            .map(|(host, device)| (*host, device.as_str()));
-        let mut owners: Vec<_> = all
-            .filter(|(_, device)| facts.iwarp || !device.is_empty())
+        let mut owners: Vec<_> = (all.into_iter().flatten())
+            .map(|(host, device)| (&self.hosts[*host], device.as_deref()))
+            .filter(|(_, device)| facts.iwarp || device.is_some())
             .collect();
         // Many hosts have 127.0.0.1, and each means its own. A LID may be of another subnet.
-        if facts.path.destination.is_some() && owners.iter().any(|owner| owner.0 == end.host) {
-            let name = |host: usize| self.hosts[host].name.split(' ').next();
-            owners.retain(|owner| name(owner.0) == name(end.host));
+        let is_own = owners.iter().any(|(host, _)| host.id == end.host.id);
+        if facts.path.destination.is_some() && is_own {
+            owners.retain(|(host, _)| host.name == end.host.name);
         }
-        owners.dedup_by_key(|owner| (owner.0, (!facts.iwarp).then_some(owner.1)));
+        owners.dedup_by_key(|(host, device)| (host.id, device.filter(|_| !facts.iwarp)));
         owners.truncate(MAX_OWNERS);
         owners
     }
 
-    fn regard(&self, ours: End, facts: &Facts, theirs: &Life) -> Regard {
+    fn reciprocity(&self, ours: End, facts: &Facts, theirs: &Life) -> Reciprocity {
         let Some((back, address)) = theirs.facts().and_then(|f| Some((f, f.destination()?))) else {
-            return Regard::Silent;
+            return Reciprocity::Silent;
         };
-        let addressed = match &facts.path.source {
-            Some(source) => *source == address && back.path.source == facts.path.destination,
-            None => (self.owners.get(&address).into_iter().flatten())
-                .any(|(host, device)| *host == ours.host && **device == *ours.life.device),
+        let addressed = match facts.path.source {
+            Some(_) => {
+                back.path.destination == facts.path.source
+                    && back.path.source == facts.path.destination
+            }
+            None => (self.owners.get(&address).into_iter().flatten()).any(|(host, device)| {
+                *host == ours.host.id && device.as_deref() == Some(&ours.life.device)
+            }),
         };
         match addressed && (facts.iwarp || back.dest_qpn == Some(facts.qpn)) {
-            true => Regard::Mutual,
-            false => Regard::Elsewhere,
+            true => Reciprocity::Mutual,
+            false => Reciprocity::Elsewhere,
         }
     }
 
-    fn candidates(&self, ours: End<'a>) -> Vec<(End<'a>, Regard, Bound)> {
+    fn candidates(&self, ours: End<'a>) -> Vec<(End<'a>, Reciprocity, Bound)> {
         let mut found = Vec::new();
         let Some(facts) = ours.life.facts() else {
             return found;
         };
         for (host, device) in self.owners(ours) {
-            let number = match (ports(facts), facts.dest_qpn) {
+            let number = match (ports(facts), device.zip(facts.dest_qpn)) {
                 (Some((local, remote)), _) => Number::Ports(remote, local),
-                (None, Some(qpn)) if facts.kind != "UD" => Number::Qp(device, qpn),
+                (None, Some((device, qpn))) if facts.kind != QpType::Ud => Number::Qp(device, qpn),
                 _ => continue,
             };
-            let all: &HashMap<(usize, Number), Vec<&'a Life>> = &self.lives;
-            let lives = all.get(&(host, number)).map_or(&[][..], Vec::as_slice);
+            let all: &HashMap<(HostId, Number), Vec<&'a Life>> = &self.lives;
+            let lives = all.get(&(host.id, number)).map_or(&[][..], Vec::as_slice);
             let near = lives.partition_point(|life| life.known_by() < ours.life.known_by());
             let near = lives.iter().skip(near.saturating_sub(MAX_CANDIDATES / 2));
             for &life in near.take(MAX_CANDIDATES) {
                 if !std::ptr::eq(life, ours.life) {
                     let bound = set_up(ours.life, life, facts.iwarp);
-                    found.push((End { host, life }, self.regard(ours, facts, life), bound));
+                    found.push((
+                        End { host, life },
+                        self.reciprocity(ours, facts, life),
+                        bound,
+                    ));
                 }
             }
         }
@@ -230,20 +263,20 @@ impl<'a> Fabric<'a> {
     fn find_consensus(&mut self) {
         let mut votes = HashMap::<_, Vec<_>>::default();
         for ours in self.ends() {
-            for (theirs, regard, bound) in self.candidates(ours) {
+            for (theirs, reciprocity, bound) in self.candidates(ours) {
                 let both = ours.life.facts().zip(theirs.life.facts());
                 // PSNs start at random, so those that are close are of one connection.
                 let close = both.map_or(0, |(ours, theirs)| compare::psns_close(ours, theirs));
-                let weight = match regard {
+                let weight = match reciprocity {
                     // It is counted from the other side.
-                    Regard::Mutual if ours.host > theirs.host => 0,
-                    Regard::Mutual if both.is_some_and(|both| both.0.iwarp) => 3,
-                    Regard::Mutual => 1 + close,
-                    Regard::Silent => 1,
-                    Regard::Elsewhere => close / 2,
+                    Reciprocity::Mutual if ours.host.id > theirs.host.id => 0,
+                    Reciprocity::Mutual if both.is_some_and(|both| both.0.iwarp) => 3,
+                    Reciprocity::Mutual => 1 + close,
+                    Reciprocity::Silent => 1,
+                    Reciprocity::Elsewhere => close / 2,
                 };
-                let (key, bound) = oriented(ours.host, theirs.host, bound);
-                if weight != 0 && ours.host != theirs.host {
+                let (key, bound) = oriented(ours.host.id, theirs.host.id, bound);
+                if weight != 0 && ours.host.id != theirs.host.id {
                     votes.entry(key).or_default().push((bound, weight));
                 }
             }
@@ -255,33 +288,40 @@ impl<'a> Fabric<'a> {
     }
 
     /// Returns the other end of a QP's connection, if a bundle shows it.
-    pub fn peer(&self, ours: End<'a>) -> Option<Match<'a>> {
+    pub fn peer(&self, ours: End<'a>) -> Option<Pairing<'a>> {
         let fitting = self
             .candidates(ours)
             .into_iter()
-            .filter_map(|(end, regard, bound)| {
-                let (key, bound) = oriented(ours.host, end.host, bound);
+            .filter_map(|(end, reciprocity, bound)| {
+                let (key, bound) = oriented(ours.host.id, end.host.id, bound);
                 let assumed = |ahead, firm| Consensus {
                     bound: Bound { ahead, ..bound },
                     firm,
                 };
                 let consensus = match self.consensus.get(&key) {
-                    _ if ours.host == end.host => assumed(Span::at(0), true),
+                    _ if ours.host.id == end.host.id => assumed(Span::at(0), true),
                     Some(consensus) => *consensus,
                     None => assumed(IN_STEP, false),
                 };
                 let allowed = consensus.bound.ahead;
                 let fit = bound.at(consensus.bound.time).within(allowed)?;
                 let firm = consensus.firm;
-                Some((Match { end, regard, firm }, fit.nearest_zero().abs()))
+                Some((
+                    Pairing {
+                        end,
+                        reciprocity,
+                        firm,
+                    },
+                    fit.nearest_zero().abs(),
+                ))
             });
         let mut fitting: Vec<_> = fitting.collect();
         let apart = |end: End| (end.life.known_by() - ours.life.known_by()).abs();
-        fitting.sort_by_key(|(found, skew)| (found.regard, *skew / SECOND, apart(found.end)));
+        fitting.sort_by_key(|(found, skew)| (found.reciprocity, *skew / SECOND, apart(found.end)));
         let (mut best, _) = *fitting.first()?;
         best.firm &= fitting
             .get(1)
-            .is_none_or(|(next, _)| next.regard != best.regard);
+            .is_none_or(|(next, _)| next.reciprocity != best.reciprocity);
         Some(best)
     }
 
@@ -292,26 +332,29 @@ impl<'a> Fabric<'a> {
                 continue;
             };
             let theirs = peer.end;
-            let key = (ours.host.min(theirs.host), ours.host.max(theirs.host));
+            let key = (
+                ours.host.id.min(theirs.host.id),
+                ours.host.id.max(theirs.host.id),
+            );
             // Among pairs that are firm, one that is in doubt must not narrow anything.
             let firm_link = self
                 .consensus
                 .get(&key)
                 .is_some_and(|consensus| consensus.firm);
-            let doubtful = peer.regard == Regard::Elsewhere || (firm_link && !peer.firm);
-            if ours.host == theirs.host || doubtful {
+            let doubtful = peer.reciprocity == Reciprocity::Elsewhere || (firm_link && !peer.firm);
+            if ours.host.id == theirs.host.id || doubtful {
                 continue;
             }
-            let counted = peer.regard == Regard::Mutual && ours.host > theirs.host;
+            let counted = peer.reciprocity == Reciprocity::Mutual && ours.host.id > theirs.host.id;
             let at_set_up = (!counted).then(|| set_up(ours.life, theirs.life, facts.iwarp));
             for bound in at_set_up
                 .into_iter()
-                .chain(order::refusal_bound(ours.life, theirs.life))
+                .chain(refusal::bound(ours.life, theirs.life))
             {
                 links
                     .entry(key)
                     .or_default()
-                    .push(oriented(ours.host, theirs.host, bound).1);
+                    .push(oriented(ours.host.id, theirs.host.id, bound).1);
             }
         }
         for (key, bounds) in links {
@@ -327,7 +370,7 @@ impl<'a> Fabric<'a> {
 }
 
 /// Turns a bound so that it is from the lower-numbered host to the higher.
-fn oriented(from: usize, to: usize, bound: Bound) -> ((usize, usize), Bound) {
+fn oriented(from: HostId, to: HostId, bound: Bound) -> ((HostId, HostId), Bound) {
     match from <= to {
         true => ((from, to), bound),
         false => ((to, from), bound.reversed()),

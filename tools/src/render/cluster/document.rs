@@ -1,0 +1,122 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The explanation in words. `Documentation/bundle-format.rst` describes each key of its JSON.
+
+use crate::model::{
+    bundle::format::Item,
+    verbs::{Opcode, WcStatus},
+};
+use serde::Serialize;
+
+#[derive(Serialize)]
+pub struct Document<'a> {
+    pub format: &'static str,
+    pub version: u64,
+    pub hosts: Vec<Host<'a>>,
+    pub first: Option<First>,
+    pub findings: Vec<Finding<'a>>,
+    pub refused: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct Host<'a> {
+    pub host: &'a str,
+    pub files: &'a [String],
+    pub kernel: Option<&'a str>,
+    pub time: String,
+    pub clock: Option<Clock<'a>>,
+    pub gaps: Vec<&'a Item>,
+    pub losses: Vec<String>,
+    pub notes: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct Clock<'a> {
+    pub reference: &'a str,
+    pub ahead_ms: f64,
+    pub low_ms: f64,
+    pub high_ms: f64,
+    pub certainty: &'static str,
+}
+
+#[derive(Serialize)]
+pub struct First {
+    pub certainty: &'static str,
+    pub rivals: usize,
+}
+
+#[derive(Serialize)]
+pub struct Finding<'a> {
+    pub time: String,
+    pub host: &'a str,
+    pub device: &'a str,
+    pub qpn: Option<u32>,
+    pub cause: String,
+    pub explanation: String,
+    pub count: u64,
+    #[serde(flatten)]
+    pub details: Details<'a>,
+    pub timeline: Vec<Line<'a>>,
+}
+
+/// The parts that a kind of finding may or may not have.
+#[derive(Default, Serialize)]
+pub struct Details<'a> {
+    pub ends: Vec<End<'a>>,
+    pub order: Option<Order>,
+    pub disagreements: Vec<Remark<'a>>,
+    pub suggestions: Vec<Remark<'a>>,
+    pub next: Vec<String>,
+}
+
+#[derive(Default, Serialize)]
+pub struct End<'a> {
+    pub host: Option<&'a str>,
+    pub device: Option<&'a str>,
+    pub qpn: Option<u32>,
+    pub address: Option<String>,
+    pub state: &'static str,
+    pub paired: Option<&'static str>,
+    /// Whether another QP may be the true end.
+    #[serde(skip)]
+    pub in_doubt: bool,
+    pub id: Option<u64>,
+    pub user: Option<bool>,
+    pub owner: Option<String>,
+    pub first_error: Option<FirstError<'a>>,
+    pub cause: Option<String>,
+    pub explanation: String,
+}
+
+#[derive(Serialize)]
+pub struct FirstError<'a> {
+    pub status: u32,
+    pub name: &'a WcStatus,
+    pub wr_id: Option<u64>,
+    pub opcode: Option<&'a Opcode>,
+}
+
+#[derive(Serialize)]
+pub struct Order {
+    /// An index into the ends.
+    pub first: Option<usize>,
+    pub certainty: &'static str,
+    pub basis: Option<&'static str>,
+    pub text: String,
+}
+
+#[derive(Serialize)]
+pub struct Remark<'a> {
+    pub what: &'static str,
+    pub text: String,
+    /// A command that would settle it, and where to run that.
+    pub command: Option<String>,
+    pub host: Option<&'a str>,
+}
+
+#[derive(Serialize)]
+pub struct Line<'a> {
+    pub time: String,
+    pub host: &'a str,
+    pub message: String,
+}

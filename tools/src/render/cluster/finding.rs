@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A finding of any kind, in words.
+
+use super::{
+    connection, document, ends, incidents,
+    names::{time, Names},
+};
+use crate::{
+    analysis::cluster::{Finding, Kind, TimedEntry},
+    render::words::optional,
+};
+
+fn line<'a>(names: &'a Names, timed: &TimedEntry) -> document::Line<'a> {
+    let entry = timed.entry;
+    let qp = optional("qp ", entry.qpn(), " ");
+    let message = format!("{} {qp}{}", entry.device, entry.text);
+    document::Line {
+        time: time(timed.time),
+        host: names.host(timed.host),
+        message: message.trim_start().into(),
+    }
+}
+
+pub fn finding<'a>(names: &'a Names, finding: &'a Finding) -> document::Finding<'a> {
+    let (explanation, details) = match &finding.kind {
+        Kind::Connection(one) => (
+            ends::condition(&one.ours.condition),
+            connection::details(names, one),
+        ),
+        Kind::Incident(one) => (incidents::explanation(one), incidents::details(one)),
+    };
+    document::Finding {
+        time: time(finding.time),
+        host: names.host(finding.host),
+        device: finding.device,
+        qpn: finding.qpn,
+        cause: finding.cause().to_string(),
+        explanation,
+        count: finding.count,
+        details,
+        timeline: (finding.timeline.iter())
+            .map(|timed| line(names, timed))
+            .collect(),
+    }
+}

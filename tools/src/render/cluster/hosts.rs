@@ -1,0 +1,92 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A host's clock, its ports and what its bundle lacks, in words.
+
+use super::{
+    document,
+    names::{time, Names},
+};
+use crate::{
+    analysis::{
+        cluster::{HostState, Note, Repeat},
+        snapshot::gaps,
+    },
+    model::{
+        bundle::{contents::Loss, format::RING},
+        cluster::Ns,
+    },
+    render::{snapshot, words},
+};
+
+pub fn repeat(Repeat { file, original }: &Repeat) -> String {
+    format!("{file} repeats {original}, and counts once")
+}
+
+fn loss(loss: &Loss) -> Vec<String> {
+    vec![match loss {
+        Loss::Records(status) => return gaps(status).iter().map(snapshot::gap).collect(),
+        Loss::Removed { path } => format!("{path} was taken out of the bundle"),
+        Loss::Empty { path } => format!("{path} is empty"),
+        Loss::Unreadable { path, error } => format!("{path} is left out: {error:.200}"),
+        Loss::DamagedRecords {
+            path,
+            count,
+            first_error,
+        } => {
+            let records = words::count(*count, "damaged record");
+            format!("{path}: {records} left out, the first since {first_error:.200}")
+        }
+        Loss::LiveOmitted { count } => format!("{count:.20} live QPs are not shown"),
+        Loss::RingWithoutOrigin => "the ring is left out, since its times have no origin".into(),
+        Loss::DamagedRingLines(count) => {
+            format!("{RING}: {} left out", words::count(*count, "damaged line"))
+        }
+        Loss::RingOverwritten(count) => {
+            format!("the ring lost {}", words::count(*count, "older event"))
+        }
+    }]
+}
+
+fn note(note: &Note) -> String {
+    let (port, what) = match note {
+        Note::NotActive(port, state) => (port, format!("is {state}")),
+        Note::ErrorCounters(port, counters) => {
+            let counts = counters
+                .iter()
+                .map(|(name, count)| format!("{name} {count}"));
+            (
+                port,
+                format!("has counted {}", Vec::from_iter(counts).join(", ")),
+            )
+        }
+    };
+    format!("{} port {} {what}", port.device, port.number)
+}
+
+pub fn host<'a>(names: &'a Names, state: &'a HostState) -> document::Host<'a> {
+    let (host, bundle) = (state.host, state.host.latest.as_ref());
+    let millis = |ns: Ns| (ns / 1000) as f64 / 1e3;
+    document::Host {
+        host: names.host(host),
+        files: &host.files,
+        kernel: bundle.map(|bundle| bundle.manifest.kernel.as_str()),
+        time: time(host.now),
+        clock: state.clock.as_ref().map(|clock| document::Clock {
+            reference: names.host(clock.reference),
+            ahead_ms: millis(clock.ahead.guess()),
+            low_ms: millis(clock.ahead.low),
+            high_ms: millis(clock.ahead.high),
+            certainty: clock.certainty.into(),
+        }),
+        gaps: bundle
+            .iter()
+            .flat_map(|bundle| bundle.manifest.gaps())
+            .collect(),
+        losses: bundle
+            .iter()
+            .flat_map(|bundle| &bundle.losses)
+            .flat_map(loss)
+            .collect(),
+        notes: state.notes.iter().map(note).collect(),
+    }
+}
