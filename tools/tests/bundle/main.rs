@@ -5,6 +5,7 @@
 //! The samples are the real bundles of two guests, from `tests/suites/pair.sh`. Every later release
 //! must read them, so they are never changed.
 
+mod findings;
 mod reading;
 mod refusals;
 mod report;
