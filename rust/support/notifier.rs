@@ -20,8 +20,8 @@ pub enum Chain {
     Tracepoints,
 }
 
-/// What a [`Notifier`] calls.
-pub trait Listener: Send + Sync {
+/// What a [`Notifier`] calls. It cannot borrow, since a leaked notifier stays on its chain.
+pub trait Listener: Send + Sync + 'static {
     /// The chain to listen on.
     const CHAIN: Chain;
 

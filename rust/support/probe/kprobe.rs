@@ -131,7 +131,7 @@ impl<T> Point<T> {
 ///
 /// `raw` is registered: all of it if the point has an exit handler, else its `kp` alone.
 #[pin_data(PinnedDrop)]
-pub struct Probe<T: Send + Sync> {
+pub struct Probe<T: Send + Sync + 'static> {
     point: Point<T>,
     target: Arc<T>,
     #[pin]
@@ -139,11 +139,11 @@ pub struct Probe<T: Send + Sync> {
 }
 
 // SAFETY: Any thread may unregister a probe, and `T` is `Send` and `Sync`.
-unsafe impl<T: Send + Sync> Send for Probe<T> {}
+unsafe impl<T: Send + Sync + 'static> Send for Probe<T> {}
 // SAFETY: `missed` only reads counters.
-unsafe impl<T: Send + Sync> Sync for Probe<T> {}
+unsafe impl<T: Send + Sync + 'static> Sync for Probe<T> {}
 
-impl<T: Send + Sync> Probe<T> {
+impl<T: Send + Sync + 'static> Probe<T> {
     /// Attaches `point`. Fails with `ENOENT` if the kernel has no such function.
     pub fn attach(point: Point<T>, target: Arc<T>) -> Result<Pin<KBox<Self>>> {
         let mut probe = bindings::kretprobe::default();
@@ -266,7 +266,7 @@ impl<T: Send + Sync> Probe<T> {
 }
 
 #[pinned_drop]
-impl<T: Send + Sync> PinnedDrop for Probe<T> {
+impl<T: Send + Sync + 'static> PinnedDrop for Probe<T> {
     fn drop(self: Pin<&mut Self>) {
         let raw = self.raw.get();
         // Disarming allocates. If that fails in unregistering, the probe silently stays.

@@ -20,12 +20,12 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
-enum Hook<T: Send + Sync> {
+enum Hook<T: Send + Sync + 'static> {
     Probe(Point<T>, Option<Pin<KBox<Probe<T>>>>),
     Tracepoint(*mut c_void, Option<Pin<KBox<Tracepoint<T>>>>),
 }
 
-impl<T: Send + Sync> Hook<T> {
+impl<T: Send + Sync + 'static> Hook<T> {
     fn is_attached(&self) -> bool {
         match self {
             Self::Probe(_, probe) => probe.is_some(),
@@ -49,9 +49,9 @@ impl<T: Send + Sync> Hook<T> {
 }
 
 // SAFETY: The pointer is that of a function, and the other fields are `Send`.
-unsafe impl<T: Send + Sync> Send for Hook<T> {}
+unsafe impl<T: Send + Sync + 'static> Send for Hook<T> {}
 
-struct Slot<T: Send + Sync> {
+struct Slot<T: Send + Sync + 'static> {
     module: &'static str,
     symbol: &'static CStr,
     hook: Hook<T>,
@@ -60,12 +60,12 @@ struct Slot<T: Send + Sync> {
 }
 
 /// The points that a [`ProbeSet`] is to have.
-pub struct Plan<T: Send + Sync> {
+pub struct Plan<T: Send + Sync + 'static> {
     required: &'static str,
     slots: KVec<Slot<T>>,
 }
 
-impl<T: Send + Sync> Plan<T> {
+impl<T: Send + Sync + 'static> Plan<T> {
     /// Starts a plan. The module `required` is one that we link to, so its probes must attach.
     pub fn new(required: &'static str) -> Self {
         let slots = KVec::new();
@@ -137,13 +137,13 @@ pub type ProbeSet<T> = Notifier<Slots<T>>;
 
 /// The points of a [`ProbeSet`].
 #[pin_data]
-pub struct Slots<T: Send + Sync> {
+pub struct Slots<T: Send + Sync + 'static> {
     target: Arc<T>,
     #[pin]
     slots: Mutex<KVec<Slot<T>>>,
 }
 
-impl<T: Send + Sync> Plan<T> {
+impl<T: Send + Sync + 'static> Plan<T> {
     /// Attaches the points of every module that is loaded. Outside the required one, a function that cannot
     /// be probed is only logged.
     pub fn attach(self, target: Arc<T>) -> Result<Pin<KBox<ProbeSet<T>>>> {
@@ -170,7 +170,7 @@ impl<T: Send + Sync> Plan<T> {
     }
 }
 
-impl<T: Send + Sync> Slots<T> {
+impl<T: Send + Sync + 'static> Slots<T> {
     fn attach(&self, slot: &mut Slot<T>, expected: bool) -> Result {
         let (module, symbol, target) = (slot.module, slot.symbol, self.target.clone());
         let result = match &mut slot.hook {
@@ -207,7 +207,7 @@ impl<T: Send + Sync> Slots<T> {
     }
 }
 
-impl<T: Send + Sync> Listener for Slots<T> {
+impl<T: Send + Sync + 'static> Listener for Slots<T> {
     const CHAIN: Chain = Chain::Modules;
 
     unsafe fn notify(&self, state: c_ulong, module: *mut c_void) {

@@ -9,13 +9,13 @@ use kernel::{
     sync::{Arc, Mutex},
 };
 
-struct Entry<T: Send + Sync> {
+struct Entry<T: Send + Sync + 'static> {
     address: usize,
     users: usize,
     probe: Pin<KBox<Probe<T>>>,
 }
 
-struct Entries<T: Send + Sync> {
+struct Entries<T: Send + Sync + 'static> {
     live: KVec<Entry<T>>,
     /// What the probes that are gone had missed.
     missed: u64,
@@ -23,19 +23,19 @@ struct Entries<T: Send + Sync> {
 
 /// A set of probes, at most one at each address.
 #[pin_data]
-pub struct SharedProbes<T: Send + Sync> {
+pub struct SharedProbes<T: Send + Sync + 'static> {
     target: Arc<T>,
     #[pin]
     entries: Mutex<Entries<T>>,
 }
 
 /// Keeps one probe of a [`SharedProbes`] attached.
-pub struct SharedProbe<'a, T: Send + Sync> {
+pub struct SharedProbe<'a, T: Send + Sync + 'static> {
     set: &'a SharedProbes<T>,
     address: usize,
 }
 
-impl<T: Send + Sync> SharedProbes<T> {
+impl<T: Send + Sync + 'static> SharedProbes<T> {
     /// Creates an empty set, whose handlers will get `target`.
     pub fn new(target: Arc<T>) -> impl PinInit<Self> {
         let (live, missed) = (KVec::new(), 0);
@@ -69,7 +69,7 @@ impl<T: Send + Sync> SharedProbes<T> {
     }
 }
 
-impl<T: Send + Sync> Drop for SharedProbe<'_, T> {
+impl<T: Send + Sync + 'static> Drop for SharedProbe<'_, T> {
     fn drop(&mut self) {
         let Entries { live, missed } = &mut *self.set.entries.lock();
         live.retain(|entry| {

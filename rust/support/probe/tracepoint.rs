@@ -26,7 +26,7 @@ pub type Tracepoint<T> = Notifier<Callback<T>>;
 /// # Invariants
 ///
 /// `attached` is null, or the live tracepoint that has the callback.
-pub struct Callback<T: Send + Sync> {
+pub struct Callback<T: Send + Sync + 'static> {
     name: &'static CStr,
     callback: *mut c_void,
     target: Arc<T>,
@@ -36,11 +36,11 @@ pub struct Callback<T: Send + Sync> {
 }
 
 // SAFETY: `callback` points to a function, any thread may detach, and `T` is `Send` and `Sync`.
-unsafe impl<T: Send + Sync> Send for Callback<T> {}
+unsafe impl<T: Send + Sync + 'static> Send for Callback<T> {}
 // SAFETY: What `&self` can change is atomic, and `T` is `Send` and `Sync`.
-unsafe impl<T: Send + Sync> Sync for Callback<T> {}
+unsafe impl<T: Send + Sync + 'static> Sync for Callback<T> {}
 
-impl<T: Send + Sync> Callback<T> {
+impl<T: Send + Sync + 'static> Callback<T> {
     /// Fails if the tracepoint exists and does not take the callback.
     ///
     /// # Safety
@@ -112,7 +112,7 @@ impl<T: Send + Sync> Callback<T> {
     }
 }
 
-impl<T: Send + Sync> Listener for Callback<T> {
+impl<T: Send + Sync + 'static> Listener for Callback<T> {
     const CHAIN: Chain = Chain::Tracepoints;
 
     unsafe fn notify(&self, state: c_ulong, module: *mut c_void) {
@@ -134,7 +134,7 @@ impl<T: Send + Sync> Listener for Callback<T> {
     }
 }
 
-impl<T: Send + Sync> Drop for Callback<T> {
+impl<T: Send + Sync + 'static> Drop for Callback<T> {
     fn drop(&mut self) {
         // Leaving the chain has dealt with a module's tracepoint, but not with a built-in one.
         self.detach();
