@@ -181,8 +181,10 @@ enum Poller {
 /// # Safety
 ///
 /// The device has not yet removed all its clients, after which it frees those CQs without a lock.
+/// The caller has not interrupted code that had interrupts off.
 pub(crate) unsafe fn being_handled(device: &Device, mut f: impl FnMut(PolledError)) {
-    let (raw, softirq) = (device.as_raw(), irq_poll::current());
+    // SAFETY: The caller has not interrupted code that had interrupts off.
+    let (raw, softirq) = (device.as_raw(), unsafe { irq_poll::current() });
     // SAFETY: `cq_pools_lock` was initialised with the device, and keeps its lists. A CQ leaves them
     // only after the clients have been removed, which the caller rules out.
     unsafe {

@@ -175,8 +175,9 @@ unsafe fn logging<O: PollEvents>(search: &Search<O>, arguments: &Arguments) -> b
     if arguments.int::<0>() != bindings::IB_WC_SUCCESS && !arguments.irqs_disabled() {
         let devices = search.devices.lock();
         for Candidate { device, .. } in devices.values().filter(|candidate| candidate.wanted) {
-            // SAFETY: By the invariants of `Search` and `PollProbes` only the device's own removal
-            // can take it from this client, and the lock holds that up.
+            // SAFETY: `PollProbes` detaches this probe before it unregisters the client, so only
+            // its own removal can take `device` from the client, and `Listed::drop` then waits for
+            // the lock on `devices`. The probed call had interrupts on.
             unsafe {
                 poll_array::being_handled(device, |error| search.observer.found(device, error))
             };
