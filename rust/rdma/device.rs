@@ -38,6 +38,30 @@ pub struct Gid {
     pub netdev: Name<16>,
 }
 
+/// A copy of the fields of `struct ib_device_ops` that are fixed once a device is registered.
+///
+/// Others are not: the core swaps `dealloc_driver`, and mlx5 adds its `fill_res_*` afterwards. So
+/// there can be no reference to the whole.
+#[derive(Clone, Copy)]
+pub struct Ops {
+    /// An `enum rdma_driver_id`.
+    pub driver_id: u32,
+    /// The size of the driver's queue pair.
+    pub size_ib_qp: usize,
+    /// The size of its CQ.
+    pub size_ib_cq: usize,
+    /// The size of its SRQ.
+    pub size_ib_srq: usize,
+    /// The size of its memory window.
+    pub size_ib_mw: usize,
+    /// The address of its `post_send`.
+    pub post_send: Option<usize>,
+    /// The address of its `post_recv`.
+    pub post_recv: Option<usize>,
+    /// The address of its `poll_cq`.
+    pub poll_cq: Option<usize>,
+}
+
 impl Device {
     /// Wraps a device that C keeps.
     ///
@@ -57,11 +81,23 @@ impl Device {
     }
 
     /// Returns the driver's operations.
-    #[inline]
-    pub fn ops(&self) -> &bindings::ib_device_ops {
-        // SAFETY: The device is valid. Of its operations only `dealloc_driver` changes once it is
-        // set up, and that is never read here.
-        unsafe { &(*self.as_raw()).ops }
+    #[inline(always)]
+    pub fn ops(&self) -> Ops {
+        let raw = self.as_raw();
+        // SAFETY: `raw` is the device that `&self` borrows, and its driver set these fields before
+        // it registered it.
+        unsafe {
+            Ops {
+                driver_id: (*raw).ops.driver_id,
+                size_ib_qp: (*raw).ops.size_ib_qp,
+                size_ib_cq: (*raw).ops.size_ib_cq,
+                size_ib_srq: (*raw).ops.size_ib_srq,
+                size_ib_mw: (*raw).ops.size_ib_mw,
+                post_send: (*raw).ops.post_send.map(|f| f as usize),
+                post_recv: (*raw).ops.post_recv.map(|f| f as usize),
+                poll_cq: (*raw).ops.poll_cq.map(|f| f as usize),
+            }
+        }
     }
 
     /// Returns the identity of the device.

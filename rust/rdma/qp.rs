@@ -13,7 +13,7 @@ use kernel::{
     task::Task,
     types::{Opaque, ScopeGuard},
 };
-use support::{identity::Identity, text::Name, MaySleep};
+use support::{identity::Identity, peek, text::Name, MaySleep};
 
 /// The highest queue pair number.
 const MAX_NUMBER: u32 = (1 << 24) - 1;
@@ -366,15 +366,23 @@ impl QpRef {
 
     /// Returns the bytes that `rdma resource show -r` would, if the driver has them.
     pub fn raw_context(&self, which: Context, _: &MaySleep) -> Option<KVec<u8>> {
-        let (ops, qp) = (self.device().ops(), self.as_raw());
+        let (device, qp) = (self.device().as_raw(), self.as_raw());
+        // SAFETY: `qp` keeps `device`. mlx5 sets both after it has registered the device, so each
+        // is null or its final value.
+        let (fill_qp, fill_cq) = unsafe {
+            (
+                peek!((*device).ops.fill_res_qp_entry_raw),
+                peek!((*device).ops.fill_res_cq_entry_raw),
+            )
+        };
         let of_cq = |cq: *mut bindings::ib_cq| {
-            let fill = ops.fill_res_cq_entry_raw.filter(|_| !cq.is_null())?;
+            let fill = fill_cq.filter(|_| !cq.is_null())?;
             // SAFETY: The queue pair keeps its CQs, and `message` is a valid netlink buffer.
             Self::collect(|message| unsafe { fill(message, cq) })
         };
         match which {
             Context::Qp => {
-                let fill = ops.fill_res_qp_entry_raw?;
+                let fill = fill_qp?;
                 // SAFETY: The core calls this too with just a resource tracking reference.
                 Self::collect(|message| unsafe { fill(message, qp) })
             }

@@ -128,9 +128,8 @@ impl<O: PollEvents> PollProbes<O> {
         every_poll: bool,
         _: &MaySleep,
     ) -> Subscription<'a, O> {
-        let function = device.ops().poll_cq.filter(|_| every_poll);
-        let share = function.and_then(|function| {
-            let address = function as usize;
+        let address = device.ops().poll_cq.filter(|_| every_poll);
+        let share = address.and_then(|address| {
             // SAFETY: `polled` is written for `poll_cq`.
             let point = unsafe { Point::new(Function::At(address), always, Some(polled::<O>)) };
             let share = self.probes.share(address, point);

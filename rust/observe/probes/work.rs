@@ -75,13 +75,9 @@ impl<O: WorkEvents> Client for Drivers<O> {
         let inside = backend.is_some_and(|(backend, set)| set.covers(backend.module()));
         let outside = |address: Option<usize>| address.filter(|_| !inside);
         let points: [(_, Entry<O>, Option<Exit<O>>); 3] = [
-            (ops.post_recv.map(|f| f as usize), receiving, None),
-            (outside(ops.post_send.map(|f| f as usize)), sending, None),
-            (
-                outside(ops.poll_cq.map(|f| f as usize)),
-                always,
-                Some(polled),
-            ),
+            (ops.post_recv, receiving, None),
+            (outside(ops.post_send), sending, None),
+            (outside(ops.poll_cq), always, Some(polled)),
         ];
         let mut shares = KVec::new();
         for (address, entry, exit) in points {
