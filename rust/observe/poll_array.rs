@@ -9,6 +9,9 @@
 //! the slot pairs a healthy queue pair with an old error. So a slot counts only if it is read by the
 //! thread that polls the CQ, between two polls, or if it reads the same before and after a moment
 //! at which nobody polls it.
+//!
+//! That does not cover a slot that a driver begins and then abandons, as mlx5 does after a T10-PI
+//! signature error. If it holds another queue pair's old error, that is taken for a new one.
 
 use crate::{
     bindings::{self, ib_cq},

@@ -21,7 +21,8 @@ pub(crate) const MAX_BATCH: usize = 4096;
 pub(crate) unsafe fn length(segments: *const bindings::ib_sge, count: c_int, most: u32) -> u32 {
     let count = u32::try_from(count).ok().filter(|&count| count <= most);
     (0..count.unwrap_or(0) as usize)
-        // SAFETY: By this function's requirements.
+        // SAFETY: `n` is below `count`, which is within `1..=most`, so the caller's `segments` has
+        // that entry.
         .map(|n| unsafe { (*segments.add(n)).length })
         .fold(0, u32::saturating_add)
 }
@@ -59,7 +60,7 @@ pub(crate) unsafe fn report_sends(
             }
         };
         observer.posted(qp, &post);
-        // SAFETY: As above.
+        // SAFETY: `wr` is not null, and the poster keeps the list until its call returns.
         wr = unsafe { (*wr).next };
     }
 }

@@ -37,7 +37,7 @@ pub(crate) unsafe fn result_of_poll(
 ) -> (&Device, impl Iterator<Item = *const bindings::ib_wc>) {
     let first = arguments.pointer::<2, bindings::ib_wc>().cast_const();
     let count = result.int().min(arguments.int::<1>() as c_int).max(0) as usize;
-    // SAFETY: The caller keeps the CQ, and so its device.
+    // SAFETY: Argument 0 is the CQ, which its poller keeps. A CQ keeps its device.
     let device = unsafe { Device::from_raw((*arguments.pointer::<0, bindings::ib_cq>()).device) };
     (device, (0..count).map(move |n| first.wrapping_add(n)))
 }

@@ -164,7 +164,8 @@ impl<'a> Value<'a> {
     /// Returns its text, if it is one.
     #[inline(always)]
     pub fn text(&self) -> Option<&'a [u8]> {
-        // SAFETY: By the type's invariants.
+        // SAFETY: This is called only for `Kind::Text`, for which `of_text` has taken `text` and
+        // `number` from a `&'a [u8]`.
         let text = || unsafe { core::slice::from_raw_parts(self.text, self.number as usize) };
         (self.kind == Kind::Text).then(text)
     }

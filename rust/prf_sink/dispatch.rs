@@ -53,7 +53,8 @@ impl<S: Sink> Exports<S> {
     #[inline(always)]
     pub(crate) fn with<R: Default>(&self, f: impl FnOnce(&S, &CpuGuard) -> R) -> R {
         let guard = CpuGuard::new();
-        // SAFETY: By the type's invariants, since `guard` is an RCU reader.
+        // SAFETY: `sink` is null or from the `Arc` of an `Attachment`, which clears it and waits
+        // for a grace period before it lets go. `guard` is an RCU reader.
         let sink = unsafe { self.sink.load(Acquire).as_ref() };
         sink.map(|sink| f(sink, &guard)).unwrap_or_default()
     }
@@ -91,7 +92,7 @@ impl<S: Sink> Exports<S> {
         values: *const Value<'_>,
         count: usize,
     ) {
-        // SAFETY: By this function's requirements.
+        // SAFETY: `values` is the array of `count` entries that `prf::Site::log` has on its stack.
         let values = unsafe { core::slice::from_raw_parts(values, count) };
         let items = values.iter().map(|value| {
             value

@@ -42,7 +42,7 @@ macro_rules! export {
                 values: *const Value<'_>,
                 count: usize,
             ) {
-                // SAFETY: By this function's requirements.
+                // SAFETY: The caller passes `count` values at `values`, as `put_values` requires.
                 unsafe { $name.put_values(subject, ports, values, count) };
             }
 
@@ -61,7 +61,8 @@ macro_rules! export {
                 let ports = local
                     .try_into()
                     .map_or(Ports::NONE, |local| Ports::new(local, remote));
-                // SAFETY: By this function's requirements.
+                // SAFETY: `sdp_prf()` passes its own `site`, a C string as `format`, and a `list`
+                // that fits it.
                 unsafe { $name.put_list(site, ports, Token::of(buffer), format, list) };
             }
 

@@ -55,7 +55,8 @@ impl List {
     /// The next argument is of this kind, and no string.
     #[inline]
     unsafe fn number(self, kind: Kind) -> u64 {
-        // SAFETY: By this function's requirements. What is smaller than an `int` is passed as one.
+        // SAFETY: The caller says that the list's next argument is of `kind`, and each arm takes
+        // the C type that such an argument is passed as: an `int` for all that is smaller.
         unsafe {
             match kind {
                 Kind::U64 | Kind::I64 => sdpprf_helper_next_long(self) as u64,
@@ -70,7 +71,8 @@ impl List {
     /// The next argument is of this kind. If it is a string, it lives and stays as it is for `'a`.
     #[inline]
     unsafe fn item<'a>(self, kind: Kind) -> Item<'a> {
-        // SAFETY: By this function's requirements.
+        // SAFETY: The caller says that the list's next argument is of `kind`. If that is text, it
+        // keeps the string unchanged for `'a`, and `strnlen` stays within it.
         unsafe {
             if kind != Kind::Text {
                 return Item::Number(self.number(kind));
@@ -299,8 +301,9 @@ impl<S: Sink> Exports<S> {
         format: *const c_char,
         list: List,
     ) {
-        // SAFETY: By this function's requirements. Unless the site is `AT_ONCE`, its signature
-        // has the kinds that its format takes, in order.
+        // SAFETY: The caller passes C strings as `format` and `site.function`, and a `list` that
+        // fits `format`. Unless the site is `AT_ONCE`, its signature has the kinds that this format
+        // takes, in order.
         self.with(|sink, guard| unsafe {
             let mut state = site.state.load(Acquire);
             if state == 0 {

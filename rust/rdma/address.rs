@@ -39,14 +39,14 @@ pub struct Origin {
     network: bindings::rdma_network_type,
 }
 
-// SAFETY: It is plain data.
+// SAFETY: An `Origin` owns nothing, and the pointers in `wc` are never followed.
 unsafe impl Send for Origin {}
 
 impl Origin {
     pub(crate) fn new(device: &Device, port: u32, wc: &bindings::ib_wc, header: &Header) -> Self {
         // SAFETY: The two have the same size, and any bytes are valid for a GRH.
         let grh = unsafe { header.as_ptr().cast::<bindings::ib_grh>().read_unaligned() };
-        // SAFETY: The device is valid, and `grh` is as large as any network header.
+        // SAFETY: `grh` is a local, and as large as any network header.
         let version = || unsafe { bindings::ib_get_rdma_header_version((&raw const grh).cast()) };
         let network = if !device.is_roce(port) {
             bindings::RDMA_NETWORK_IB
@@ -140,7 +140,8 @@ impl Origin {
             return Err(ENODEV);
         }
         let (raw, mut attr) = (device.as_raw(), bindings::rdma_ah_attr::default());
-        // SAFETY: The device has this port. The function reads no pointer of the completion.
+        // SAFETY: `raw` is borrowed from `device`, which has this port. The function reads no
+        // pointer of the completion.
         to_result(unsafe {
             bindings::ib_init_ah_attr_from_wc(raw, self.port, &self.wc, &self.grh, &mut attr)
         })?;
@@ -177,7 +178,7 @@ impl Origin {
         let gid = |address: Ipv6Addr| bindings::ib_gid {
             raw: address.octets(),
         };
-        // SAFETY: The device is valid, and the function checks the port.
+        // SAFETY: `raw` is borrowed from `device`, and the function checks the port.
         let entry = from_err_ptr(unsafe {
             let (raw, kind) = (device.as_raw(), bindings::IB_GID_TYPE_ROCE_UDP_ENCAP);
             bindings::rdma_find_gid_by_port(raw, &gid(local), kind, self.port, ptr::null_mut())
@@ -196,7 +197,7 @@ impl Origin {
         unsafe {
             bindings::rdma_move_grh_sgid_attr(&mut attr, &mut gid(remote), label, 255, class, entry)
         };
-        // INVARIANT: As above.
+        // INVARIANT: `attr` now owns the reference to `entry`.
         let mut path = Path { device, attr };
 
         let (mut vlan, mut dmac) = (NO_VLAN, [0; 6]);
@@ -264,8 +265,8 @@ impl Path<'_> {
         _: &MaySleep,
     ) -> Result<*mut bindings::ib_ah> {
         let mut attr = self.attr;
-        // SAFETY: `pd` is valid, and the attributes are for its device. The copy borrows our
-        // reference, and the handle takes one of its own.
+        // SAFETY: The caller keeps `pd`, and `attr` is used only if it is for that device. The copy
+        // borrows our reference to the GID entry, and the handle takes one of its own.
         unsafe {
             if (*pd).device != self.device.as_raw() {
                 return Err(EINVAL);

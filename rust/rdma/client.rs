@@ -150,11 +150,12 @@ impl<T: Client> Registration<T> {
         let Some(place) = PLACES.get(N) else {
             return EINVAL.to_errno();
         };
-        // SAFETY: By the type's invariants the place points to a `Self`. Both borrows end up in
-        // the attachment alone, which `remove` drops while the client and the device are there.
+        // SAFETY: `register` stored the pinned `Self` in slot `N` before it registered this `add`.
+        // Both borrows end up in the attachment alone, which `remove` drops while the client and
+        // the device `raw` are there.
         let (this, device): (&Self, _) =
             unsafe { (&*place.load(Acquire).cast(), Device::from_raw(raw)) };
-        // SAFETY: This is `ib_client::add`.
+        // SAFETY: The core is calling the `ib_client::add` of `this`.
         unsafe { this.add(device) }
     }
 
@@ -212,7 +213,8 @@ impl<T: Client> Registration<T> {
 #[pinned_drop]
 impl<T: Client> PinnedDrop for Registration<T> {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: `raw` is registered. The call returns after the last callback has.
+        // SAFETY: `register` registered `raw`, and only this unregisters it. The call returns after
+        // the last callback has.
         let unregister = || unsafe { bindings::ib_unregister_client(self.raw.get()) };
         self.fence.closed(unregister);
     }

@@ -28,7 +28,8 @@ impl Endpoints {
         local: *const bindings::__kernel_sockaddr_storage,
         remote: *const bindings::__kernel_sockaddr_storage,
     ) -> Self {
-        // SAFETY: The storage is larger than a `sockaddr_in6`.
+        // SAFETY: The caller keeps both pointers valid, and the storage is larger than the 24 bytes
+        // that are read.
         let read = |raw: *const _| Self::parse(unsafe { <*const _>::cast::<[u8; 24]>(raw).read() });
         Self {
             local: read(local),
@@ -75,7 +76,7 @@ impl Notice<'_> {
         id: *const bindings::rdma_id_private,
         event: *const bindings::rdma_cm_event,
     ) -> Option<Self> {
-        // SAFETY: `event` is valid.
+        // SAFETY: `rdma_cm` keeps `event` until it has delivered it, after the tracepoint.
         let (event, status) = unsafe { ((*event).event.try_into().ok()?, (*event).status) };
         let notice = Self {
             event,

@@ -70,7 +70,8 @@ impl Device {
     /// `raw` meets the type's invariants for `'a`.
     #[inline]
     pub unsafe fn from_raw<'a>(raw: *mut bindings::ib_device) -> &'a Self {
-        // SAFETY: `Self` is a transparent wrapper, and the caller vouches for `raw`.
+        // SAFETY: `Self` is a transparent wrapper, and the caller keeps the device at `raw` for
+        // `'a`.
         unsafe { &*raw.cast() }
     }
 
@@ -110,7 +111,7 @@ impl Device {
     #[inline]
     pub fn name<const N: usize>(&self) -> Name<N> {
         const { assert!(N <= bindings::IB_DEVICE_NAME_MAX as usize) };
-        // SAFETY: The array has at least `N` bytes.
+        // SAFETY: `name` lies within the device that `&self` borrows, and has at least `N` bytes.
         unsafe { Name::from_ptr((&raw const (*self.as_raw()).name).cast()) }
     }
 
@@ -123,7 +124,7 @@ impl Device {
     /// Returns the numbers of the device's ports.
     pub fn ports(&self) -> RangeInclusive<u32> {
         let raw = self.as_raw();
-        // SAFETY: The device is valid.
+        // SAFETY: `raw` is the device that `&self` borrows, and its number of ports is fixed.
         unsafe { bindings::rdma_helper_start_port(raw)..=bindings::rdma_helper_end_port(raw) }
     }
 
@@ -132,13 +133,13 @@ impl Device {
         if !self.ports().contains(&port) {
             return false;
         }
-        // SAFETY: The device is valid and has this port.
+        // SAFETY: `&self` borrows the device, which has `port`, as was just checked.
         unsafe { bindings::rdma_helper_cap_ib_mad(self.as_raw(), port) }
     }
 
     /// Whether `port` exists and speaks RoCE.
     pub fn is_roce(&self, port: u32) -> bool {
-        // SAFETY: The device is valid, and this is called only if it has the port.
+        // SAFETY: `&self` borrows the device, and this is called only if it has `port`.
         let roce = || unsafe { bindings::rdma_helper_protocol_roce(self.as_raw(), port) };
         self.ports().contains(&port) && roce()
     }
@@ -146,7 +147,7 @@ impl Device {
     /// Asks the driver for a port's active MTU, in bytes.
     pub fn mtu(&self, port: u32, _: &MaySleep) -> Result<u32> {
         let mut attr = bindings::ib_port_attr::default();
-        // SAFETY: The device is valid, `attr` is writable, and the function checks the port.
+        // SAFETY: `&self` borrows the device, `attr` is writable, and the function checks `port`.
         to_result(unsafe { bindings::ib_query_port(self.as_raw(), port, &mut attr) })?;
         let known = matches!(attr.active_mtu, 1..=5);
         known.then(|| 128 << attr.active_mtu).ok_or(EINVAL)
@@ -154,13 +155,14 @@ impl Device {
 
     /// Whether the device speaks iWARP. The ports of a device never differ in this.
     pub fn is_iwarp(&self) -> bool {
-        // SAFETY: The device is valid and has its first port.
+        // SAFETY: `&self` borrows the device, and every device has its first port.
         unsafe { bindings::rdma_helper_protocol_iwarp(self.as_raw(), *self.ports().start()) }
     }
 
     /// Looks up an entry of a port's GID table. Not for NMI context.
     pub fn gid(&self, port: u32, index: u8) -> Option<Gid> {
-        // SAFETY: The cache is set up, and the function checks the port and the index.
+        // SAFETY: `&self` borrows a device whose GID cache is set up, and the function checks
+        // `port` and `index`.
         let entry = unsafe { bindings::rdma_get_gid_attr(self.as_raw(), port, index.into()) };
         let entry = from_err_ptr(entry.cast_mut()).ok()?;
         let _rcu = rcu::read_lock();
@@ -181,7 +183,7 @@ impl Device {
 
     /// Takes a reference, unless the device has been unregistered.
     pub fn try_get(&self) -> Option<DeviceRef> {
-        // SAFETY: The device is valid.
+        // SAFETY: `&self` borrows the device, so its `refcount` can be read even if it is zero.
         let taken = unsafe { bindings::rdma_helper_ib_device_try_get(self.as_raw()) };
         // INVARIANT: The reference was just taken.
         taken.then(|| DeviceRef(self.into()))
@@ -204,7 +206,7 @@ impl Deref for DeviceRef {
     type Target = Device;
 
     fn deref(&self) -> &Device {
-        // SAFETY: The reference keeps the device.
+        // SAFETY: `try_get` took a count of this device's `refcount`, which `self` still owns.
         unsafe { self.0.as_ref() }
     }
 }

@@ -90,7 +90,7 @@ impl Query {
         if place.is_null() {
             return Err(ENODEV);
         }
-        // SAFETY: Pairs with the call above.
+        // SAFETY: Puts the reference to the symbol that `rdma_helper_witness_get` has just taken.
         let _put = ScopeGuard::new(|| unsafe { bindings::rdma_helper_witness_put() });
         // SAFETY: The symbol's module is pinned, and the lock keeps the registration. The function
         // is `Registration::describe`, which takes these arguments.
@@ -108,7 +108,8 @@ impl Query {
 ///
 /// `place` is the exported symbol, and its module stays for `'a`.
 unsafe fn lock_of<'a>(place: *mut bindings::rdma_witness) -> &'a Mutex<()> {
-    // SAFETY: The mutex is initialised statically.
+    // SAFETY: The caller keeps the module that defines `place`, which initialises its mutex
+    // statically.
     unsafe { Mutex::from_raw((&raw mut (*place).lock).cast()) }
 }
 
@@ -164,7 +165,8 @@ impl<T: QueryHandler> Registration<T> {
         start: *mut u8,
         room: usize,
     ) -> isize {
-        // SAFETY: By the type's invariants, and the rest is from the caller's references.
+        // SAFETY: `handler` is from the `Arc<T>` that `new` stored, and `Query::ask` holds the lock
+        // that `drop` takes. It makes `query`, and `start` with `room`, from its own references.
         let (handler, query, out) = unsafe {
             let out = slice::from_raw_parts_mut(start, room);
             (&*handler.cast::<T>(), &*query.cast(), out)

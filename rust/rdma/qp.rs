@@ -47,7 +47,7 @@ impl SharedQueue {
     ///
     /// `cq` is null or valid.
     pub unsafe fn of_cq(cq: *const bindings::ib_cq) -> Option<Self> {
-        // SAFETY: `cq` is not null, so it is valid.
+        // SAFETY: `cq` is not null, so the caller keeps it valid.
         (!cq.is_null()).then(|| unsafe {
             Self {
                 identity: Identity::of(cq),
@@ -65,7 +65,7 @@ impl SharedQueue {
     pub unsafe fn of_srq(srq: *const bindings::ib_srq) -> Option<Self> {
         (!srq.is_null()).then(|| Self {
             identity: Identity::of(srq),
-            // SAFETY: `srq` is not null, so it is valid.
+            // SAFETY: `srq` is not null, so the caller keeps it valid.
             id: unsafe { (*srq).res.id },
             size: None,
         })
@@ -98,7 +98,8 @@ impl Qp {
     /// `raw` meets the type's invariants for `'a`.
     #[inline]
     pub unsafe fn from_raw<'a>(raw: *mut bindings::ib_qp) -> &'a Self {
-        // SAFETY: `Self` is a transparent wrapper, and the caller vouches for `raw`.
+        // SAFETY: `Self` is a transparent wrapper, and the caller keeps the queue pair at `raw` for
+        // `'a`.
         unsafe { &*raw.cast() }
     }
 
@@ -109,7 +110,8 @@ impl Qp {
     /// `res` and the object around it are valid for `'a`.
     #[inline]
     pub unsafe fn from_resource<'a>(res: *mut bindings::rdma_restrack_entry) -> Option<&'a Self> {
-        // SAFETY: `res` is valid, and its type tells what it is embedded in.
+        // SAFETY: The caller keeps `res` and the object around it, which its type says is an
+        // `ib_qp`.
         unsafe {
             ((*res).type_ == bindings::RDMA_RESTRACK_QP)
                 .then(|| Self::from_raw(kernel::container_of!(res, bindings::ib_qp, res)))
@@ -123,7 +125,7 @@ impl Qp {
     }
 
     fn resource(&self) -> *mut bindings::rdma_restrack_entry {
-        // SAFETY: The queue pair is valid.
+        // SAFETY: `res` lies within the `ib_qp` that `&self` borrows.
         unsafe { &raw mut (*self.as_raw()).res }
     }
 
@@ -136,34 +138,35 @@ impl Qp {
     /// Returns its device.
     #[inline]
     pub fn device(&self) -> &Device {
-        // SAFETY: A queue pair keeps its device.
+        // SAFETY: `&self` borrows the `ib_qp`, which keeps its device.
         unsafe { Device::from_raw((*self.as_raw()).device) }
     }
 
     /// Returns its number.
     #[inline]
     pub fn number(&self) -> u32 {
-        // SAFETY: The queue pair is valid.
+        // SAFETY: `&self` borrows the `ib_qp`, whose number is fixed at its creation.
         unsafe { (*self.as_raw()).qp_num }
     }
 
     /// Returns the number that [`QpRef::find`] knows it by.
     pub fn id(&self) -> u32 {
-        // SAFETY: The queue pair is valid.
+        // SAFETY: The entry lies within the `ib_qp` that `&self` borrows.
         unsafe { (*self.resource()).id }
     }
 
     /// Returns its transport. A driver's internal types all count as [`QpType::Driver`].
     #[inline]
     pub fn kind(&self) -> QpType {
-        // SAFETY: The queue pair is valid.
+        // SAFETY: `&self` borrows the `ib_qp`, whose type is fixed at its creation.
         let raw = unsafe { (*self.as_raw()).qp_type };
         raw.try_into().unwrap_or(QpType::Driver)
     }
 
     /// Whether a process owns it.
     pub fn is_user(&self) -> bool {
-        // SAFETY: The queue pair is valid, and its creator's name lasts as long.
+        // SAFETY: `res` lies within the `ib_qp` that `&self` borrows. `kern_name` is null or the
+        // name of its creator, which lasts as long.
         let (user, creator) = unsafe {
             let res = self.resource();
             ((*res).user, Name::<16>::from_ptr((*res).kern_name))
@@ -175,7 +178,7 @@ impl Qp {
     /// Returns its completion queues and shared receive queue.
     pub fn shared_queues(&self) -> SharedQueues {
         let raw = self.as_raw();
-        // SAFETY: A queue pair keeps the queues that it has.
+        // SAFETY: `raw` is the `ib_qp` that `&self` borrows, and it keeps the queues that it has.
         unsafe {
             SharedQueues {
                 send_cq: SharedQueue::of_cq((*raw).send_cq),
@@ -188,8 +191,9 @@ impl Qp {
     /// Takes a reference, unless the queue pair is not yet created or already being destroyed.
     pub fn try_get(&self) -> Option<QpRef> {
         let res = self.resource();
-        // SAFETY: `res` is valid. A creation that fails frees the queue pair without waiting for
-        // references, but `valid` is set only after the last step that can fail.
+        // SAFETY: `res` lies within the `ib_qp` that `&self` borrows. A creation that fails frees
+        // the queue pair without waiting for references, but `valid` is set only after the last
+        // step that can fail.
         let taken = unsafe {
             (&raw const (*res).valid).read_volatile() && bindings::rdma_restrack_get(res) != 0
         };
@@ -238,7 +242,8 @@ impl QpRef {
     ///
     /// The caller is not in an interrupt.
     pub unsafe fn find_in_task(device: &Device, id: u32) -> Option<Self> {
-        // SAFETY: The device is valid. What the lookup returns is referenced.
+        // SAFETY: `device` is borrowed, and has its resource tables. The lookup takes a reference
+        // to `res`, which keeps the queue pair around it.
         let qp = unsafe {
             let res =
                 bindings::rdma_restrack_get_byid(device.as_raw(), bindings::RDMA_RESTRACK_QP, id);
@@ -266,7 +271,7 @@ impl QpRef {
     pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
         let first_from = |mut id: c_ulong| {
             let (device, kind) = (device.as_raw(), bindings::RDMA_RESTRACK_QP);
-            // SAFETY: The device is valid. What the search finds is not looked into.
+            // SAFETY: `device` is borrowed, and has its resource tables. `entry` is never followed.
             let entry = unsafe { bindings::rdma_helper_restrack_find(device, kind, &mut id) };
             (!entry.is_null()).then_some(id)
         };
@@ -285,7 +290,7 @@ impl QpRef {
     /// proportion to the highest number in use.
     #[cfg(not(RDMA_PRIVATE_RESTRACK))]
     pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
-        // SAFETY: The device is valid.
+        // SAFETY: `device` is borrowed, and has its resource tables.
         let count = || unsafe {
             bindings::rdma_restrack_count(device.as_raw(), bindings::RDMA_RESTRACK_QP, true)
         };
@@ -386,9 +391,9 @@ impl QpRef {
                 // SAFETY: The core calls this too with just a resource tracking reference.
                 Self::collect(|message| unsafe { fill(message, qp) })
             }
-            // SAFETY: The queue pair is valid.
+            // SAFETY: `self` holds a reference to `qp`.
             Context::SendCq => of_cq(unsafe { (*qp).send_cq }),
-            // SAFETY: The queue pair is valid.
+            // SAFETY: `self` holds a reference to `qp`.
             Context::RecvCq => of_cq(unsafe { (*qp).recv_cq }),
         }
     }
@@ -397,12 +402,12 @@ impl QpRef {
     fn collect(fill: impl FnOnce(*mut bindings::sk_buff) -> c_int) -> Option<KVec<u8>> {
         // SAFETY: The function has no preconditions.
         let message = NonNull::new(unsafe { bindings::rdma_helper_nlmsg_new(3584) })?.as_ptr();
-        // SAFETY: The buffer is ours, and is not used afterwards.
+        // SAFETY: `message` was just allocated, and is not used after the guard has freed it.
         let _free = ScopeGuard::new(|| unsafe { bindings::rdma_helper_nlmsg_free(message) });
         to_result(fill(message)).ok()?;
 
         let mut length = 0;
-        // SAFETY: `message` is valid. The attribute lies within it and has `length` bytes.
+        // SAFETY: `_free` keeps `message`. The attribute lies within it and has `length` bytes.
         let bytes = unsafe {
             let kind = bindings::RDMA_NLDEV_ATTR_RES_RAW as c_int;
             let data = NonNull::new(bindings::rdma_helper_nla_find(message, kind, &mut length))?;
@@ -419,7 +424,7 @@ impl Deref for QpRef {
     type Target = Qp;
 
     fn deref(&self) -> &Qp {
-        // SAFETY: The reference keeps the queue pair.
+        // SAFETY: `self` owns a count of this queue pair's `kref`, for which destroying it waits.
         unsafe { self.0.as_ref() }
     }
 }

@@ -39,7 +39,8 @@ impl Posted {
             return Err(EINVAL);
         }
         let (device, start, mut address) = (device.as_raw(), bytes.as_mut_ptr().cast(), 0);
-        // SAFETY: The device is valid. The vector is not empty, so its memory is from `kmalloc`.
+        // SAFETY: `device` is borrowed for the call. The vector is not empty, so `start` is from
+        // `kmalloc`.
         to_result(unsafe { rdma_helper_dma_map(device, start, bytes.len(), &mut address) })?;
         // INVARIANT: Just mapped.
         Ok(Self {
@@ -54,7 +55,8 @@ impl Posted {
     ///
     /// `self` is not used again.
     unsafe fn release(&mut self) -> KVec<u8> {
-        // SAFETY: By the type's invariants, and this happens once.
+        // SAFETY: `map` mapped `bytes` at `address` for `device`, which outlives `self`. `self`
+        // owns `handle`, and the caller releases it only once.
         unsafe {
             if !self.handle.is_null() {
                 rdma_helper_destroy_ah(self.handle);
@@ -72,7 +74,7 @@ impl Posted {
 
 impl Drop for Posted {
     fn drop(&mut self) {
-        // SAFETY: This is the last use.
+        // SAFETY: `self` is being dropped, so it is not used again.
         drop(unsafe { self.release() });
     }
 }
@@ -170,14 +172,15 @@ impl Queues {
     pub(crate) unsafe fn start(&self, attr: ib_qp_attr, masks: [u32; 3], _: &MaySleep) -> Result {
         for (qp_state, mask) in core::iter::zip([IB_QPS_INIT, IB_QPS_RTR, IB_QPS_RTS], masks) {
             let mut attr = ib_qp_attr { qp_state, ..attr };
-            // SAFETY: The queue pair is live, and `attr` has no other pointer.
+            // SAFETY: `self` has owned `qp` since `new`, and the caller's `attr` refers to no GID
+            // entry.
             to_result(unsafe { ib_modify_qp(self.qp, &mut attr, (IB_QP_STATE | mask) as c_int) })?;
         }
         Ok(())
     }
 
     pub(crate) fn number(&self) -> u32 {
-        // SAFETY: The queue pair is live.
+        // SAFETY: `self` has owned `qp` since `new`.
         unsafe { (*self.qp).qp_num }
     }
 
@@ -207,8 +210,9 @@ impl Queues {
         let (index, slot) = free.ok_or(ENOSPC)?;
         let length = u32::try_from(bytes.len().checked_sub(offset).ok_or(EINVAL)?)?;
 
-        // SAFETY: The objects are live, and `drop` empties the slots before the PD and the
-        // device go. The segment lies within the mapping, which stays for as long as it is posted.
+        // SAFETY: `self` has owned `qp` and `pd` since `new`, and `drop` empties the slots before
+        // the PD and the device go. The segment lies within the mapping, which stays for as long as
+        // it is posted.
         unsafe {
             let mut posted = Posted::map(&self.device, bytes)?;
             let mut segment = ib_sge {

@@ -121,7 +121,8 @@ impl<'a> End<'a> {
     /// Returns a work request that has ended, if there is one.
     pub fn poll(&mut self) -> Option<Done> {
         let mut wc = bindings::ib_wc::default();
-        // SAFETY: The CQ is live and `wc` is writable. A completion's ID is the slot of its request.
+        // SAFETY: `queues` owns the CQ, and `wc` is writable. A completion's ID is the slot of its
+        // request.
         let (slot, mut buffer) = unsafe {
             let polled = bindings::rdma_helper_poll_cq(self.queues.cq(), &mut wc) == 1;
             let slot = polled.then_some(wc.__bindgen_anon_1.wr_id as usize)?;
@@ -145,7 +146,7 @@ fn own_path(device: &Device, port: u32) -> Result<bindings::rdma_ah_attr> {
     use bindings::*;
 
     let mut state = ib_port_attr::default();
-    // SAFETY: The device is valid, and the function checks the port.
+    // SAFETY: `device` is borrowed, `state` is writable, and the function checks `port`.
     to_result(unsafe { ib_query_port(device.as_raw(), port, &mut state) })?;
     if state.state != IB_PORT_ACTIVE || !device.has_mads(port) {
         return Err(ENETDOWN);

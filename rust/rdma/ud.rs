@@ -157,8 +157,9 @@ impl<H: Handler> Endpoint<H> {
     ///
     /// Only for the completions of an `Endpoint<H>`.
     unsafe extern "C" fn completed(cq: *mut bindings::ib_cq, wc: *mut bindings::ib_wc) {
-        // SAFETY: By the type's invariants; closing the queues waits for this call. The
-        // completion points into `completions`.
+        // SAFETY: `new` made its `Context<H>` the context of `cq`, and the endpoint keeps that
+        // until it has closed the queues, which waits for this call. The core keeps `wc`, whose
+        // `wr_cqe` `Link::post` took from `completions`.
         let (Context { handler, link }, wc, slot) = unsafe {
             let context: &Context<H> = &*(*cq).cq_context.cast();
             let first = context.link.completions.as_ptr();

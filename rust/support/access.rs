@@ -49,7 +49,7 @@ pub(crate) fn check_open() -> Result {
 /// `file` is open.
 pub(crate) unsafe fn check_use(file: *mut bindings::file, write: bool) -> Result {
     check_open()?;
-    // SAFETY: By this function's requirements.
+    // SAFETY: The caller keeps `file` open.
     to_result(unsafe { bindings::rdma_helper_file_permission(file, write) })
 }
 

@@ -35,7 +35,7 @@ impl Hasher {
 
     /// Hashes a value that may be an address.
     pub fn hash(&self, value: u64) -> u32 {
-        // SAFETY: The key is valid for reads.
+        // SAFETY: The key is borrowed from `self`, and the function only reads it.
         unsafe { bindings::siphash_1u64(value, &self.0) as u32 }
     }
 

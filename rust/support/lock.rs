@@ -43,11 +43,12 @@ pub unsafe fn try_locked<R>(lock: *mut bindings::spinlock_t, f: impl FnOnce() ->
     let _irq = local_interrupt_disable();
     (0..ATTEMPTS).find(|_| {
         kernel::processor::cpu_relax();
-        // SAFETY: By this function's requirements.
+        // SAFETY: The caller keeps `lock` initialised, and interrupts are off for as long as it is
+        // held.
         unsafe { bindings::rdma_helper_spin_trylock(lock) }
     })?;
     let result = f();
-    // SAFETY: The lock was taken above.
+    // SAFETY: `spin_trylock` has just taken `lock`, on this CPU.
     unsafe { bindings::rdma_helper_spin_unlock(lock) };
     Some(result)
 }

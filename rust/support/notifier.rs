@@ -87,8 +87,9 @@ impl<L: Listener> Notifier<L> {
         event: c_ulong,
         data: *mut c_void,
     ) -> c_int {
-        // SAFETY: By this function's requirements. `listener` is dropped only after unregistering,
-        // which waits for this call.
+        // SAFETY: `new` registered `raw` as a field of a pinned `Self`, whose `listener` is dropped
+        // only after unregistering, which waits for this call. `event` and `data` are from
+        // `L::CHAIN`.
         unsafe {
             let this = kernel::container_of!(Opaque::cast_from(raw), Self, raw);
             (*this).listener.notify(event, data);
@@ -110,7 +111,7 @@ impl<L: Listener> Deref for Notifier<L> {
 impl<L: Listener> PinnedDrop for Notifier<L> {
     fn drop(self: Pin<&mut Self>) {
         let raw = self.raw.get();
-        // SAFETY: By the type's invariants.
+        // SAFETY: `new` registered `raw` with `L::CHAIN`, and only this takes it off.
         unsafe {
             match L::CHAIN {
                 Chain::Modules => bindings::unregister_module_notifier(raw),

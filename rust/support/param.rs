@@ -68,8 +68,8 @@ impl Param {
             return error.to_errno();
         }
         let mut value = 0;
-        // SAFETY: By this function's requirements. Without `KERNEL_PARAM_OPS_FL_NOARG` the core
-        // never passes a null `text`.
+        // SAFETY: `describe` set the `arg` of `param` to a `&'static Self`. `text` is a C string:
+        // without `KERNEL_PARAM_OPS_FL_NOARG` the core never passes null.
         let (this, parsed) = unsafe {
             let this = &*(*param).__bindgen_anon_1.arg.cast::<Self>();
             (this, bindings::kstrtouint(text, 0, &mut value) == 0)

@@ -30,7 +30,8 @@ impl Process {
     /// `task` is valid. It may have exited.
     pub unsafe fn of(task: *mut bindings::task_struct) -> Self {
         let _rcu = rcu::read_lock();
-        // SAFETY: `task` is valid, and RCU keeps the leader of a live task. `comm` has 16 bytes.
+        // SAFETY: The caller keeps `task`, and RCU keeps the leader of a live task. `comm` has 16
+        // bytes.
         unsafe {
             let leader = bindings::rdma_helper_task_leader(task);
             Self {

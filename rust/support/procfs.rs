@@ -106,7 +106,8 @@ impl<T: File> Entry<T> {
     ///
     /// `raw` is an open file of an `Entry<T>`, and `'a` ends with the present operation.
     unsafe fn parts<'a>(raw: *mut bindings::file) -> (&'a T, &'a Mutex<Reader<T>>) {
-        // SAFETY: By the type's invariants. Removal waits for operations that are under way.
+        // SAFETY: `new` made the `T` the entry's data, and `open` made the reader the
+        // `private_data` of `raw`. Both are freed only after the operations that are under way.
         unsafe {
             let file = bindings::rdma_helper_pde_data((*raw).f_inode);
             (&*file.cast(), &*(*raw).private_data.cast())
@@ -119,7 +120,8 @@ impl<T: File> Entry<T> {
     unsafe extern "C" fn open(inode: *mut bindings::inode, raw: *mut bindings::file) -> c_int {
         from_result(|| {
             access::check_open()?;
-            // SAFETY: By the type's invariants.
+            // SAFETY: `new` made the `T` the data of `inode`'s entry, and `Entry` keeps it until
+            // removal has waited for this call.
             let file: &T = unsafe { &*bindings::rdma_helper_pde_data(inode).cast() };
             let reader = Reader::<T> {
                 cursor: file.open()?,
@@ -148,7 +150,7 @@ impl<T: File> Entry<T> {
         // SAFETY: `raw` is open for the duration of the call.
         let (file, reader) = unsafe { Self::parts(raw) };
         from_result(|| {
-            // SAFETY: As above.
+            // SAFETY: The VFS keeps `raw` open during a read.
             unsafe { access::check_use(raw, false) }?;
             let mut guard = reader.lock();
             let reader = &mut *guard;
@@ -179,7 +181,7 @@ impl<T: File> Entry<T> {
         // SAFETY: `raw` is open for the duration of the call.
         let (file, reader) = unsafe { Self::parts(raw) };
         from_result(|| {
-            // SAFETY: As above.
+            // SAFETY: The VFS keeps `raw` open during a write.
             unsafe { access::check_use(raw, true) }?;
             let mut bytes = [0; MAX_WRITE];
             let mut user = UserSlice::new(UserPtr::from_addr(buffer.addr()), length).reader();
@@ -206,7 +208,8 @@ impl<T: File> Entry<T> {
 impl<T: File> Drop for Entry<T> {
     fn drop(&mut self) {
         self.file.closing();
-        // SAFETY: The entry is live. The call waits for operations, and releases open files.
+        // SAFETY: `new` created `raw`, and only this removes it. The call waits for operations, and
+        // releases open files.
         unsafe { bindings::proc_remove(self.raw.as_ptr()) }
     }
 }

@@ -61,7 +61,8 @@ impl<T: Send + Sync + 'static> RcuArray<T> {
         let slots = self.slots.iter().enumerate().skip(first);
         slots.filter_map(|(number, slot)| {
             let raw = slot.load(Acquire);
-            // SAFETY: By the type's invariants, the count is above zero while the guard is held.
+            // SAFETY: `add` took `raw` from the `Arc` of a `Slot`, which keeps it for a grace
+            // period after it has emptied the slot, and so for as long as the guard is held.
             (!raw.is_null()).then(|| (number, unsafe { ArcBorrow::from_raw(raw.cast()) }))
         })
     }

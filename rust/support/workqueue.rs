@@ -47,7 +47,7 @@ impl Workqueue {
     }
 
     fn queue(&self) -> &Queue {
-        // SAFETY: The queue lives as long as `self`.
+        // SAFETY: `with_flags` allocated the queue, and only `drop` destroys it.
         unsafe { Queue::from_raw(self.0.as_ptr()) }
     }
 
@@ -61,7 +61,7 @@ impl Workqueue {
 
     /// Sleeps until the work that has been queued so far is done.
     pub fn flush(&self) {
-        // SAFETY: The queue is live.
+        // SAFETY: `with_flags` allocated the queue, and only `drop` destroys it.
         unsafe { kernel::bindings::__flush_workqueue(self.0.as_ptr()) }
     }
 
@@ -130,7 +130,7 @@ impl<T: Job> Worker<T> {
 
     /// Sleeps until the run that was last asked for has ended.
     pub fn flush(&self) {
-        // SAFETY: `work` is initialised.
+        // SAFETY: `work` is a field of `self`, which `new` has initialised.
         unsafe { kernel::bindings::flush_work(Work::raw_get(&self.work)) };
     }
 }

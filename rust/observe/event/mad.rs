@@ -106,7 +106,7 @@ impl UserMad {
         Self {
             device,
             port,
-            // SAFETY: By this function's requirements.
+            // SAFETY: The caller keeps `header` readable, for a whole `ib_mad_hdr`.
             header: unsafe { MadHeader::from_raw(header, MadHeader::SIZE) },
         }
     }

@@ -108,7 +108,8 @@ unsafe extern "C" fn sent<O: MadEvents>(
     send: *mut bindings::ib_mad_send_wr_private,
     _: *mut bindings::ib_mad_qp_info,
 ) {
-    // SAFETY: By this function's requirements. The send cannot complete before it is posted.
+    // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. `send` cannot complete
+    // before it is posted, which comes after the tracepoint.
     unsafe { (*observer.cast::<O>()).sent(&Mad::from_send(send)) }
 }
 
@@ -121,7 +122,8 @@ unsafe extern "C" fn received<O: MadEvents>(
     completion: *mut bindings::ib_wc,
     header: *mut bindings::ib_mad_hdr,
 ) {
-    // SAFETY: By this function's requirements. Closing the port waits for its completion handler.
+    // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. The core's completion
+    // handler owns `completion` and `header`, and closing the port of `qp` waits for it.
     unsafe {
         // The core accepts a short MAD, whose buffer may still hold the rest of another.
         let length =
@@ -162,7 +164,8 @@ unsafe extern "C" fn umad_read<O: MadEvents>(
     _: *mut bindings::ib_user_mad_hdr,
     header: *mut bindings::ib_mad_hdr,
 ) {
-    // SAFETY: By this function's requirements. The header is in the kernel's memory.
+    // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. `header` is in the
+    // kernel's packet, which the read frees only afterwards.
     unsafe { (*observer.cast::<O>()).umad_read(&UserMad::from_raw(file, header)) }
 }
 
@@ -180,6 +183,7 @@ unsafe extern "C" fn umad_written<O: MadEvents>(
         // SAFETY: The function has no preconditions.
         start_ns: unsafe { bindings::rdma_helper_current_start_time() },
     };
-    // SAFETY: By this function's requirements. The header is the kernel's own copy.
+    // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. `header` is the
+    // kernel's own copy, which the write has yet to send or free.
     unsafe { (*observer.cast::<O>()).umad_written(&UserMad::from_raw(file, header), &writer) }
 }

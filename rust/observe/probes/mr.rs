@@ -42,7 +42,7 @@ impl<O: MrEvents> MrProbes<O> {
 ///
 /// `mr` is valid.
 unsafe fn report(observer: &impl MrEvents, mr: *const bindings::ib_mr, registered: bool) {
-    // SAFETY: A region keeps its device.
+    // SAFETY: The caller keeps `mr`, and a region keeps its device.
     let (device, id, length) =
         unsafe { (Device::from_raw((*mr).device), (*mr).res.id, (*mr).length) };
     let identity = Identity::of(mr);
@@ -62,7 +62,8 @@ unsafe fn report(observer: &impl MrEvents, mr: *const bindings::ib_mr, registere
 /// For the entry to `rdma_restrack_add(res)`.
 unsafe fn is_mr<O: MrEvents>(_: &O, arguments: &Arguments) -> bool {
     let res = arguments.pointer::<0, bindings::rdma_restrack_entry>();
-    // SAFETY: The caller has set the entry up.
+    // SAFETY: `res` is part of an object that the caller of `rdma_restrack_add` is creating, and
+    // `rdma_restrack_new` has set its type.
     unsafe { (*res).type_ == bindings::RDMA_RESTRACK_MR }
 }
 
@@ -85,7 +86,7 @@ unsafe fn registered<O: MrEvents>(observer: &O, arguments: &Arguments, _: Return
 ///
 /// For the entry to `ib_dereg_mr_user(mr, udata)`.
 unsafe fn deregistering<O: MrEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: The region is still whole.
+    // SAFETY: Argument 0 is the region, which `ib_dereg_mr_user` has yet to destroy.
     unsafe { report(observer, arguments.pointer::<0, _>(), false) };
     false
 }

@@ -189,11 +189,11 @@ unsafe fn logging<O: PollEvents>(search: &Search<O>, arguments: &Arguments) -> b
 ///
 /// For the return from a driver's `poll_cq(cq, num_entries, wc)`.
 unsafe fn polled<O: PollEvents>(observer: &O, arguments: &Arguments, result: ReturnValue) {
-    // SAFETY: By this function's requirements.
+    // SAFETY: `subscribe` attaches this handler only to the return from a `poll_cq`.
     let (device, completions) = unsafe { result_of_poll(arguments, result) };
     for wc in completions {
-        // SAFETY: The driver has filled in the status; and in an error completion the ID and the
-        // queue pair.
+        // SAFETY: `wc` is one of the entries that `poll_cq` has filled, in the poller's array. It
+        // has the status, and in an error completion the ID and the queue pair.
         let wc = unsafe { &*wc };
         if let Some(error) = work_error(device, wc) {
             observer.polled(device, Identity::of(wc.qp), error);

@@ -101,7 +101,8 @@ unsafe fn created<O: QpEvents>(observer: &O, _: &Arguments, result: ReturnValue)
 ///
 /// For `_ib_modify_qp(qp, attr, mask, udata)`; `'a` ends with the handler.
 unsafe fn change<'a>(arguments: &Arguments) -> (&'a Qp, Change<'a>) {
-    // SAFETY: The caller of the function keeps both, and is the task that the handler runs in.
+    // SAFETY: Arguments 0 and 1 are the queue pair and the attributes. The task that the handler
+    // runs in passed them to `_ib_modify_qp`, and keeps both until that returns.
     let (qp, raw) = unsafe {
         let qp = arguments.pointer::<0, _>();
         (Qp::from_raw(qp), &*arguments.pointer::<1, _>())
@@ -113,7 +114,7 @@ unsafe fn change<'a>(arguments: &Arguments) -> (&'a Qp, Change<'a>) {
 ///
 /// For the entry to `_ib_modify_qp`.
 unsafe fn modifying<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: By this function's requirements.
+    // SAFETY: `arguments` are those of `_ib_modify_qp`, and the results do not leave this handler.
     let (qp, change) = unsafe { change(arguments) };
     observer.modifying(qp, &change);
     false
@@ -123,7 +124,8 @@ unsafe fn modifying<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
 ///
 /// For the return from `_ib_modify_qp`.
 unsafe fn modified<O: QpEvents>(observer: &O, arguments: &Arguments, result: ReturnValue) {
-    // SAFETY: By this function's requirements.
+    // SAFETY: `arguments` were saved at the entry to `_ib_modify_qp`, whose caller has yet to
+    // resume. The results do not leave this handler.
     let (qp, change) = unsafe { change(arguments) };
     observer.modified(qp, &change, to_result(result.int()));
 }
@@ -132,7 +134,7 @@ unsafe fn modified<O: QpEvents>(observer: &O, arguments: &Arguments, result: Ret
 ///
 /// For the entry to `rdma_restrack_begin_del(res)`.
 unsafe fn destroying<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: Nothing of the object has been destroyed yet.
+    // SAFETY: Argument 0 is part of an object whose destruction begins with this call.
     if let Some(qp) = unsafe { Qp::from_resource(arguments.pointer::<0, _>()) } {
         observer.destroying(qp);
     }
@@ -156,7 +158,7 @@ unsafe fn destroyed<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
 /// For the entry to a function whose first argument is a `struct ib_event`.
 unsafe fn event(arguments: &Arguments) -> Option<(Event, *mut bindings::ib_event)> {
     let raw = arguments.pointer::<0, bindings::ib_event>();
-    // SAFETY: By this function's requirements.
+    // SAFETY: Whoever raises the event keeps `raw` until the probed function returns.
     Some((unsafe { (*raw).event }.try_into().ok()?, raw))
 }
 
@@ -237,7 +239,8 @@ unsafe fn port_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
 /// For the entry to `ib_dereg_mr_user(mr, udata)`.
 unsafe fn deregistering<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
     let mr = arguments.pointer::<0, bindings::ib_mr>();
-    // SAFETY: The region is still whole.
+    // SAFETY: `mr` is the argument of `ib_dereg_mr_user`, which has yet to destroy it. It keeps its
+    // device.
     unsafe {
         observer.revoking(
             Device::from_raw((*mr).device),
@@ -254,8 +257,8 @@ unsafe fn deregistering<O: QpEvents>(observer: &O, arguments: &Arguments) -> boo
 unsafe fn connecting<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
     let id = arguments.pointer::<0, bindings::iw_cm_id>();
     let param = arguments.pointer::<1, bindings::iw_cm_conn_param>();
-    // SAFETY: The caller keeps both, and the ID keeps its device. Both functions sleep, so this
-    // is not an interrupt.
+    // SAFETY: The caller keeps `id` and `param`, and `id` keeps its device. Both functions sleep,
+    // so this is not an interrupt.
     unsafe {
         if let Some(qp) = QpRef::find_in_task(Device::from_raw((*id).device), (*param).qpn) {
             let (local, remote) = (&raw const (*id).local_addr, &raw const (*id).remote_addr);
@@ -273,7 +276,8 @@ unsafe extern "C" fn cm_event<O: QpEvents>(
     id: *const bindings::rdma_id_private,
     event: *const bindings::rdma_cm_event,
 ) {
-    // SAFETY: By this function's requirements.
+    // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. `id` and `event` are
+    // the tracepoint's arguments, and `notice` does not outlast it.
     unsafe {
         if let Some(notice) = Notice::from_raw(id, event) {
             (*observer.cast::<O>()).cm_event(&notice);

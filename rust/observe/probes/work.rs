@@ -128,7 +128,7 @@ unsafe fn receiving<O: WorkEvents>(observer: &O, arguments: &Arguments) -> bool 
 ///
 /// For the return from a driver's `poll_cq(cq, num_entries, wc)`.
 unsafe fn polled<O: WorkEvents>(observer: &O, arguments: &Arguments, result: ReturnValue) {
-    // SAFETY: By this function's requirements.
+    // SAFETY: `add` attaches this handler only to the return from a `poll_cq`.
     let (device, completions) = unsafe { wc::result_of_poll(arguments, result) };
     for wc in completions {
         // SAFETY: The driver has filled in the ID, the status and the queue pair, and after a

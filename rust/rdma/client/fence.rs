@@ -59,7 +59,8 @@ impl Fence {
     ///
     /// Only for `ib_client::remove`.
     unsafe extern "C" fn remove(_: *mut bindings::ib_device, data: *mut c_void) {
-        // SAFETY: By the type's invariants. Unregistering waits for this call.
+        // SAFETY: `data` is null, or the pinned `lock` that `guard` stored. The fence is freed only
+        // after unregistering, which waits for this call.
         if let Some(lock) = unsafe { data.cast::<Mutex<()>>().as_ref() } {
             drop(lock.lock());
         }
@@ -69,7 +70,8 @@ impl Fence {
 #[pinned_drop]
 impl PinnedDrop for Fence {
     fn drop(self: Pin<&mut Self>) {
-        // SAFETY: `raw` is registered. The call returns after the last callback has.
+        // SAFETY: `new` registered `raw`, and only this unregisters it. The call returns after the
+        // last callback has.
         unsafe { bindings::ib_unregister_client(self.raw.get()) };
     }
 }

@@ -16,7 +16,7 @@ pub(super) unsafe fn register(
 ) -> Result {
     // Devices without kernel verbs still have queue pairs to watch.
     ops.set_no_kverbs_req(1);
-    // SAFETY: By the caller's promise.
+    // SAFETY: The caller keeps `raw` writable and in place until it has unregistered it.
     to_result(unsafe {
         raw.write(ops);
         bindings::ib_register_client(raw)

@@ -87,7 +87,7 @@ impl<H: Handler> Agent<H> {
 
         // Requests can arrive before the call returns; their replies wait for the lock.
         let mut link = context.link.lock();
-        // SAFETY: The device has this port, and `drop` unregisters before `context` is freed.
+        // SAFETY: `device` has this port, and `drop` unregisters before `context` is freed.
         let raw = from_err_ptr(unsafe {
             bindings::ib_register_mad_agent(
                 device.as_raw(),
@@ -115,14 +115,15 @@ impl<H: Handler> Agent<H> {
         _: *mut bindings::ib_mad_send_buf,
         raw: *mut bindings::ib_mad_recv_wc,
     ) {
-        // SAFETY: The core hands the MAD over to the handler.
+        // SAFETY: The core hands `raw` over to the handler, which has to free it.
         unsafe {
             // A local SMP that poses as a response to us. Its completion is on the caller's stack.
             if (*raw).recv_buf.grh.is_null() {
                 return bindings::ib_free_recv_mad(raw);
             }
         }
-        // SAFETY: By the type's invariants. Unregistering waits for handlers.
+        // SAFETY: `register` made its `Context<H>` the context of `agent`. `Agent` keeps that until
+        // it has unregistered, which waits for handlers.
         let context: &Context<H> = unsafe { &*(*agent).context.cast() };
         let link = context.link.clone();
         // SAFETY: The agent is unregistered before its device goes. The MAD came through a queue
@@ -146,9 +147,10 @@ impl<H: Handler> Agent<H> {
         agent: *mut bindings::ib_mad_agent,
         completion: *mut bindings::ib_mad_send_wc,
     ) {
-        // SAFETY: By the type's invariants. Unregistering waits for handlers.
+        // SAFETY: `register` made its `Context<H>` the context of `agent`. `Agent` keeps that until
+        // it has unregistered, which waits for handlers.
         let context: &Context<H> = unsafe { &*(*agent).context.cast() };
-        // SAFETY: The completion is valid during the call.
+        // SAFETY: The core keeps `completion` during the call.
         let (buffer, status) = unsafe { ((*completion).send_buf, (*completion).status) };
         // INVARIANT: The core hands back the buffer that `Reply::post` gave it.
         let _reply = Reply(buffer);
@@ -187,7 +189,8 @@ impl Request {
     /// The core passes short datagrams on, padded with whatever the buffer held before.
     pub fn mad(&self) -> Option<&Mad> {
         const WHOLE: usize = size_of::<bindings::ib_grh>() + size_of::<Mad>();
-        // SAFETY: By the type's invariants. The buffer is at least as large as a `Mad`.
+        // SAFETY: `self` has owned `raw` since `received`. Its completion and its MAD are in the
+        // same allocation, which has room for a `Mad`.
         unsafe {
             ((*(*self.raw).wc).byte_len as usize >= WHOLE)
                 .then(|| &*(*self.raw).recv_buf.__bindgen_anon_1.mad.cast())
@@ -208,7 +211,7 @@ impl Request {
 
         let link = self.link.lock();
         let agent = link.as_ref().ok_or(ENODEV)?.0.as_ptr();
-        // SAFETY: The lock keeps the agent registered.
+        // SAFETY: `agent` is from `link`, whose lock keeps it registered.
         let buffer = from_err_ptr(unsafe {
             bindings::ib_create_send_mad(
                 agent,

@@ -26,7 +26,8 @@ impl Arguments {
     #[inline]
     unsafe fn from_regs(regs: *mut bindings::pt_regs) -> Self {
         let mut words = [0; 5];
-        // SAFETY: `regs` is valid, and the array has room for the five that the shim stores.
+        // SAFETY: The kernel keeps `regs` during the handler, and `words` has room for the five
+        // that the shim stores.
         let irqs_disabled =
             unsafe { bindings::rdma_helper_regs_arguments(regs, words.as_mut_ptr()) };
         Self {
@@ -189,7 +190,7 @@ impl<T: Send + Sync + 'static> Probe<T> {
     /// Returns how many calls the handlers did not see.
     pub fn missed(&self) -> u64 {
         let raw = self.raw.get();
-        // SAFETY: `raw` is valid. The kernel increments both counters without a lock.
+        // SAFETY: `raw` is a field of `self`. The kernel increments both counters without a lock.
         let (nested, busy) = unsafe {
             (
                 (&raw const (*raw).kp.nmissed).read_volatile(),
@@ -204,7 +205,8 @@ impl<T: Send + Sync + 'static> Probe<T> {
     /// `raw` is the field of a `Self`, and `'a` ends with the running handler.
     #[inline]
     unsafe fn from_raw<'a>(raw: *mut bindings::kretprobe) -> &'a Self {
-        // SAFETY: By this function's requirements. Unregistering waits for handlers.
+        // SAFETY: `raw` is the field of a pinned `Self`, which is freed only after unregistering
+        // has waited for the running handler.
         unsafe { &*kernel::container_of!(Opaque::cast_from(raw), Self, raw) }
     }
 
@@ -212,7 +214,8 @@ impl<T: Send + Sync + 'static> Probe<T> {
     ///
     /// Only for `kprobe::pre_handler`.
     unsafe extern "C" fn hit(kp: *mut bindings::kprobe, regs: *mut bindings::pt_regs) -> c_int {
-        // SAFETY: `kp` is part of a `Self`, whose point's handlers fit these registers.
+        // SAFETY: `attach` registered `kp` as part of a `Self`, and the caller of `Point::new`
+        // vouched that its entry handler fits the function that `regs` are entering.
         unsafe {
             let this = Self::from_raw(kernel::container_of!(kp, bindings::kretprobe, kp));
             (this.point.entry)(&this.target, &Arguments::from_regs(regs));
@@ -227,7 +230,9 @@ impl<T: Send + Sync + 'static> Probe<T> {
         call: *mut bindings::kretprobe_instance,
         regs: *mut bindings::pt_regs,
     ) -> c_int {
-        // SAFETY: As in `hit`. The instance has room for `Arguments`.
+        // SAFETY: `raw` is null, or the probe that `attach` registered as part of a `Self`, whose
+        // entry handler fits the function that `regs` are entering. `data_size` gave `call` room
+        // for `Arguments`.
         unsafe {
             let raw = bindings::rdma_helper_get_kretprobe(call);
             if raw.is_null() {
@@ -248,7 +253,9 @@ impl<T: Send + Sync + 'static> Probe<T> {
         call: *mut bindings::kretprobe_instance,
         regs: *mut bindings::pt_regs,
     ) -> c_int {
-        // SAFETY: As in `hit`. `entered` stored the arguments in this instance.
+        // SAFETY: `raw` is null, or the probe that `attach` registered as part of a `Self`, whose
+        // exit handler fits the function that is returning. `entered` stored its arguments in
+        // `call`.
         unsafe {
             let raw = bindings::rdma_helper_get_kretprobe(call);
             if raw.is_null() {
@@ -270,12 +277,12 @@ impl<T: Send + Sync + 'static> PinnedDrop for Probe<T> {
     fn drop(self: Pin<&mut Self>) {
         let raw = self.raw.get();
         // Disarming allocates. If that fails in unregistering, the probe silently stays.
-        // SAFETY: By the type's invariants.
+        // SAFETY: `attach` registered `kp`, and it has not been unregistered yet.
         while unsafe { bindings::disable_kprobe(&raw mut (*raw).kp) } == ENOMEM.to_errno() {
             fsleep(Delta::from_millis(10));
         }
-        // SAFETY: By the type's invariants. With the probe disarmed, both calls unlink it and wait
-        // for running handlers.
+        // SAFETY: `attach` registered all of `raw` if there is an exit handler, else `kp` alone.
+        // With the probe disarmed, both calls unlink it and wait for running handlers.
         unsafe {
             if self.point.exit.is_some() {
                 bindings::unregister_kretprobe(raw);

@@ -84,7 +84,7 @@ impl<T: Send + Sync + 'static> Plan<T> {
         entry: Entry<T>,
         exit: Option<Exit<T>>,
     ) -> Result {
-        // SAFETY: By this function's requirements.
+        // SAFETY: The caller vouches that `entry` and `exit` fit `symbol`.
         let point = unsafe { Point::new(Function::Named(symbol), entry, exit) };
         self.push(module, symbol, Hook::Probe(point, None))
     }
@@ -101,7 +101,7 @@ impl<T: Send + Sync + 'static> Plan<T> {
         caller: &'static CStr,
         entry: Entry<T>,
     ) -> Result {
-        // SAFETY: By this function's requirements.
+        // SAFETY: The caller vouches that `entry` fits both `symbol` and `caller`.
         let point = unsafe { Point::new(Function::Either(symbol, caller), entry, None) };
         self.push(module, caller, Hook::Probe(point, None))
     }
@@ -178,7 +178,8 @@ impl<T: Send + Sync + 'static> Slots<T> {
                 Probe::attach(*point, target).map(|new| *probe = Some(new))
             }
             Hook::Tracepoint(callback, tracepoint @ None) => {
-                // SAFETY: By the requirements of `Plan::add_tracepoint`.
+                // SAFETY: The caller of `Plan::add_tracepoint` vouched that `callback` fits the
+                // tracepoint `symbol`, with a `T` as its data.
                 let new = unsafe { Callback::attach(symbol, *callback, target) };
                 new.map(|new| *tracepoint = Some(new))
             }

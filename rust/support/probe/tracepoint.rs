@@ -80,7 +80,8 @@ impl<T: Send + Sync + 'static> Callback<T> {
     ///
     /// `this` points to a `Self`, and `tracepoint` lives until it is detached from.
     unsafe extern "C" fn offer(tracepoint: *mut bindings::tracepoint, this: *mut c_void) {
-        // SAFETY: By this function's requirements, and those of `attach` for the callback.
+        // SAFETY: The caller keeps `this` and `tracepoint`. The caller of `attach` vouched that
+        // `callback` fits a tracepoint of this name, and `target` outlasts the registration.
         unsafe {
             let this: &Self = &*this.cast();
             if CStr::from_char_ptr((*tracepoint).name) != this.name
@@ -103,7 +104,8 @@ impl<T: Send + Sync + 'static> Callback<T> {
     fn detach(&self) {
         let tracepoint = self.attached.xchg(ptr::null_mut(), Relaxed);
         if !tracepoint.is_null() {
-            // SAFETY: By the type's invariants. The second call waits for running callbacks.
+            // SAFETY: `offer` registered the callback with `tracepoint`, which is built in or whose
+            // module has yet to go. The second call waits for running callbacks.
             unsafe {
                 bindings::tracepoint_probe_unregister(tracepoint, self.callback, self.data());
                 bindings::rdma_helper_tracepoint_synchronize_unregister();

@@ -26,7 +26,8 @@ impl<'a> Completions<'a> {
     ///
     /// `cq` is a CQ of `qp`.
     unsafe fn with<R>(qp: RxeQp<'a>, cq: *mut rxe_cq, f: impl FnOnce(&Self) -> R) -> Option<R> {
-        // SAFETY: The queue pair keeps its CQs, and a resize swaps the buffer under this lock.
+        // SAFETY: `cq` is a CQ of `qp`, which keeps it. A resize swaps `cq.queue` under the lock
+        // that is held while `queue` lives.
         unsafe {
             try_locked(&raw mut (*cq).cq_lock, || {
                 let queue = Queue::new(qp, (*cq).queue)?;
@@ -44,8 +45,9 @@ impl<'a> Completions<'a> {
     /// Returns the completion of an age, where the newest has 1.
     fn entry(&self, age: u32) -> Option<CqEntry> {
         let cqe = self.queue.slot(self.queue.index.wrapping_sub(age));
-        // SAFETY: By the invariants of `Queue`. Any bytes are valid for these fields, and the
-        // pointer among them is only compared.
+        // SAFETY: `cqe` is a slot of the buffer that `with` has locked and `Queue::new` has
+        // measured. Any bytes are valid for these fields, and the pointer among them is only
+        // compared.
         let (id, status, opcode, length, owner, this) = unsafe {
             if self.user {
                 let wc = peek!((*cqe).__bindgen_anon_1.uibwc);
@@ -87,7 +89,7 @@ pub(super) unsafe fn latest(qp: RxeQp<'_>, cq: *mut rxe_cq) -> Option<Excerpt<Cq
             ages.rev().filter_map(|age| cq.entry(age)),
         )
     };
-    // SAFETY: By this function's requirements.
+    // SAFETY: The caller passes a CQ of `qp` as `cq`.
     unsafe { Completions::with(qp, cq, read) }
 }
 
@@ -101,6 +103,6 @@ pub(super) fn receive_failed(qp: RxeQp<'_>, id: u64, status: u32) -> bool {
         own.find(|entry| entry.id == id)
             .is_some_and(|entry| entry.status == status.try_into().ok())
     };
-    // SAFETY: It is a CQ of `qp`.
+    // SAFETY: `RxeQp::new` found `rcq` to be the receive CQ of `qp`.
     unsafe { Completions::with(qp, (*qp.raw()).rcq, find) }.unwrap_or(false)
 }

@@ -56,14 +56,14 @@ pub(super) fn plan<O: QpEvents>(plan: &mut Plan<O>) -> Result {
 ///
 /// For the entry to `rxe_qp_error(qp)`.
 unsafe fn entering_error<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: By this function's requirements.
+    // SAFETY: Argument 0 of `rxe_qp_error` is an rxe queue pair, which its caller keeps.
     let Some(qp) = (unsafe { RxeQp::from_arguments(arguments) }) else {
         return false;
     };
     // A modify sets the state before it comes here, and a later send comes here again.
     if qp.state() != bindings::IB_QPS_ERR {
         let failure = match qp.task() {
-            // SAFETY: The send task is running.
+            // SAFETY: `qp.task()` has just found the send task running on this thread.
             Some(Task::Send) => unsafe { queues::send_failure(qp) },
             Some(Task::Receive) => {
                 // All that fails a request that was carried out is a full CQ. A kernel user's CQ
@@ -98,7 +98,7 @@ pub(super) fn unreported(reference: &QpRef) -> Option<Failure> {
     if matches!(qp.state(), bindings::IB_QPS_RESET | bindings::IB_QPS_ERR) {
         return None;
     }
-    // SAFETY: The reference keeps the queues.
+    // SAFETY: `reference` keeps the driver from destroying `qp` and its queues.
     responder::refusal_under_way(qp).or_else(|| unsafe { queues::completed_failure(qp) })
 }
 
@@ -119,7 +119,8 @@ unsafe extern "C" fn freeing_packet<O: QpEvents>(
     _reason: skb_drop_reason,
     _socket: *const bindings::sock,
 ) {
-    // SAFETY: By this function's requirements.
+    // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. The last reference to
+    // `skb` is gone, and it is freed only after the tracepoint.
     unsafe {
         if let Some((raw, task)) = Packet::classify(skb) {
             check_packet(&*observer.cast::<O>(), skb, raw, task == Task::Receive);
@@ -172,7 +173,7 @@ unsafe fn examine_packet<O: QpEvents>(
     skb: *mut bindings::sk_buff,
     request: bool,
 ) {
-    // SAFETY: By this function's requirements.
+    // SAFETY: The running task has accepted `skb` for `qp`, and frees it only after we return.
     let found = RxeQp::new(qp).and_then(|qp| Some((qp, unsafe { Packet::read(qp, skb) }?)));
     let Some((qp, packet)) = found else {
         return;
@@ -184,7 +185,7 @@ unsafe fn examine_packet<O: QpEvents>(
     } else if qp.0.kind() == QpType::Rc {
         // The pause after a receiver-not-ready answer is the peer's choice, and is kept nowhere.
         let rnr_timer = packet.rnr_timer();
-        // SAFETY: By the invariants of `RxeQp`.
+        // SAFETY: The running task keeps `qp`, which `RxeQp::new` found to be an `rxe_qp`.
         let resending = unsafe { peek!((*qp.raw()).req.need_retry) } != 0;
         if rnr_timer.is_some() || resending {
             let psn = packet.psn;
@@ -205,7 +206,7 @@ unsafe fn timed_out<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
     let Some(qp) = (unsafe { RxeQp::at(raw.cast()) }) else {
         return false;
     };
-    // SAFETY: By the invariants of `RxeQp`.
+    // SAFETY: `RxeQp::at` found `qp` to be an `rxe_qp`, and its running timer keeps it.
     let (next, psn, retries, paused) = unsafe {
         let raw = qp.raw();
         (
@@ -255,7 +256,8 @@ unsafe fn cq_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
 /// For the entry to `rxe_dealloc_mw(ibmw)`.
 unsafe fn freeing_window<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
     let window = arguments.pointer::<0, bindings::rxe_mw>();
-    // SAFETY: The window is still whole, and begins with its `ib_mw`; `matches` covers the rest.
+    // SAFETY: `window` is the argument of `rxe_dealloc_mw`, which has yet to destroy it. It begins
+    // with its `ib_mw`, and `matches` has compared its size before the rest is read.
     unsafe {
         let device = Device::from_raw((*window).ibmw.device);
         if matches(device) && ptr::eq((*window).elem.obj, window.cast()) {

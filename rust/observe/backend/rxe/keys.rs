@@ -14,7 +14,8 @@ use support::{lock::try_locked, peek};
 pub(super) fn check(qp: RxeQp<'_>, access: Access) -> Option<KeyCheck> {
     let (device, key) = (qp.device(), access.key.0);
     let remote = matches!(access.role, KeyRole::Remote | KeyRole::Invalidate);
-    // SAFETY: By the invariants of `RxeQp`. `with_member` hands out only valid objects.
+    // SAFETY: `qp` keeps `device`, which `RxeQp::new` found to be an `rxe_dev`. `with_member`
+    // passes only objects that the pool's lock keeps.
     let region = unsafe {
         if remote && bindings::rdma_helper_rxe_key_is_window(key) {
             let pool = &raw mut (*device).mw_pool;
@@ -61,7 +62,8 @@ unsafe fn with_member<T>(
 ///
 /// `mr` is valid.
 unsafe fn region(qp: RxeQp<'_>, mr: *mut rxe_mr, role: KeyRole) -> Region {
-    // SAFETY: By this function's requirements and the invariants of `RxeQp`.
+    // SAFETY: `with_member` holds the pool's lock, which keeps `mr`. `qp.raw()` is borrowed from a
+    // live `Qp`.
     unsafe {
         let (kind, grants) = ((*mr).ibmr.type_, peek!((*mr).access) as u32);
         let invalidating = role == KeyRole::Invalidate;
@@ -92,7 +94,8 @@ unsafe fn region(qp: RxeQp<'_>, mr: *mut rxe_mr, role: KeyRole) -> Region {
 ///
 /// `mw` is valid.
 unsafe fn window(qp: RxeQp<'_>, mw: *mut rxe_mw, role: KeyRole) -> Region {
-    // SAFETY: By this function's requirements and the invariants of `RxeQp`.
+    // SAFETY: `with_member` holds the pool's lock, which keeps `mw`. `qp.raw()` is borrowed from a
+    // live `Qp`.
     unsafe {
         let (grants, length) = (peek!((*mw).access) as u32, peek!((*mw).length));
         let per_qp = (*mw).ibmw.type_ == bindings::IB_MW_TYPE_2;

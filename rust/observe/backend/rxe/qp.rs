@@ -84,14 +84,14 @@ impl<'a> RxeQp<'a> {
 
     #[inline]
     pub(super) fn state(self) -> u32 {
-        // SAFETY: By the type's invariants.
+        // SAFETY: `self.raw()` is the borrowed `Qp`, which `new` found to be an `rxe_qp`.
         unsafe { peek!((*self.raw()).attr.qp_state) }
     }
 
     /// Returns the status of the last request that the responder carried out or refused.
     #[inline]
     pub(super) fn status(self) -> u32 {
-        // SAFETY: By the type's invariants.
+        // SAFETY: `self.raw()` is the borrowed `Qp`, which `new` found to be an `rxe_qp`.
         unsafe { peek!((*self.raw()).resp.status) }
     }
 

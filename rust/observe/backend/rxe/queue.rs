@@ -26,7 +26,8 @@ impl<T> Queue<T> {
     ///
     /// `raw` is null, or a queue of `qp` that is neither freed nor resized while the result lives.
     pub(super) unsafe fn new(qp: RxeQp<'_>, raw: *const rxe_queue) -> Option<Self> {
-        // SAFETY: By this function's requirements.
+        // SAFETY: `raw` is read only if it is not null, and the caller then keeps it from being
+        // freed or resized.
         let (queue, size) = unsafe {
             if raw.is_null() || (*raw).rxe != qp.device() {
                 return None;

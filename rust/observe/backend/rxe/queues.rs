@@ -20,7 +20,8 @@ impl<T> Queue<T> {
     /// Returns the indices of a work queue.
     fn indices(&self) -> Indices {
         Indices {
-            // SAFETY: By the type's invariants.
+            // SAFETY: `buffer` is mapped, since the caller of `Queue::new` keeps it while `self`
+            // lives.
             producer: unsafe { peek!((*self.buffer).producer_index) },
             consumer: self.index,
             mask: self.mask,
@@ -39,7 +40,8 @@ impl<T> Queue<T> {
 impl Queue<rxe_recv_wqe> {
     fn request(&self, index: u32) -> WorkRequest {
         let wqe = self.slot(index);
-        // SAFETY: By the type's invariants. Any bytes are valid for these fields.
+        // SAFETY: `wqe` is a slot within the buffer that `Queue::new` measured and its caller
+        // keeps. Any bytes are valid for these fields.
         unsafe { WorkRequest::receive(peek!((*wqe).wr_id), peek!((*wqe).dma.length)) }
     }
 }
@@ -47,7 +49,8 @@ impl Queue<rxe_recv_wqe> {
 impl Queue<rxe_send_wqe> {
     pub(super) fn request(&self, index: u32) -> WorkRequest {
         let wqe = self.slot(index);
-        // SAFETY: By the type's invariants. Any bytes are valid for these fields.
+        // SAFETY: `wqe` is a slot within the buffer that `Queue::new` measured and its caller
+        // keeps. Any bytes are valid for these fields.
         unsafe {
             let progress = match peek!((*wqe).state) {
                 bindings::wqe_state_posted => Some(Progress::Posted),
@@ -75,7 +78,8 @@ impl Queue<rxe_send_wqe> {
 
     /// Returns the status of the request at `index`, if that is an error of its own.
     fn error(&self, index: u32) -> Option<Status> {
-        // SAFETY: By the type's invariants. Any bytes are valid for the field.
+        // SAFETY: `slot` masks the index, and the caller of `Queue::new` keeps the buffer. Any
+        // bytes are valid for the field.
         let status = unsafe { peek!((*self.slot(index)).status) }.try_into();
         status
             .ok()
@@ -89,7 +93,8 @@ impl Queue<rxe_send_wqe> {
         let wqe = self.slot(index);
         let writes = match (error.request.opcode?, error.status) {
             (Opcode::Send(LocalInv), Status::LocQpOpErr) => {
-                // SAFETY: By the type's invariants. Any bytes are valid for the field.
+                // SAFETY: `wqe` is a slot of the buffer, which outlives `self`. Any bytes are a
+                // key.
                 let key = unsafe { peek!((*wqe).wr.ex.invalidate_rkey) };
                 return keys::check(qp, Access::invalidate(key));
             }
@@ -100,7 +105,8 @@ impl Queue<rxe_send_wqe> {
             },
             _ => return None,
         };
-        // SAFETY: By the type's invariants. Any bytes are valid for these fields.
+        // SAFETY: `wqe` is a slot of the buffer, which outlives `self`. Any bytes are valid for
+        // these fields.
         let (flags, count) = unsafe { (peek!((*wqe).wr.send_flags), peek!((*wqe).dma.num_sge)) };
         // In an inline request, the payload is where the segments would be.
         if flags & bindings::IB_SEND_INLINE as u32 != 0 {
@@ -147,7 +153,7 @@ impl Queue<rxe_send_wqe> {
 ///
 /// The caller keeps the queues of `qp`.
 pub(super) unsafe fn completed_failure(qp: RxeQp<'_>) -> Option<Failure> {
-    // SAFETY: By this function's requirements. A send queue is never resized.
+    // SAFETY: The caller keeps `sq.queue` from being freed, and a send queue is never resized.
     let queue = unsafe { Queue::<rxe_send_wqe>::new(qp, (*qp.raw()).sq.queue) }?;
     // The slot before the consumer is the one that the producer always leaves free.
     let index = queue.index.wrapping_sub(1);
@@ -176,7 +182,7 @@ pub(super) unsafe fn send_failure(qp: RxeQp<'_>) -> Failure {
         let status = queue.error(index).filter(|_| queued && failed)?;
         Some(queue.failure(qp, index, status, true))
     });
-    // SAFETY: The task keeps the queues.
+    // SAFETY: The send task, which is running, keeps the queues of `qp`.
     let failure = hidden.or_else(|| unsafe { completed_failure(qp) });
     failure.unwrap_or(Failure::at(Site::Requester))
 }

@@ -50,7 +50,7 @@ struct Responder<'a> {
 
 /// Returns why the responder has refused `packet`, which it has just finished with, if it has.
 pub(super) fn refusal(qp: RxeQp<'_>, packet: Packet) -> Option<Failure> {
-    // SAFETY: By the invariants of `RxeQp`.
+    // SAFETY: `qp.raw()` is the borrowed `Qp`, which `RxeQp::new` found to be an `rxe_qp`.
     let (fatal, psn) = unsafe {
         let state = &raw const (*qp.raw()).resp;
         (peek!((*state).goto_error) != 0, peek!((*state).psn))
@@ -81,8 +81,9 @@ pub(super) fn refusal_past(qp: RxeQp<'_>) -> Option<Failure> {
 /// Returns the refusal that the responder is in the middle of on another thread, if any.
 pub(super) fn refusal_under_way(qp: RxeQp<'_>) -> Option<Failure> {
     let raw = qp.raw();
-    // SAFETY: By the invariants of `RxeQp`. A packet leaves the queue, under its lock, before it is
-    // freed. That of a refusal stays at the head until the peer has been told.
+    // SAFETY: `raw` is the borrowed `Qp`, which `RxeQp::new` found to be an `rxe_qp`. A packet
+    // leaves `req_pkts`, under its lock, before it is freed. That of a refusal stays at the head
+    // until the peer has been told.
     let packet = unsafe {
         if peek!((*raw).resp.goto_error) == 0 {
             return None;
@@ -100,7 +101,8 @@ pub(super) fn refusal_under_way(qp: RxeQp<'_>) -> Option<Failure> {
 
 fn examine(qp: RxeQp<'_>, packet: Option<Packet>, fatal: bool) -> Option<Failure> {
     let raw = qp.raw();
-    // SAFETY: By the invariants of `RxeQp`. Any bytes are valid for it, and no pointer is followed.
+    // SAFETY: `raw` is the borrowed `Qp`, which `RxeQp::new` found to be an `rxe_qp`. Any bytes are
+    // valid for `resp`, and none of its pointers is followed.
     let state = unsafe { peek!((*raw).resp) };
     let copy = &state.srq_wqe;
     // The copy of a receive outlasts its use, so only a completion tells that it has failed.
@@ -124,7 +126,7 @@ fn examine(qp: RxeQp<'_>, packet: Option<Packet>, fatal: bool) -> Option<Failure
             key: state.rkey,
             length: state.resid,
         };
-        // SAFETY: By the invariants of `RxeQp`.
+        // SAFETY: `raw` is the `rxe_qp` that `qp` borrows, and these fields are plain integers.
         let (mtu, grants, read_depth) = unsafe {
             let attr = &raw const (*raw).attr;
             (

@@ -29,7 +29,7 @@ pub(super) fn plan<O: WorkEvents>(plan: &mut Plan<O>) -> Result {
 
 impl RxeQp<'_> {
     fn signals_all(self) -> bool {
-        // SAFETY: By the type's invariants.
+        // SAFETY: `self.raw()` is the borrowed `Qp`, which `RxeQp::new` found to be an `rxe_qp`.
         unsafe { (*self.raw()).sq_sig_type == bindings::IB_SIGNAL_ALL_WR }
     }
 
@@ -40,7 +40,8 @@ impl RxeQp<'_> {
     /// A send is being posted or completed for as long as the result lives.
     unsafe fn mapped_sends(self) -> Option<Queue<rxe_send_wqe>> {
         let raw = self.raw();
-        // SAFETY: Either keeps the send queue, which is never resized.
+        // SAFETY: `raw` is the `rxe_qp` that `self` borrows. The post or completion that is under
+        // way keeps its send queue, which is never resized.
         unsafe { (*raw).is_user.then(|| Queue::new(self, (*raw).sq.queue))? }
     }
 }
@@ -49,7 +50,8 @@ impl RxeQp<'_> {
 fn report_written(observer: &impl WorkEvents, qp: RxeQp<'_>, queue: &Queue<rxe_send_wqe>) {
     let (mut start, mut end) = (0, 0);
     observer.update_index(qp.0, |reported| {
-        // SAFETY: By the invariants of both types. Any bytes are valid for an index.
+        // SAFETY: `qp` borrows a live `rxe_qp`, and the caller of `mapped_sends` keeps
+        // `queue.buffer`. Any bytes are valid for an index.
         unsafe {
             start = reported.unwrap_or(peek!((*qp.raw()).req.wqe_index) as u32);
             end = peek!((*queue.buffer).producer_index) & queue.mask;
@@ -59,7 +61,8 @@ fn report_written(observer: &impl WorkEvents, qp: RxeQp<'_>, queue: &Queue<rxe_s
     for n in (0..end.wrapping_sub(start) & queue.mask).take(MAX_BATCH) {
         let index = start.wrapping_add(n) & queue.mask;
         let request = queue.request(index);
-        // SAFETY: By the invariants of `Queue`. Any bytes are valid for the flags.
+        // SAFETY: `slot` masks the index, and the caller of `mapped_sends` keeps the buffer. Any
+        // bytes are valid for the flags.
         let flags = unsafe { peek!((*queue.slot(index)).wr.send_flags) };
         let post = Post {
             request: RequestId {
@@ -83,7 +86,8 @@ fn report_written(observer: &impl WorkEvents, qp: RxeQp<'_>, queue: &Queue<rxe_s
 ///
 /// For the entry to `rxe_post_send(qp, wr, bad_wr)`.
 unsafe fn sending<O: WorkEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: By this function's requirements. The caller keeps the list.
+    // SAFETY: The caller of `rxe_post_send` keeps the queue pair in argument 0, and with it the
+    // send queue, and the list in argument 1.
     unsafe {
         if let Some(qp) = RxeQp::from_arguments(arguments) {
             match qp.mapped_sends() {
@@ -107,7 +111,8 @@ unsafe fn sending<O: WorkEvents>(observer: &O, arguments: &Arguments) -> bool {
 /// The arguments are those of `rxe_cq_post(cq, cqe, solicited)`, and `'a` ends with the handler.
 unsafe fn poster<'a>(arguments: &Arguments) -> Option<(RxeQp<'a>, bool)> {
     let cq = arguments.pointer::<0, rxe_cq>();
-    // SAFETY: Every CQ begins with its `ib_cq`. The shim has no preconditions.
+    // SAFETY: `cq` is being posted to, so it is live, and it begins with its `ib_cq`. The shim has
+    // no preconditions.
     let (device, work) = unsafe {
         (
             Device::from_raw((*cq).ibcq.device),
@@ -142,7 +147,8 @@ unsafe fn poster<'a>(arguments: &Arguments) -> Option<(RxeQp<'a>, bool)> {
     let task = tasks
         .iter()
         .position(|&task| task == work.addr().wrapping_sub(raw.addr()))?;
-    // SAFETY: See above.
+    // SAFETY: The running work item is a task inside `*raw`, so `raw` is a queue pair, and
+    // destroying it waits for that task.
     Some((RxeQp::new(unsafe { Qp::from_raw(raw.cast()) })?, task == 1))
 }
 
@@ -150,11 +156,11 @@ unsafe fn poster<'a>(arguments: &Arguments) -> Option<(RxeQp<'a>, bool)> {
 ///
 /// For the entry to `rxe_cq_post(cq, cqe, solicited)`.
 unsafe fn completing<O: WorkEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: By this function's requirements.
+    // SAFETY: `arguments` are those of `rxe_cq_post`, and `qp` does not leave this handler.
     let Some((qp, receive)) = (unsafe { poster(arguments) }) else {
         return false;
     };
-    // SAFETY: A send is being completed.
+    // SAFETY: This is the send task completing a request of `qp`, which lasts beyond the handler.
     let sends = (!receive).then(|| unsafe { qp.mapped_sends() }).flatten();
     let slot = sends.map(|queue| {
         // A task that is already running does not wait for the doorbell.

@@ -70,7 +70,7 @@ unsafe fn completing<O: QpEvents>(
         bindings::SIW_WC_REM_INV_REQ_ERR => Status::RemInvReqErr,
         _ => Status::GeneralErr,
     };
-    // SAFETY: By this function's requirements.
+    // SAFETY: Argument 0 is a queue pair of siw, on which the probed function holds a reference.
     match unsafe { SiwQp::from_arguments(arguments) } {
         Some(qp) if status == Status::WrFlushErr => observer.flushed(qp.0),
         Some(qp) => {
@@ -93,7 +93,8 @@ unsafe fn completing<O: QpEvents>(
 ///
 /// For the entry to `siw_sqe_complete(qp, sqe, bytes, status)`.
 unsafe fn completing_send<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: The caller keeps both arguments.
+    // SAFETY: The caller of `siw_sqe_complete` keeps the queue pair in argument 0 and the entry in
+    // argument 1.
     unsafe {
         let request = || queues::send_request(arguments.pointer::<1, _>(), None);
         completing(
@@ -110,7 +111,8 @@ unsafe fn completing_send<O: QpEvents>(observer: &O, arguments: &Arguments) -> b
 ///
 /// For the entry to `siw_rqe_complete(qp, rqe, bytes, inval_stag, status)`.
 unsafe fn completing_receive<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: The caller keeps both arguments.
+    // SAFETY: The caller of `siw_rqe_complete` keeps the queue pair in argument 0 and the entry in
+    // argument 1.
     unsafe {
         let request = || queues::receive_request(arguments.pointer::<1, _>());
         completing(
@@ -134,7 +136,7 @@ unsafe fn completed<O: QpEvents, const RECEIVE: bool>(
     if result.int() == 0 {
         return;
     }
-    // SAFETY: The caller still keeps the queue pair.
+    // SAFETY: The probed function has yet to return to its caller, which keeps argument 0.
     if let Some(qp) = unsafe { SiwQp::from_arguments(arguments) } {
         let queues = qp.0.shared_queues();
         if let Some(cq) = if RECEIVE {
@@ -157,7 +159,7 @@ unsafe fn report<O: QpEvents>(
     arguments: &Arguments,
     examine: impl FnOnce(SiwQp<'_>) -> Option<Failure>,
 ) -> bool {
-    // SAFETY: By this function's requirements.
+    // SAFETY: Argument 0 is a queue pair of siw, which the probed function's caller keeps.
     if let Some(qp) = unsafe { SiwQp::from_arguments(arguments) } {
         if let Some(failure) = examine(qp) {
             observer.failing(qp.0, &failure);
@@ -176,7 +178,7 @@ unsafe fn terminating<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool 
         code: arguments.int::<3>() as u8,
     };
     let sending = arguments.int::<4>() != 0;
-    // SAFETY: By this function's requirements.
+    // SAFETY: Argument 0 of `siw_init_terminate` is a queue pair of siw.
     unsafe {
         report(observer, arguments, |qp| {
             // Only a modify sets this state, and then the owner has asked for it.
@@ -190,7 +192,7 @@ unsafe fn terminating<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool 
 ///
 /// For the entry to `siw_proc_terminate(qp)`.
 unsafe fn terminated<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: By this function's requirements.
+    // SAFETY: Argument 0 of `siw_proc_terminate` is a queue pair of siw.
     unsafe { report(observer, arguments, |qp| Some(terminate::theirs(qp))) }
 }
 
@@ -200,7 +202,8 @@ unsafe fn terminated<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
 ///
 /// For the entry to `siw_qp_cm_drop(qp, schedule)`.
 unsafe fn dropping<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: By this function's requirements, and the invariants of `SiwQp`.
+    // SAFETY: Argument 0 of `siw_qp_cm_drop` is a queue pair of siw, and `report` passes it on as
+    // `qp` only if it has the layout of `siw_qp`.
     unsafe {
         report(observer, arguments, |qp| {
             let incoming = terminate::incoming(qp);
@@ -253,7 +256,7 @@ unsafe fn closing<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
             ..Failure::at(Site::ConnectionLost)
         })
     };
-    // SAFETY: By this function's requirements.
+    // SAFETY: Argument 0 of `siw_qp_llp_close` is a queue pair of siw.
     unsafe { report(observer, arguments, examine) }
 }
 
@@ -268,6 +271,6 @@ unsafe fn posting<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
         (qp.state() == bindings::SIW_QP_STATE_ERROR && qp.0.is_user())
             .then_some(Failure::at(Site::PostedAfterClose))
     };
-    // SAFETY: By this function's requirements.
+    // SAFETY: Argument 0 of both functions is a queue pair of siw, which begins with its `ib_qp`.
     unsafe { report(observer, arguments, examine) }
 }

@@ -64,7 +64,7 @@ impl<'a> SiwQp<'a> {
 
     #[inline]
     pub(super) fn state(self) -> u32 {
-        // SAFETY: By the type's invariants.
+        // SAFETY: `self.raw()` is the borrowed `Qp`, which `new` found to be a `siw_qp`.
         unsafe { peek!((*self.raw()).attrs.state) }
     }
 }

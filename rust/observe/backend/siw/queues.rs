@@ -34,7 +34,8 @@ fn total(segments: impl Iterator<Item = ib_sge>) -> u32 {
 ///
 /// `sqe` is readable.
 pub(super) unsafe fn send_request(sqe: *const siw_sqe, progress: Option<Progress>) -> WorkRequest {
-    // SAFETY: Any bytes are valid for an entry, and for each member of its unions.
+    // SAFETY: The caller keeps `sqe` readable. Any bytes are valid for an entry, and for each
+    // member of its unions.
     let (sqe, all, remote) = unsafe {
         let sqe = sqe.read_volatile();
         (sqe, sqe.__bindgen_anon_2.sge, sqe.__bindgen_anon_1.raddr)
@@ -65,7 +66,7 @@ pub(super) unsafe fn send_request(sqe: *const siw_sqe, progress: Option<Progress
 ///
 /// `rqe` is readable.
 pub(super) unsafe fn receive_request(rqe: *const siw_rqe) -> WorkRequest {
-    // SAFETY: Any bytes are valid for an entry.
+    // SAFETY: The caller keeps `rqe` readable, and any bytes are valid for an entry.
     let rqe = unsafe { rqe.read_volatile() };
     WorkRequest::receive(rqe.id, total(segments(rqe.sge, rqe.num_sge)))
 }
@@ -94,7 +95,7 @@ fn in_use<T>(ring: *const T, size: u32, first: u32) -> impl Iterator<Item = *con
 /// Returns the reads that await their data, oldest first.
 pub(super) fn reads(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
     let raw = qp.raw();
-    // SAFETY: By the invariants of `SiwQp`.
+    // SAFETY: `raw` is the borrowed `Qp`, which `SiwQp::new` found to be a `siw_qp`.
     let geometry = || unsafe { (peek!((*raw).orq), peek!((*raw).attrs.orq_size)) };
     // Connecting again puts a new ring in place, then its size, and only then enters RTS.
     let (ring, size) = geometry();
@@ -115,7 +116,8 @@ pub(super) fn reads(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
 /// Returns the sends that have not completed, oldest first.
 pub(super) fn sends(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
     let raw = qp.raw();
-    // SAFETY: By the invariants of `SiwQp`. The send queue is never resized.
+    // SAFETY: `raw` is the borrowed `Qp`, which `SiwQp::new` found to be a `siw_qp` that still has
+    // its queues. `sendq` is never resized, and `in_use` returns only entries that are mapped.
     unsafe {
         let wqe = &raw const (*raw).tx_ctx.wqe_active;
         let status = peek!((*wqe).wr_status);

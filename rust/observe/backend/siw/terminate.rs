@@ -60,7 +60,7 @@ fn check(qp: SiwQp<'_>, access: Access) -> Option<KeyCheck> {
 ///
 /// `wqe` is readable.
 unsafe fn active(wqe: *const siw_wqe) -> (siw_sqe, siw_rqe) {
-    // SAFETY: Any bytes are valid for both members.
+    // SAFETY: The caller keeps `wqe` readable, and any bytes are valid for both members.
     unsafe {
         (
             peek!((*wqe).__bindgen_anon_1.sqe),
@@ -83,7 +83,8 @@ fn check_send(qp: SiwQp<'_>, sqe: siw_sqe, writes: bool) -> Option<KeyCheck> {
 /// Returns the frame that the receive path is at.
 pub(super) fn incoming(qp: SiwQp<'_>) -> Incoming {
     let raw = qp.raw();
-    // SAFETY: By the invariants of `SiwQp`. Any bytes are valid for each form of header.
+    // SAFETY: `raw` is the borrowed `Qp`, which `SiwQp::new` found to be a `siw_qp`. Any bytes are
+    // valid for each form of header.
     unsafe {
         let mut header = peek!((*raw).rx_stream.hdr);
         let wire_opcode = bindings::rdma_helper_siw_opcode(&mut header.ctrl);
@@ -130,7 +131,7 @@ fn by_key(key: Option<KeyCheck>, otherwise: Check) -> (Check, Option<KeyCheck>) 
 
 /// The send path has failed, with a request of ours or with the response to a read.
 fn while_sending(qp: SiwQp<'_>) -> Failure {
-    // SAFETY: By the invariants of `SiwQp`.
+    // SAFETY: `wqe_active` lies within the `siw_qp` that `qp` borrows.
     let (sqe, _) = unsafe { active(&raw const (*qp.raw()).tx_ctx.wqe_active) };
     if u32::from(sqe.opcode) != SIW_OP_READ_RESPONSE {
         return Failure {
@@ -169,7 +170,8 @@ fn while_receiving(qp: SiwQp<'_>, codes: Terminate) -> Failure {
     const UNTAGGED: u32 = DDP_ETYPE_UNTAGGED_BUF;
 
     let (raw, mut frame) = (qp.raw(), incoming(qp));
-    // SAFETY: By the invariants of `SiwQp`. Any bytes are valid for each form of header.
+    // SAFETY: All that is read lies within `*raw`, the `siw_qp` that `qp` borrows. Any bytes are
+    // valid for each form of header.
     let (stag, (_, receive), (read, _), posted) = unsafe {
         let untagged = &raw const (*raw).rx_untagged.wqe_active;
         let filling = peek!((*untagged).wr_status) != SIW_WR_IDLE;
@@ -272,7 +274,8 @@ pub(super) fn ours(qp: SiwQp<'_>, codes: Terminate, sending: bool) -> Failure {
 
 /// Returns the failure that the peer's Terminate reports. The owner will see only flushes.
 pub(super) fn theirs(qp: SiwQp<'_>) -> Failure {
-    // SAFETY: By the invariants of `SiwQp`. Any bytes are valid for the header.
+    // SAFETY: `hdr` lies within the `siw_qp` that `qp` borrows, and any bytes are valid for it. The
+    // shims read only the copy.
     let codes = unsafe {
         let header = &mut peek!((*qp.raw()).rx_stream.hdr.terminate);
         Terminate {
