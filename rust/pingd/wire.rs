@@ -1,8 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Parsing requests and building replies. `Documentation/ping-wire.rst` has the formats.
+//! The ping's requests and replies. `Documentation/ping-wire.rst` has the formats.
 //!
-//! This uses nothing but `core`, so the same source is fuzzed on the host.
+//! Both ib_pingd and `rdmadiag` compile this file, so it uses nothing but `core`.
+
+#![allow(
+    dead_code,
+    reason = "the responder and the requester each use their own half"
+)]
 
 use core::ops::{Range, RangeInclusive};
 
@@ -12,6 +17,16 @@ pub(crate) type Mad = [u8; 256];
 pub(crate) const PING: u8 = 0x32;
 pub(crate) const SYSSTAT: u8 = 0x33;
 pub(crate) const VERSION: u8 = 1;
+const BASE_VERSION: u8 = 1;
+
+/// The attributes of [`PING`].
+pub(crate) const PING_NAME: u16 = 0x00;
+pub(crate) const PING_ECHO_QP: u16 = 0x20;
+pub(crate) const PING_QP: u16 = 0x21;
+/// Those of [`SYSSTAT`].
+const SYSSTAT_ALIVE: u16 = 0x10;
+const SYSSTAT_NAME: u16 = 0x11;
+const SYSSTAT_CPUS: u16 = 0x12;
 
 const GET: u8 = 0x01;
 const SET: u8 = 0x02;
@@ -21,15 +36,19 @@ const TRAP_REPRESS: u8 = 0x07;
 const RESPONSE: u8 = 0x80;
 
 const BAD_METHOD: u16 = 0x0008;
-const BAD_ATTRIBUTE: u16 = 0x000c;
+/// The MAD core answers with this too, if no agent takes a request.
+pub(crate) const BAD_ATTRIBUTE: u16 = 0x000c;
 
+const CLASS: usize = 1;
 const METHOD: usize = 3;
 const STATUS: usize = 4;
+pub(crate) const TID: usize = 8;
 const ATTRIBUTE: usize = 16;
-/// The class, the transaction and attribute IDs, and the OUI.
-const ECHOED: [Range<usize>; 3] = [1..2, 8..18, 37..40];
 const RMPP: usize = 24;
+const OUI: usize = 37;
 const DATA: usize = 40;
+/// The class, the transaction and attribute IDs, and the OUI.
+const ECHOED: [Range<usize>; 3] = [CLASS..CLASS + 1, TID..ATTRIBUTE + 2, OUI..DATA];
 pub(crate) const DATA_SIZE: usize = size_of::<Mad>() - DATA;
 
 const RMPP_DATA: u8 = 1;
@@ -42,14 +61,19 @@ const RMPP_WINDOW: u32 = 64;
 
 /// Starts the data of our own attributes. `ibping -S` answers those too, but with its name.
 const SIGNATURE: [u8; 4] = *b"\0RD\x01";
-/// The room for a record's facts in the answer to [`Question::Qp`].
-pub(crate) const FACTS_SIZE: usize = DATA_SIZE - 12;
+/// Where a record's facts start in the answer to [`Question::Qp`], and the room for them.
+const FACTS: usize = 12;
+pub(crate) const FACTS_SIZE: usize = DATA_SIZE - FACTS;
+/// The state in that answer if there is no queue pair to tell of.
+const NO_QP: u8 = u8::MAX;
 
 /// The Q_Key of the echo QP. It is not a controlled one, so no echo can pass for a MAD.
 pub(crate) const ECHO_QKEY: u32 = u32::from_be_bytes(*b"ping");
 const ECHO_REQUEST: [u8; 6] = *b"RDEC\x01\x01";
 const ECHO_REPLY: [u8; 6] = *b"RDEC\x01\x02";
-const ECHO_HEADER: usize = 16;
+pub(crate) const ECHO_HEADER: usize = 16;
+/// Neither the special queue pairs nor multicast.
+const ORDINARY_QPNS: Range<u32> = 2..0xff_ffff;
 
 #[derive(Debug, PartialEq)]
 pub(crate) enum Question {
@@ -65,19 +89,59 @@ pub(crate) enum Question {
     Unsupported(u16),
 }
 
-fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
+pub(crate) fn field<const N: usize>(bytes: &[u8], offset: usize) -> Option<[u8; N]> {
     bytes.get(offset..)?.first_chunk().copied()
 }
 
-fn put<'a>(mad: &mut Mad, offset: usize, bytes: impl IntoIterator<Item = &'a u8>) {
-    for (to, from) in mad.iter_mut().skip(offset).zip(bytes) {
+fn put<'a>(packet: &mut [u8], offset: usize, bytes: impl IntoIterator<Item = &'a u8>) {
+    for (to, from) in packet.iter_mut().skip(offset).zip(bytes) {
         *to = *from;
     }
 }
 
+/// A class, its version, and an attribute.
+pub(crate) type Subject = (u8, u8, u16);
+
+/// Builds a Get of any class, with no data.
+pub(crate) fn get((class, version, attribute): Subject, tid: u64) -> Mad {
+    let mut mad = [0; size_of::<Mad>()];
+    put(&mut mad, 0, &[BASE_VERSION, class, version, GET]);
+    put(&mut mad, TID, &tid.to_be_bytes());
+    put(&mut mad, ATTRIBUTE, &attribute.to_be_bytes());
+    mad
+}
+
+/// Returns the transaction ID and the status, if `mad` is the response to such a [`get`].
+pub(crate) fn parse_response(
+    (class, version, attribute): Subject,
+    mad: &Mad,
+) -> Option<(u64, u16)> {
+    let matches = field(mad, 0)? == [BASE_VERSION, class, version, GET | RESPONSE]
+        && field(mad, ATTRIBUTE)? == attribute.to_be_bytes();
+    matches.then_some((
+        u64::from_be_bytes(field(mad, TID)?),
+        u16::from_be_bytes(field(mad, STATUS)?),
+    ))
+}
+
+/// Builds a request for an attribute of [`PING`].
+pub(crate) fn request(attribute: u16, oui: [u8; 3], tid: u64) -> Mad {
+    let mut mad = get((PING, VERSION, attribute), tid);
+    put(&mut mad, OUI, &oui);
+    mad
+}
+
+/// Builds the request that [`parse`] reads as `Question::Qp(responder, requester)`.
+pub(crate) fn qp_request(oui: [u8; 3], tid: u64, responder: u32, requester: u32) -> Mad {
+    let mut mad = request(PING_QP, oui, tid);
+    put(&mut mad, DATA, &responder.to_be_bytes());
+    put(&mut mad, DATA + 4, &requester.to_be_bytes());
+    mad
+}
+
 /// Returns what a MAD asks, or `None` if it must get no answer.
 pub(crate) fn parse(mad: &Mad) -> Option<Question> {
-    let [1, class @ (PING | SYSSTAT), VERSION, method] = field(mad, 0)? else {
+    let [BASE_VERSION, class @ (PING | SYSSTAT), VERSION, method] = field(mad, 0)? else {
         return None;
     };
     match method {
@@ -93,14 +157,14 @@ pub(crate) fn parse(mad: &Mad) -> Option<Question> {
         let (acknowledged, window) = (word(RMPP + 4)?, word(RMPP + 8)?);
         let window = window.min(acknowledged.saturating_add(RMPP_WINDOW));
         let wanted = Question::Cpus(acknowledged.checked_add(1)?..=window);
-        return (kind == RMPP_ACK && attribute == 0x12).then_some(wanted);
+        return (kind == RMPP_ACK && attribute == SYSSTAT_CPUS).then_some(wanted);
     }
     Some(match (class, attribute) {
-        (PING, 0) | (SYSSTAT, 0x11) => Question::Name,
-        (PING, 0x20) => Question::EchoQp,
-        (PING, 0x21) => Question::Qp(word(DATA)?, word(DATA + 4)?),
-        (SYSSTAT, 0x10) => Question::Alive,
-        (SYSSTAT, 0x12) => Question::Cpus(1..=1),
+        (PING, PING_NAME) | (SYSSTAT, SYSSTAT_NAME) => Question::Name,
+        (PING, PING_ECHO_QP) => Question::EchoQp,
+        (PING, PING_QP) => Question::Qp(word(DATA)?, word(DATA + 4)?),
+        (SYSSTAT, SYSSTAT_ALIVE) => Question::Alive,
+        (SYSSTAT, SYSSTAT_CPUS) => Question::Cpus(1..=1),
         _ => Question::Unsupported(BAD_ATTRIBUTE),
     })
 }
@@ -112,7 +176,7 @@ pub(crate) fn reply(request: &Mad, status: u16, data: &[&[u8]]) -> Mad {
         Some([method]) => method,
     };
     let mut mad = [0; size_of::<Mad>()];
-    put(&mut mad, 0, &[1, 0, VERSION, method | RESPONSE]);
+    put(&mut mad, 0, &[BASE_VERSION, 0, VERSION, method | RESPONSE]);
     put(&mut mad, STATUS, &status.to_be_bytes());
     for range in ECHOED {
         put(
@@ -123,6 +187,12 @@ pub(crate) fn reply(request: &Mad, status: u16, data: &[&[u8]]) -> Mad {
     }
     put(&mut mad, DATA, data.iter().copied().flatten());
     mad
+}
+
+/// Returns the transaction ID, the status and the data, if `mad` answers such a [`request`].
+pub(crate) fn parse_reply(attribute: u16, oui: [u8; 3], mad: &Mad) -> Option<(u64, u16, &[u8])> {
+    let (tid, status) = parse_response((PING, VERSION, attribute), mad)?;
+    (field(mad, OUI)? == oui).then_some((tid, status, mad.get(DATA..)?))
 }
 
 /// Answers with `host.domain`, or with `host` if there is no domain.
@@ -142,8 +212,20 @@ pub(crate) fn echo_qp(request: &Mad, qpn: u32, mtu: u32) -> Mad {
     reply(request, 0, &[&SIGNATURE, &qpn, &qkey, &mtu])
 }
 
+/// Reads the data of [`echo_qp`]: the QP's number, its Q_Key, and the MTU.
+///
+/// It takes only an ordinary QP, so that a false answer cannot turn the probes into MADs.
+pub(crate) fn parse_echo_qp(data: &[u8]) -> Option<(u32, u32, u32)> {
+    const CONTROLLED: u32 = 1 << 31;
+    let data = data.strip_prefix(&SIGNATURE)?;
+    let word = |offset| field(data, offset).map(u32::from_be_bytes);
+    let (qpn, qkey, mtu) = (word(0)?, word(4)?, word(8)?);
+    let is_mtu = mtu.is_power_of_two() && (256..=4096).contains(&mtu);
+    (ORDINARY_QPNS.contains(&qpn) && qkey & CONTROLLED == 0 && is_mtu).then_some((qpn, qkey, mtu))
+}
+
 /// How much of a [`Question::Qp`] could be looked into.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Looked {
     Nowhere = 0,
     AtLiveQps = 1,
@@ -160,13 +242,30 @@ pub(crate) struct LiveQp {
 
 pub(crate) fn qp(request: &Mad, looked: Looked, live: Option<LiveQp>, facts: &[u8]) -> Mad {
     let live = live.unwrap_or(LiveQp {
-        state: u8::MAX,
+        state: NO_QP,
         mtu: 0,
         dest_qpn: 0,
     });
     let (mtu, dest_qpn) = (live.mtu.to_be_bytes(), live.dest_qpn.to_be_bytes());
     let head = [looked as u8, live.state];
     reply(request, 0, &[&SIGNATURE, &head, &mtu, &dest_qpn, facts])
+}
+
+/// Reads the data of [`qp`]. The facts still have their padding.
+pub(crate) fn parse_qp(data: &[u8]) -> Option<(Looked, Option<LiveQp>, &[u8])> {
+    let (head, facts) = data.split_at_checked(FACTS)?;
+    let head = head.strip_prefix(&SIGNATURE)?;
+    let [looked, state] = field(head, 0)?;
+    let looked = [Looked::Nowhere, Looked::AtLiveQps]
+        .into_iter()
+        .find(|level| *level as u8 == looked)
+        .unwrap_or(Looked::AtRecordsToo);
+    let live = LiveQp {
+        state,
+        mtu: u16::from_be_bytes(field(head, 2)?),
+        dest_qpn: u32::from_be_bytes(field(head, 4)?),
+    };
+    Some((looked, (state != NO_QP).then_some(live), facts))
 }
 
 /// Answers with a segment of `text`, if it has that one. Text that fits one MAD needs no RMPP.
@@ -198,12 +297,19 @@ pub(crate) fn segment(request: &Mad, text: &[u8], number: u32) -> Option<Mad> {
     Some(mad)
 }
 
+/// Builds the start of an echo request that asks for `wanted` bytes back.
+pub(crate) fn echo_header(tid: u64, wanted: u16) -> [u8; ECHO_HEADER] {
+    let mut header = [0; ECHO_HEADER];
+    let parts: [&[u8]; 3] = [&ECHO_REQUEST, &wanted.to_be_bytes(), &tid.to_be_bytes()];
+    put(&mut header, 0, parts.into_iter().flatten());
+    header
+}
+
 /// Turns an echo request into its reply, and returns how much of it to send.
 ///
 /// A reply is no request, so two echo QPs cannot keep a datagram going between them.
 pub(crate) fn echo(payload: &mut [u8], source_qpn: u32) -> Option<usize> {
-    // Neither the special queue pairs nor multicast.
-    if !(2..0xff_ffff).contains(&source_qpn) || payload.len() < ECHO_HEADER {
+    if !ORDINARY_QPNS.contains(&source_qpn) || payload.len() < ECHO_HEADER {
         return None;
     }
     let wanted = u16::from_be_bytes(field(payload, ECHO_REQUEST.len())?);

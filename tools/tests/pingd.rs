@@ -6,7 +6,6 @@
 
 #[path = "../../rust/pingd/limit.rs"]
 mod limit;
-#[allow(dead_code)]
 #[path = "../../rust/pingd/wire.rs"]
 mod wire;
 
