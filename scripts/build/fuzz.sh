@@ -23,13 +23,12 @@ http 200000 9000
 hosts 50000 1024
 mask 100000 512"
 
-# These flags apply to the last crate alone, so the tool's dependencies are not built again.
+# The wrapper instruments the tool's library and the fuzzer. Their dependencies are not built again.
 # shellcheck disable=SC2317 # It is called by name.
 build() {
-	CXX=clang++ cargo rustc --manifest-path "$TOP/tools/Cargo.toml" --locked --release \
-		--bin fuzz --features fuzz,libfuzzer-sys/link_libfuzzer -- \
-		-Cdebug-assertions -Coverflow-checks -Cpasses=sancov-module \
-		-Cllvm-args=-sanitizer-coverage-{level=3,inline-8bit-counters,pc-table,trace-compares}
+	CXX=clang++ RUSTC_WORKSPACE_WRAPPER=$TOP/tools/fuzz/rustc.sh \
+		cargo build --manifest-path "$TOP/tools/Cargo.toml" --locked --release \
+		--bin fuzz --features fuzz,libfuzzer-sys/link_libfuzzer
 }
 
 # fuzz TARGET RUNS LENGTH
