@@ -6,9 +6,7 @@
 . "$(dirname "$0")/../lib.sh"
 
 command -v cargo >/dev/null || die "cargo is not installed; rdmadiag needs Rust 1.85 or later"
-command -v "${CC:-cc}" >/dev/null || die "there is no C compiler: install gcc"
-echo '#include <infiniband/verbs.h>' | "${CC:-cc}" -E - &>/dev/null ||
-	die "infiniband/verbs.h is missing: install libibverbs-dev"
+command -v cc >/dev/null || die "Cargo has no linker: install gcc"
 
 cargo build --manifest-path "$TOP/tools/Cargo.toml" --locked --release --target-dir "$OUT/host"
 install -D "$OUT/host/release/rdmadiag" "$TOP/build/rdmadiag"

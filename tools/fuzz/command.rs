@@ -2,8 +2,8 @@
 
 //! Running a command of the tool in this process, and what must hold for all that it prints.
 
-use crate::Cli;
 use clap::Parser;
+use rdmadiag::cmd::Cli;
 use rustix::{
     fs::{memfd_create, MemfdFlags},
     stdio::{dup2_stderr, dup2_stdout},

@@ -13,7 +13,6 @@ mod seeds;
 mod targets;
 
 use libfuzzer_sys::{fuzz_mutator, fuzz_target, fuzzer_mutate};
-use rdmadiag::{cmd::Cli, mad, metrics, ping, print, snap};
 use std::{env, fs, path::Path, sync::LazyLock};
 
 struct Target {

@@ -2,14 +2,12 @@
 
 //! The first inputs of each target, cut small from the samples, since small inputs run faster.
 
-use crate::{
-    metrics::http::MAX_REQUEST,
-    ping::wire::{path_query, Request, OPENIB},
-    targets::{gzip, pack, MEMBER},
-};
+use crate::targets::{gzip, pack, MEMBER};
 use flate2::read::GzDecoder;
-use rdmadiag::model::bundle::format::{
-    ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SNAPSHOTS,
+use rdmadiag::{
+    fabric::packet::{echo_qp_query, path_query, ping, qp_query, OPENIB},
+    model::bundle::format::{ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SNAPSHOTS},
+    render::metrics::http::MAX_REQUEST,
 };
 use serde_json::Value;
 use std::{collections::BTreeMap, io, net::Ipv6Addr};
@@ -146,9 +144,9 @@ pub fn replies() -> Seeds {
         [&[0; 40], &mad[..]].concat()
     };
     let mut all = vec![
-        reply(Request::ping(OPENIB).mad(1, &[]), b"node.example"),
+        reply(ping(OPENIB, 1), b"node.example"),
         reply(
-            Request::echo_qp(OPENIB).mad(1, &[]),
+            echo_qp_query(OPENIB, 1),
             b"\0RD\x01\0\0\0\x11\0\0\0\x05\0\0\x04\0",
         ),
         reply(path_query(1, Ipv6Addr::LOCALHOST, Ipv6Addr::LOCALHOST), b""),
@@ -159,7 +157,7 @@ pub fn replies() -> Seeds {
         "site=requester error=RETRY_EXC_ERR queue=cq abandoned=rnr asked=true",
     ] {
         let data = format!("\0RD\x01\x02\x06\x04\0\0\0\0\x11class=failure {facts}");
-        all.push(reply(Request::qp(OPENIB).mad(1, &[]), data.as_bytes()));
+        all.push(reply(qp_query(OPENIB, 1, 0, 0), data.as_bytes()));
     }
     all
 }

@@ -4,31 +4,43 @@
 
 use crate::{
     command::{harmless, input, rdmadiag},
-    mad::{kernel::Sample, view},
-    metrics::{
-        exposition::Metrics,
-        failures,
-        http::{Page, State, MAX_REQUEST},
-        modules,
-    },
-    ping::{
-        self,
-        tally::Tally,
-        wire::{self, EchoQp, Mad, QpInfo, Request, OPENIB},
-    },
-    print, seeds,
-    snap::saved,
+    seeds,
 };
 use flate2::{write::GzEncoder, Compression};
 use memchr::memmem;
 use rdmadiag::{
-    analysis::snapshot::{Answer, Observation, Peers, Timeline},
-    model::{bundle::format::MANIFEST, snapshot::Record},
-    render::snapshot::{account, status, Reply, Report},
+    analysis::{
+        mad::{rows, writers},
+        metrics::{FailureTally, PeerTally},
+        ping::judge,
+        snapshot::{Answer, Peers, Timeline},
+    },
+    fabric::{
+        packet::{self, Mad, OPENIB},
+        tally::Tally,
+    },
+    model::{
+        bundle::format::MANIFEST,
+        mad::Sample,
+        ping::{Address, Probe},
+        snapshot::Record,
+    },
+    render::{
+        self,
+        metrics::{
+            self,
+            http::{Page, State, MAX_REQUEST},
+        },
+        snapshot::{account, status, Reply, Report},
+        terminal,
+    },
     source::{
         host::mask::{self, Rule},
+        mad,
+        modules::{parse_pingd, parse_ring, Modules},
         ring::Entries,
         snapshot::{older_parts, parse_summary, read_saved, Journal},
+        targets,
     },
 };
 use serde_json::Value;
@@ -67,12 +79,17 @@ fn both_ways(arguments: &str, files: &[PathBuf]) -> Value {
 
 fn check_json(value: &impl serde::Serialize) {
     let mut out = Vec::new();
-    print::json_line(&mut out, value).unwrap();
+    terminal::json_line(&mut out, value).unwrap();
     harmless(&out).parse::<Value>().unwrap();
 }
 
 /// Each line must be a comment or a sample, and no series may come twice.
-fn check_metrics(metrics: Metrics) {
+fn check_metrics(modules: &Modules) {
+    let mut tally = FailureTally::default();
+    if let Some(listing) = &modules.snapshots {
+        tally.update(listing);
+    }
+    let metrics = metrics::page(modules, &PeerTally::default(), Some(&tally), Duration::ZERO);
     let (text, mut seen) = (metrics.to_string(), HashSet::new());
     for line in harmless(text.as_bytes()).lines() {
         if line.starts_with("# HELP rdmadiag_") || line.starts_with("# TYPE rdmadiag_") {
@@ -121,17 +138,16 @@ pub fn snapshots(data: &[u8]) {
         let causes = |list| Vec::from_iter(items(list).iter().map(|r| (&r["id"], &r["cause"])));
         assert_eq!(causes(&list), causes(&again), "a list does not read back");
     }
-    if let Ok(listing) = saved::read(&file) {
-        let mut metrics = Metrics::default();
-        failures::add(&mut metrics, &listing, Some(&mut Default::default()));
-        check_metrics(metrics);
-    }
     if let Ok(listing) = read_saved(&file) {
         let mut out = Vec::new();
         for each in &listing.statuses {
             status(&mut out, each, false).unwrap();
         }
         harmless(&out);
+        check_metrics(&Modules {
+            snapshots: Some(listing),
+            ..Modules::default()
+        });
     }
 }
 
@@ -228,45 +244,39 @@ pub fn archive(data: &[u8]) {
 
 /// The input is a datagram, with its network header.
 pub fn replies(data: &[u8]) {
-    let (header, payload) = wire::split(data);
-    wire::is_from(header, Ipv6Addr::LOCALHOST);
+    let (header, payload) = packet::split(data);
+    packet::is_from(header, Ipv6Addr::LOCALHOST);
     let Some(mad): Option<&Mad> = payload.first_chunk() else {
         return;
     };
     let (mut tally, now, mut out) = (Tally::new(Duration::MAX), Instant::now(), Vec::new());
     tally.add_request(1, now);
     for _ in 0..2 {
-        if let Some(event) = tally.add_reply(Request::ping(OPENIB).reply(mad), now) {
-            ping::output::event(&mut out, "peer", &event, false).unwrap();
+        if let Some(event) = tally.add_reply(packet::name(OPENIB, mad), now) {
+            render::ping::event(&mut out, Address::Lid(1), &event, false).unwrap();
         }
     }
     assert!(
         harmless(&out).lines().count() <= 1,
         "one request, two lines"
     );
-    let report = ping::probe::Report {
+    let report = judge(Probe {
         summary: tally.finish(),
-        ..Default::default()
-    };
-    check_json(&report);
-    ping::output::summary(&mut out, &report, false).unwrap();
-    ping::output::table(&mut out, &[report], true).unwrap();
+        ..Probe::default()
+    });
+    check_json(&render::ping::json(&report, true));
+    render::ping::summary(&mut out, &report, false).unwrap();
+    render::ping::table(&mut out, &[report], true).unwrap();
 
-    let data_of = |request: Request| request.reply(mad)?.1.ok();
-    if let Some(echo) = data_of(Request::echo_qp(OPENIB)).and_then(|data| EchoQp::parse(&data)) {
+    if let Some((_, Ok(Some(echo)))) = packet::echo_qp(OPENIB, mad) {
         // Probes must not become MADs or multicasts, or overrun their buffer.
-        assert!(![0, 1, 0xff_ffff].contains(&echo.qpn) && echo.qkey != wire::GSI_QKEY);
-        assert!(wire::echo(1, echo.mtu, echo.mtu).0.len() <= 4096);
+        assert!(![0, 1, 0xff_ffff].contains(&echo.qpn) && echo.qkey != packet::GSI_QKEY);
+        assert!(packet::echo(1, echo.mtu, echo.mtu).0.len() <= 4096);
     }
-    if let Some(info) = data_of(Request::qp(OPENIB)).and_then(|data| QpInfo::parse(&data)) {
-        let live = info.live.map(|qp| Observation {
-            state: qp.state.parse().unwrap(),
-            mtu: qp.mtu.into(),
-            dest_qpn: qp.dest_qpn,
-        });
+    if let Some((_, Ok(Some(info)))) = packet::qp_info(OPENIB, mad) {
         let summary = parse_summary(&info.facts);
-        let reply =
-            Reply::Answered(Answer::new(&RECORD.facts, live, info.recording, summary).into());
+        let answer = Answer::new(&RECORD.facts, info.live, info.recording, summary);
+        let reply = Reply::Answered(answer.into());
         let report = Report::new(&RECORD, &Peers::new(&[])).with_reply(Some(&reply));
         check_json(&report);
         let cause = serde_json::json!(report)["peer"]["cause"].take();
@@ -277,7 +287,7 @@ pub fn replies(data: &[u8]) {
         );
         account(&mut out, &report).unwrap();
     }
-    if let Some((_, Ok(path))) = wire::path_record(mad) {
+    if let Some((_, Ok(path))) = packet::path_record(mad) {
         assert!(path.service_level < 16);
     }
     harmless(&out);
@@ -285,25 +295,27 @@ pub fn replies(data: &[u8]) {
 
 /// The files of ib_madstat and ib_pingd, and the ring's statistics.
 pub fn counters(data: &[u8]) {
-    static EARLIER: LazyLock<Sample> = LazyLock::new(|| Sample::parse(seeds::MADSTAT).unwrap());
-    let (text, mut metrics) = (String::from_utf8_lossy(data), Metrics::default());
-    let _ = modules::add_pingd(&mut metrics, &text);
-    let _ = modules::add_ring(&mut metrics, &text);
-    if let Ok(sample) = Sample::parse(&text) {
+    static EARLIER: LazyLock<Sample> = LazyLock::new(|| mad::parse(seeds::MADSTAT).unwrap());
+    let text = String::from_utf8_lossy(data);
+    let modules = Modules {
+        mads: mad::parse(&text).ok(),
+        pingd: parse_pingd(&text).unwrap_or_default(),
+        ring: parse_ring(&text).ok(),
+        ..Modules::default()
+    };
+    if let Some(sample) = &modules.mads {
         let out = &mut Vec::new();
         for (before, by_name) in [(None, false), (Some(&*EARLIER), true)] {
-            let rows = view::rows(&sample, before);
-            let writers = view::writers(&sample, before, by_name);
-            view::row_table(out, &rows).unwrap();
-            view::ibumad(out, &rows).unwrap();
-            view::writer_table(out, &writers).unwrap();
+            let (rows, writers) = (rows(sample, before), writers(sample, before, by_name));
+            render::mad::row_table(out, &rows).unwrap();
+            render::mad::ibumad(out, &rows).unwrap();
+            render::mad::writer_table(out, &writers).unwrap();
             check_json(&(rows, writers));
         }
-        view::status(out, &sample).unwrap();
+        render::mad::status(out, sample).unwrap();
         harmless(out);
-        modules::add_mads(&mut metrics, &sample);
     }
-    check_metrics(metrics);
+    check_metrics(&modules);
 }
 
 pub fn http(data: &[u8]) {
@@ -326,11 +338,11 @@ pub fn http(data: &[u8]) {
 
 /// A list of targets. They are only read, and never resolved or pinged.
 pub fn hosts(data: &[u8]) {
-    let Ok(targets) = ping::gather(&[], &[input(0, data)]) else {
+    let Ok(targets) = targets::gather(&[], &[input(0, data)], |_, _| ()) else {
         return;
     };
     assert!(!targets.is_empty() && !targets.iter().any(|name| name.starts_with('-')));
-    let again = ping::gather(&[], &[input(1, targets.join("\n").as_bytes())]);
+    let again = targets::gather(&[], &[input(1, targets.join("\n").as_bytes())], |_, _| ());
     assert_eq!(again.unwrap(), targets);
 }
 

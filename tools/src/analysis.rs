@@ -4,6 +4,7 @@
 
 pub mod cluster;
 pub mod mad;
+pub mod metrics;
 pub mod ping;
 pub mod ring;
 pub mod snapshot;

@@ -6,6 +6,7 @@
 //! for a wrong call or missing set-up, and its message names the fix. It may quote anything, since
 //! it is escaped here.
 
+mod args;
 mod explain;
 mod generate;
 mod mad;

@@ -14,12 +14,6 @@ pub mod source;
 
 pub mod file;
 
-pub mod mad;
-
-pub mod metrics;
-
-pub mod ping;
-
 pub mod prf;
 
 pub mod print;

@@ -4,6 +4,7 @@
 
 pub mod bundle;
 pub mod cluster;
+pub mod counters;
 pub mod mad;
 pub(crate) mod named;
 pub mod ping;

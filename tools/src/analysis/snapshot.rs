@@ -15,7 +15,7 @@ mod timeline;
 mod visibility;
 
 pub use advice::{Guess, Probe, Step};
-pub use answer::{Answer, Observation};
+pub use answer::Answer;
 pub use cause::{Cause, Stage};
 pub use classify::{cause, operation_stage};
 pub use diagnosis::{diagnose, Diagnosis};

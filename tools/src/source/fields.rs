@@ -4,6 +4,7 @@
 
 use anyhow::{Context, Result};
 use bstr::ByteVec;
+use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
 /// Adds the fields of a line, less its name, to `into`.
@@ -26,6 +27,13 @@ pub fn parse_fields(mut text: &str, into: &mut Map<String, Value>) -> Result<()>
         text = rest.trim_start();
     }
     Ok(())
+}
+
+/// Reads the fields of a line, less its name, as a `T`.
+pub fn pairs<T: DeserializeOwned>(line: &str) -> Result<T> {
+    let mut fields = Map::new();
+    parse_fields(line.trim(), &mut fields)?;
+    Ok(serde_json::from_value(fields.into())?)
 }
 
 /// Numbers, truth values and lists are written as in JSON, but for addresses.

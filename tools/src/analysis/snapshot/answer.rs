@@ -4,22 +4,13 @@
 
 use super::{cause::Cause, classify::cause_of_summary};
 use crate::model::{
+    ping::LiveQp,
     snapshot::{Facts, Summary},
-    verbs::QpState,
 };
-
-/// The peer's queue pair, as it is now.
-#[derive(Debug)]
-pub struct Observation {
-    pub state: QpState,
-    /// 0 if it has none yet.
-    pub mtu: u32,
-    pub dest_qpn: u32,
-}
 
 #[derive(Debug)]
 pub struct Answer {
-    pub live: Option<Observation>,
+    pub live: Option<LiveQp>,
     /// Whether the peer keeps records.
     pub recording: bool,
     pub summary: Option<Summary>,
@@ -32,7 +23,7 @@ pub struct Answer {
 impl Answer {
     pub fn new(
         facts: &Facts,
-        live: Option<Observation>,
+        live: Option<LiveQp>,
         recording: bool,
         summary: Option<Summary>,
     ) -> Self {

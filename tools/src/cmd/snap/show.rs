@@ -4,9 +4,10 @@
 
 use super::{filter::Filter, list::Selection, ring};
 use crate::{
-    analysis::snapshot::{Answer, Observation, Peers},
+    analysis::snapshot::{Answer, Peers},
+    cmd::args,
+    fabric::ping::ask_peer,
     model::snapshot::Record,
-    ping::{self, Unreachable},
     render::{
         snapshot::{account, Reply, Report},
         terminal::{self, warn},
@@ -24,7 +25,7 @@ pub struct Args {
     #[arg(long)]
     ask_peer: bool,
     /// The vendor OUI that the peer's ib_pingd serves
-    #[arg(long, default_value = "0x001405", value_parser = ping::parse_oui)]
+    #[arg(long, default_value = "0x001405", value_parser = args::oui)]
     #[arg(requires = "ask_peer")]
     oui: u32,
     #[command(flatten)]
@@ -78,27 +79,12 @@ fn find<'a>(listing: &'a Listing, id: u64, filter: &Filter) -> Result<&'a Record
 }
 
 fn ask(record: &Record, oui: u32) -> Result<Reply> {
-    let info = match ping::ask_about(&crate::snap::facts::Record::new(record.fields()?)?, oui) {
+    let info = match ask_peer(&record.facts, oui)? {
         Ok(info) if info.enabled => info,
         Ok(_) => return Ok(Reply::Disabled),
-        Err(error) => {
-            let Unreachable { outcome, why } = error.downcast()?;
-            let outcome = outcome.name();
-            return Ok(Reply::Unreachable { outcome, why });
-        }
+        Err(finding) => return Ok(Reply::Unreachable(finding)),
     };
-    let live = info.live.and_then(|qp| {
-        Some(Observation {
-            state: qp.state.parse().ok()?,
-            mtu: qp.mtu.into(),
-            dest_qpn: qp.dest_qpn,
-        })
-    });
-    let answer = Answer::new(
-        &record.facts,
-        live,
-        info.recording,
-        parse_summary(&info.facts),
-    );
+    let summary = parse_summary(&info.facts);
+    let answer = Answer::new(&record.facts, info.live, info.recording, summary);
     Ok(Reply::Answered(answer.into()))
 }

@@ -5,8 +5,14 @@
 use super::phrases::{self, or};
 use crate::{
     analysis::snapshot::Answer,
-    model::snapshot::{Facts, Summary},
-    render::words::{duration, optional},
+    model::{
+        ping::Finding,
+        snapshot::{Facts, Summary},
+    },
+    render::{
+        ping,
+        words::{duration, optional},
+    },
 };
 use serde_json::{json, Value};
 
@@ -15,11 +21,8 @@ pub enum Reply {
     Answered(Box<Answer>),
     /// It takes no such questions.
     Disabled,
-    /// A ping would fail too: its outcome's name, and its explanation.
-    Unreachable {
-        outcome: &'static str,
-        why: String,
-    },
+    /// A ping would fail too.
+    Unreachable(Finding),
     /// The question could not be sent, with the error's message.
     Failed(String),
 }
@@ -30,7 +33,7 @@ impl Reply {
         let (outcome, answer) = match self {
             Self::Answered(answer) => ("answered", Some(answer)),
             Self::Disabled => ("disabled", None),
-            Self::Unreachable { outcome, .. } => (*outcome, None),
+            Self::Unreachable(finding) => (finding.outcome().name(), None),
             Self::Failed(_) => ("error", None),
         };
         let live = answer.and_then(|answer| answer.live.as_ref());
@@ -55,7 +58,8 @@ impl Reply {
                 "the peer is alive, but takes no such questions; to allow them, run there: \
                  echo 1 > /sys/module/ib_pingd/parameters/ask_peer"
             }
-            Self::Unreachable { why, .. } | Self::Failed(why) => why,
+            Self::Unreachable(finding) => &ping::finding(finding),
+            Self::Failed(why) => why,
         };
         vec![format!("No answer: {why}.")]
     }

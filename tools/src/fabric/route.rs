@@ -1,0 +1,44 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A path that can be sent along.
+
+use super::verbs::Device;
+use crate::model::ping::{Flow, Path};
+use anyhow::{anyhow, Error, Result};
+use std::rc::Rc;
+
+/// What the user has said of the way to a target.
+#[derive(Default)]
+pub struct Selector {
+    pub device: Option<String>,
+    pub port: Option<u8>,
+    pub source: Option<String>,
+    pub ipv4: bool,
+    pub ipv6: bool,
+    pub flow: Flow,
+}
+
+#[derive(Clone)]
+pub struct Route {
+    pub path: Path,
+    /// The device, if finding the path took opening it.
+    pub opened: Option<Rc<Device>>,
+}
+
+impl Route {
+    pub fn device(&self) -> Result<Rc<Device>> {
+        self.opened
+            .clone()
+            .map_or_else(|| Device::open(&self.path.device), Ok)
+    }
+
+    pub fn with_default_flow(&self) -> Self {
+        let mut route = self.clone();
+        route.path.flow = Flow::default();
+        route
+    }
+}
+
+pub fn no_mads(device: &str) -> Error {
+    anyhow!("{device} is an iWARP device, and iWARP has no MADs: it runs over TCP, so use ping(8)")
+}
