@@ -6,9 +6,9 @@
 //! until a later poll gets as far as its slot, so it can be found without watching the polls.
 //!
 //! Drivers fill a slot field by field, most of them the queue pair before the status. In between,
-//! the slot pairs a healthy queue pair with an old error. So a slot counts only if it is read by the
-//! thread that polls the CQ, between two polls, or if it reads the same before and after a moment
-//! at which nobody polls it.
+//! the slot pairs a healthy queue pair with an old error. So a slot counts only if it is read by
+//! the thread that polls the CQ, between two polls, or if it reads the same before and after a
+//! moment at which nobody polls it.
 //!
 //! That does not cover a slot that a driver begins and then abandons, as mlx5 does after a T10-PI
 //! signature error. If it holds another queue pair's old error, that is taken for a new one.
@@ -27,7 +27,7 @@ const BATCH: usize = 16;
 
 /// The error completions that named a queue pair at one moment.
 ///
-/// Those of an earlier queue pair with the same identity, or from before a reset, are no news.
+/// Those of an earlier queue pair with the same identity, or from before a reset, are stale.
 #[derive(Clone, Copy, Default)]
 pub struct PollBaseline([[u16; BATCH]; 2]);
 
@@ -46,11 +46,11 @@ impl PollBaseline {
     }
 
     /// Returns an error completion of `qp` that has come since; a flush only if there is no other.
-    pub fn news(&self, qp: &Qp) -> Option<WorkError> {
+    pub fn new_error(&self, qp: &Qp) -> Option<WorkError> {
         let mut flush = None;
         for array in PollArray::of_qp(qp).into_iter().flatten() {
             for found in array.errors() {
-                if found.qp != qp.identity() || self.has(&found) || !array.is_settled(&found) {
+                if found.qp != qp.identity() || self.has(&found) || !array.is_stable(&found) {
                     continue;
                 }
                 if found.error.status != Status::WrFlushErr {
@@ -163,7 +163,7 @@ impl<'a> PollArray<'a> {
     /// Whether `found`, which has just been read, is what a driver has finished writing.
     ///
     /// Not for a caller that may be inside the driver's `poll_cq`.
-    fn is_settled(&self, found: &PolledError) -> bool {
+    fn is_stable(&self, found: &PolledError) -> bool {
         smp_mb(Read);
         let quiet = self.is_polled_here(None) || self.is_idle();
         smp_mb(Read);
@@ -185,11 +185,11 @@ enum Poller {
 ///
 /// The device has not yet removed all its clients, after which it frees those CQs without a lock.
 /// The caller has not interrupted code that had interrupts off.
-pub(crate) unsafe fn being_handled(device: &Device, mut f: impl FnMut(PolledError)) {
+pub(crate) unsafe fn for_each_current_error(device: &Device, mut f: impl FnMut(PolledError)) {
     // SAFETY: The caller has not interrupted code that had interrupts off.
     let (raw, softirq) = (device.as_raw(), unsafe { irq_poll::current() });
-    // SAFETY: `cq_pools_lock` was initialised with the device, and keeps its lists. A CQ leaves them
-    // only after the clients have been removed, which the caller rules out.
+    // SAFETY: `cq_pools_lock` was initialised with the device, and keeps its lists. A CQ leaves
+    // them only after the clients have been removed, which the caller rules out.
     unsafe {
         try_locked(&raw mut (*raw).cq_pools_lock, || {
             for pool in 0..=bindings::IB_POLL_LAST_POOL_TYPE as usize {

@@ -16,13 +16,13 @@ pub(crate) const MAX_BATCH: usize = 4096;
 ///
 /// # Safety
 ///
-/// If `count` is within `1..=most`, `segments` points to that many.
+/// If `count` is within `1..=max_sge`, `segments` points to that many.
 #[inline]
-pub(crate) unsafe fn length(segments: *const bindings::ib_sge, count: c_int, most: u32) -> u32 {
-    let count = u32::try_from(count).ok().filter(|&count| count <= most);
+pub(crate) unsafe fn length(segments: *const bindings::ib_sge, count: c_int, max_sge: u32) -> u32 {
+    let count = u32::try_from(count).ok().filter(|&count| count <= max_sge);
     (0..count.unwrap_or(0) as usize)
-        // SAFETY: `n` is below `count`, which is within `1..=most`, so the caller's `segments` has
-        // that entry.
+        // SAFETY: `n` is below `count`, which is within `1..=max_sge`, so the caller's `segments`
+        // has that entry.
         .map(|n| unsafe { (*segments.add(n)).length })
         .fold(0, u32::saturating_add)
 }
@@ -46,10 +46,10 @@ pub(crate) unsafe fn report_sends(
         // no data, so those are not read.
         let post = unsafe {
             let opcode = SendOpcode::try_from((*wr).opcode).ok();
-            let most = (*qp.device().as_raw()).attrs.max_send_sge;
+            let max_sge = (*qp.device().as_raw()).attrs.max_send_sge;
             let length = match opcode {
                 None | Some(SendOpcode::RegMr | SendOpcode::LocalInv | SendOpcode::BindMw) => 0,
-                _ => length((*wr).sg_list, (*wr).num_sge, most),
+                _ => length((*wr).sg_list, (*wr).num_sge, max_sge),
             };
             Post {
                 request: RequestId::new(qp.identity(), (*wr).__bindgen_anon_1.wr_id, false),

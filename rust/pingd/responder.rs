@@ -117,7 +117,7 @@ fn describe_qp(request: &Mad, device: &Device, question: &peer::Query, sleep: &M
         let qp = QpRef::numbered(device, question.qpn, sleep).next()?;
         qp.query(sleep).ok()
     });
-    let own = attributes.filter(|qp| question.came_along(qp.port, qp.path.as_ref()));
+    let own = attributes.filter(|qp| question.matches_path(qp.port, qp.path.as_ref()));
     let live = own.and_then(|qp| {
         Some(LiveQp {
             state: qp.state? as u8,

@@ -101,7 +101,8 @@ pub trait Describe: FnOnce() -> (&'static str, &'static str, u32) {}
 
 impl<F: FnOnce() -> (&'static str, &'static str, u32)> Describe for F {}
 
-/// One use of [`prf!`]: 0, or its [`Signature`] above [`Site::KNOWN`] and the ID that sdpprf gave it.
+/// One use of [`prf!`]: 0, or its [`Signature`] above [`Site::KNOWN`] and the ID that sdpprf gave
+/// it.
 #[doc(hidden)]
 pub struct Site(AtomicU64);
 

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The far side of `prf!` and `sdp_prf()`: turns their calls into those of a safe [`Sink`].
+//! The receiving side of `prf!` and `sdp_prf()`: turns their calls into those of a safe [`Sink`].
 
 mod dispatch;
 mod printf;

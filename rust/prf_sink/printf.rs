@@ -30,8 +30,8 @@ pub struct CSite {
 // `exports.c` asserts the same of the C structure.
 kernel::static_assert!(size_of::<CSite>() == 24 && core::mem::offset_of!(CSite, constant) == 20);
 
-/// The site's messages are formatted at once.
-const AT_ONCE: u64 = 1 << 15;
+/// The site's messages are formatted as they are logged.
+const PREFORMATTED: u64 = 1 << 15;
 /// Its arguments are a few numbers.
 const WORDS: u64 = 1 << 14;
 const ID: u64 = WORDS - 1;
@@ -46,7 +46,7 @@ extern "C" {
     fn sdpprf_helper_next_long(list: List) -> c_ulong;
     fn sdpprf_helper_next_pointer(list: List) -> *const c_char;
     fn sdpprf_helper_format(text: *mut u8, size: usize, format: *const u8, list: List) -> c_int;
-    fn strnlen(text: *const c_char, most: usize) -> usize;
+    fn strnlen(text: *const c_char, max: usize) -> usize;
 }
 
 impl List {
@@ -204,7 +204,7 @@ impl Piece<'_> {
     }
 
     /// Whether it would print a kernel address as it is.
-    fn reveals(&self) -> bool {
+    fn leaks_address(&self) -> bool {
         matches!(self.kind, [b'p', b'x' | b'K', ..])
     }
 }
@@ -219,7 +219,11 @@ fn translate(format: &[u8], out: &mut Format) -> Option<Signature> {
             b"}" => out.push(b"}}")?,
             _ if piece.kind.is_empty() => out.push(piece.text)?,
             _ => {
-                let kind = if piece.reveals() { b"p" } else { piece.kind };
+                let kind = if piece.leaks_address() {
+                    b"p"
+                } else {
+                    piece.kind
+                };
                 let kind = Piece { kind, ..piece }.translate(out)?;
                 signature |= (kind as u64).checked_shl(shifts.next()?)?;
             }
@@ -235,7 +239,7 @@ impl CSite {
         let mut translation = Format::EMPTY;
         let translated = translate(format.to_bytes(), &mut translation).filter(|_| self.constant);
         let (format, signature, flags): (&[u8], _, _) = match translated {
-            None => (b"{}", Signature::EMPTY.after(Kind::Text), AT_ONCE),
+            None => (b"{}", Signature::EMPTY.after(Kind::Text), PREFORMATTED),
             Some(signature) => {
                 let few = signature.count() <= INLINE_ARGUMENTS;
                 let words = few && signature.into_iter().all(|kind| kind != Kind::Text);
@@ -269,18 +273,23 @@ unsafe fn put_formatted(
     format: &CStr,
     list: List,
 ) {
-    let (mut harmless, mut text) = (Format::EMPTY, [0; MAX_MESSAGE + 1]);
+    let (mut sanitised, mut text) = (Format::EMPTY, [0; MAX_MESSAGE + 1]);
     // A conversion is copied whole or not at all.
     let _ = pieces(format.to_bytes()).try_for_each(|piece| {
         // A width can take an argument, so it has to stay.
-        harmless.push(match piece.kind {
-            [_, extension @ ..] if piece.reveals() => piece.text.strip_suffix(extension)?,
+        sanitised.push(match piece.kind {
+            [_, extension @ ..] if piece.leaks_address() => piece.text.strip_suffix(extension)?,
             _ => piece.text,
         })
     });
     // SAFETY: The copy ends in a NUL, and takes the same arguments as the format or its start.
     let length = unsafe {
-        sdpprf_helper_format(text.as_mut_ptr(), text.len(), harmless.bytes.as_ptr(), list)
+        sdpprf_helper_format(
+            text.as_mut_ptr(),
+            text.len(),
+            sanitised.bytes.as_ptr(),
+            list,
+        )
     };
     let text = text.get(..length as usize).unwrap_or_default();
     sink.items(guard, subject, ports, core::iter::once(Item::Text(text)));
@@ -302,8 +311,8 @@ impl<S: Sink> Exports<S> {
         list: List,
     ) {
         // SAFETY: The caller passes C strings as `format` and `site.function`, and a `list` that
-        // fits `format`. Unless the site is `AT_ONCE`, its signature has the kinds that this format
-        // takes, in order.
+        // fits `format`. Unless the site is `PREFORMATTED`, its signature has the kinds that this
+        // format takes, in order.
         self.with(|sink, guard| unsafe {
             let mut state = site.state.load(Acquire);
             if state == 0 {
@@ -318,7 +327,7 @@ impl<S: Sink> Exports<S> {
                     *word = list.number(kind);
                 }
                 sink.words(guard, &mut words);
-            } else if state & AT_ONCE == 0 {
+            } else if state & PREFORMATTED == 0 {
                 sink.items(guard, subject, ports, kinds.map(|kind| list.item(kind)));
             } else {
                 let format = CStr::from_char_ptr(format);

@@ -136,7 +136,7 @@ pub(crate) fn check_completion(
 /// Looks for an error that the owner has polled, and may now be reacting to.
 fn check_polled(table: &mut Table, qp: &QpRef) {
     let entry = table.entries.get(&qp.identity());
-    if let Some(error) = entry.and_then(|entry| entry.poll_baseline.news(qp)) {
+    if let Some(error) = entry.and_then(|entry| entry.poll_baseline.new_error(qp)) {
         check_completion(table, qp.device(), qp.identity(), qp.try_get(), error);
     }
 }

@@ -74,7 +74,7 @@ impl Summary {
     pub(crate) fn answers(&self, query: &Query) -> bool {
         (self.qpn, self.dest_qpn) == (query.qpn, Some(query.asker_qpn))
             && self.class != Class::Manual
-            && query.came_along(self.port, self.path.as_ref())
+            && query.matches_path(self.port, self.path.as_ref())
     }
 
     pub(crate) fn write(&self, outcome: &Outcome, time_ns: u64, text: &mut Text) -> fmt::Result {

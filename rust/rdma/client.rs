@@ -42,15 +42,15 @@ pub trait Client: Send + Sync + 'static {
 /// How many [`Registration`]s can exist at once. Built-in modules share them.
 pub const MAX_CLIENTS: usize = 8;
 
-/// `ib_client::add` takes no context, so each registration has a place here, and an `add` that
-/// looks only in that place.
-static PLACES: [Atomic<*mut c_void>; MAX_CLIENTS] =
+/// `ib_client::add` takes no context, so each registration has a slot here, and an `add` that
+/// looks only in that slot.
+static SLOTS: [Atomic<*mut c_void>; MAX_CLIENTS] =
     [const { Atomic::new(ptr::null_mut()) }; MAX_CLIENTS];
 
-/// The sole use of one of [`PLACES`].
-struct Place(&'static Atomic<*mut c_void>);
+/// The sole use of one of [`SLOTS`].
+struct Slot(&'static Atomic<*mut c_void>);
 
-impl Drop for Place {
+impl Drop for Slot {
     fn drop(&mut self) {
         self.0.store(ptr::null_mut(), Release);
     }
@@ -68,13 +68,13 @@ struct Attachment<'a, T: Client> {
 ///
 /// # Invariants
 ///
-/// While `raw` is registered, `_place` points to `self` and is the one that `raw`'s `add` looks in,
+/// While `raw` is registered, `_slot` points to `self` and is the one that `raw`'s `add` looks in,
 /// and the client data of each device is a leaked `KBox<Attachment<'_, T>>`.
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Client> {
     name: &'static CStr,
     client: Arc<T>,
-    _place: Place,
+    _slot: Slot,
     #[pin]
     fence: Fence,
     #[pin]
@@ -103,28 +103,28 @@ impl<T: Client> Registration<T> {
     /// Fails with `EBUSY` if there are [`MAX_CLIENTS`] already.
     pub fn new(name: &'static CStr, client: Arc<T>) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
-            // Any pointer but null reserves a place.
-            let (place, add) = core::iter::zip(&PLACES, Self::ADD)
-                .find(|(place, _)| {
-                    let reserved = place.cmpxchg(ptr::null_mut(), ptr::dangling_mut(), Full);
+            // Any pointer but null reserves a slot.
+            let (slot, add) = core::iter::zip(&SLOTS, Self::ADD)
+                .find(|(slot, _)| {
+                    let reserved = slot.cmpxchg(ptr::null_mut(), ptr::dangling_mut(), Full);
                     reserved.is_ok()
                 })
                 .ok_or(EBUSY)?;
-            Ok(Self::register(name, client, Place(place), add))
+            Ok(Self::register(name, client, Slot(slot), add))
         })
     }
 
     fn register(
         name: &'static CStr,
         client: Arc<T>,
-        place: Place,
+        slot: Slot,
         add: Add,
     ) -> impl PinInit<Self, Error> {
-        let pointer = place.0;
+        let pointer = slot.0;
         try_pin_init!(&this in Self {
             name,
             client,
-            _place: place,
+            _slot: slot,
             fence <- Fence::new(name),
             raw <- Opaque::try_ffi_init(|raw: *mut bindings::ib_client| {
                 // INVARIANT: Set before the first callback, and after the other fields.
@@ -145,16 +145,16 @@ impl<T: Client> Registration<T> {
 
     /// # Safety
     ///
-    /// Only for the `ib_client::add` of the `Self` in place `N`.
+    /// Only for the `ib_client::add` of the `Self` in slot `N`.
     unsafe extern "C" fn add_at<const N: usize>(raw: *mut bindings::ib_device) -> c_int {
-        let Some(place) = PLACES.get(N) else {
+        let Some(slot) = SLOTS.get(N) else {
             return EINVAL.to_errno();
         };
         // SAFETY: `register` stored the pinned `Self` in slot `N` before it registered this `add`.
         // Both borrows end up in the attachment alone, which `remove` drops while the client and
         // the device `raw` are there.
         let (this, device): (&Self, _) =
-            unsafe { (&*place.load(Acquire).cast(), Device::from_raw(raw)) };
+            unsafe { (&*slot.load(Acquire).cast(), Device::from_raw(raw)) };
         // SAFETY: The core is calling the `ib_client::add` of `this`.
         unsafe { this.add(device) }
     }

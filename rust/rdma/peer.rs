@@ -2,7 +2,7 @@
 
 //! What one of our modules asks another about a queue pair.
 //!
-//! ib_qpsnap exports a place for a [`QueryHandler`]. ib_pingd looks the symbol up for each query, so
+//! ib_qpsnap exports a hook for a [`QueryHandler`]. ib_pingd looks the symbol up for each query, so
 //! neither module needs the other.
 
 use crate::{
@@ -64,7 +64,7 @@ impl Query {
     /// Whether it came over the connection of a queue pair with this port and path.
     ///
     /// Our own end must match too, as tenants on different VLANs can use the same addresses.
-    pub fn came_along(&self, port: Option<u32>, path: Option<&attr::Path>) -> bool {
+    pub fn matches_path(&self, port: Option<u32>, path: Option<&attr::Path>) -> bool {
         let Some(path) = path.filter(|_| port == Some(self.port)) else {
             return false;
         };
@@ -86,8 +86,8 @@ impl Query {
     /// Fails with `ENODEV` if there is no handler. Its module cannot be unloaded during the call.
     pub fn ask(&self, text: &mut [u8], _: &MaySleep) -> Result<usize> {
         // SAFETY: The function has no preconditions.
-        let place = unsafe { bindings::rdma_helper_witness_get() };
-        if place.is_null() {
+        let hook = unsafe { bindings::rdma_helper_witness_get() };
+        if hook.is_null() {
             return Err(ENODEV);
         }
         // SAFETY: Puts the reference to the symbol that `rdma_helper_witness_get` has just taken.
@@ -95,10 +95,10 @@ impl Query {
         // SAFETY: The symbol's module is pinned, and the lock keeps the registration. The function
         // is `Registration::describe`, which takes these arguments.
         let length = unsafe {
-            let _guard = lock_of(place).lock();
-            let describe = (*place).describe.ok_or(ENODEV)?;
+            let _guard = lock_of(hook).lock();
+            let describe = (*hook).describe.ok_or(ENODEV)?;
             let query = ptr::from_ref(self).cast();
-            describe((*place).data, query, text.as_mut_ptr(), text.len())
+            describe((*hook).data, query, text.as_mut_ptr(), text.len())
         };
         usize::try_from(length).map_err(|_| Error::from_errno(length as c_int))
     }
@@ -106,16 +106,16 @@ impl Query {
 
 /// # Safety
 ///
-/// `place` is the exported symbol, and its module stays for `'a`.
-unsafe fn lock_of<'a>(place: *mut bindings::rdma_witness) -> &'a Mutex<()> {
-    // SAFETY: The caller keeps the module that defines `place`, which initialises its mutex
+/// `hook` is the exported symbol, and its module stays for `'a`.
+unsafe fn lock_of<'a>(hook: *mut bindings::rdma_witness) -> &'a Mutex<()> {
+    // SAFETY: The caller keeps the module that defines `hook`, which initialises its mutex
     // statically.
-    unsafe { Mutex::from_raw((&raw mut (*place).lock).cast()) }
+    unsafe { Mutex::from_raw((&raw mut (*hook).lock).cast()) }
 }
 
-/// Knows what became of queue pairs.
+/// Knows the state and the history of queue pairs.
 pub trait QueryHandler: Send + Sync + 'static {
-    /// Writes ` key=value` fields, those that matter most first; none if it has nothing to tell.
+    /// Writes ` key=value` fields, those that matter most first; none if it has nothing to report.
     fn describe(&self, query: &Query, text: &mut Text, sleep: &MaySleep) -> Result;
 }
 
@@ -124,11 +124,11 @@ extern "C" {
     static mut ib_qpsnap_witness: u8;
 }
 
-/// A [`QueryHandler`] that takes queries. Only the module that exports the place can have one.
+/// A [`QueryHandler`] that takes queries. Only the module that exports the hook can have one.
 ///
 /// # Invariants
 ///
-/// The place holds `Self::describe` and a pointer to the handler.
+/// The hook holds `Self::describe` and a pointer to the handler.
 pub struct Registration<T: QueryHandler> {
     _handler: Arc<T>,
 }
@@ -136,21 +136,21 @@ pub struct Registration<T: QueryHandler> {
 impl<T: QueryHandler> Registration<T> {
     const MAX_TEXT: usize = 512;
 
-    fn place() -> *mut bindings::rdma_witness {
+    fn hook() -> *mut bindings::rdma_witness {
         (&raw mut ib_qpsnap_witness).cast()
     }
 
     /// Registers `handler`. Fails with `EBUSY` if there is one.
     pub fn new(handler: Arc<T>) -> Result<Self> {
-        let place = Self::place();
-        // SAFETY: The place is in this module, and is changed under its lock.
+        let hook = Self::hook();
+        // SAFETY: The hook is in this module, and is changed under its lock.
         unsafe {
-            let _guard = lock_of(place).lock();
-            if (*place).describe.is_some() {
+            let _guard = lock_of(hook).lock();
+            if (*hook).describe.is_some() {
                 return Err(EBUSY);
             }
-            (*place).describe = Some(Self::describe);
-            (*place).data = Arc::as_ptr(&handler).cast();
+            (*hook).describe = Some(Self::describe);
+            (*hook).data = Arc::as_ptr(&handler).cast();
         }
         // INVARIANT: Just stored.
         Ok(Self { _handler: handler })
@@ -190,11 +190,11 @@ impl<T: QueryHandler> Registration<T> {
 
 impl<T: QueryHandler> Drop for Registration<T> {
     fn drop(&mut self) {
-        let place = Self::place();
-        // SAFETY: The place is in this module, and is changed under its lock.
+        let hook = Self::hook();
+        // SAFETY: The hook is in this module, and is changed under its lock.
         unsafe {
-            let _guard = lock_of(place).lock();
-            (*place).describe = None;
+            let _guard = lock_of(hook).lock();
+            (*hook).describe = None;
         }
     }
 }

@@ -79,8 +79,8 @@ impl Drop for Posted {
     }
 }
 
-/// What a [`Queues`] is to be like.
-pub(crate) struct Shape {
+/// The type and the sizes of a [`Queues`].
+pub(crate) struct Config {
     pub(crate) kind: ib_qp_type,
     pub(crate) receives: u16,
     pub(crate) sends: u16,
@@ -122,22 +122,22 @@ impl Queues {
     pub(crate) fn new(
         owner: &'static CStr,
         device: &Device,
-        shape: Shape,
+        config: Config,
         _: &MaySleep,
     ) -> Result<Self> {
-        let size = c_int::from(shape.receives).saturating_add(shape.sends.into());
+        let size = c_int::from(config.receives).saturating_add(config.sends.into());
         let mut this = Self {
             pd: ptr::null_mut(),
             cq: ptr::null_mut(),
             qp: ptr::null_mut(),
-            receives: shape.receives.into(),
+            receives: config.receives.into(),
             slots: KVec::with_capacity(size as usize, GFP_KERNEL)?,
             device: device.try_get().ok_or(ENODEV)?,
             owner: ManuallyDrop::new(owner.try_into()?),
         };
         (0..size).try_for_each(|_| this.slots.push(None, GFP_KERNEL))?;
         let (device, owner) = (device.as_raw(), this.owner.as_char_ptr());
-        let (context, polling) = match shape.context {
+        let (context, polling) = match config.context {
             Some(context) => (context, IB_POLL_UNBOUND_WORKQUEUE),
             None => (ptr::null_mut(), IB_POLL_DIRECT),
         };
@@ -150,13 +150,13 @@ impl Queues {
                 send_cq: this.cq,
                 recv_cq: this.cq,
                 cap: ib_qp_cap {
-                    max_send_wr: shape.sends.into(),
-                    max_recv_wr: shape.receives.into(),
+                    max_send_wr: config.sends.into(),
+                    max_recv_wr: config.receives.into(),
                     max_send_sge: 1,
                     max_recv_sge: 1,
                     ..Default::default()
                 },
-                qp_type: shape.kind,
+                qp_type: config.kind,
                 ..Default::default()
             };
             this.qp = from_err_ptr(ib_create_qp_kernel(this.pd, &mut init, owner))?;

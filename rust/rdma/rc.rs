@@ -8,7 +8,7 @@ use crate::{
     bindings,
     device::Device,
     names::Status,
-    queues::{Queues, Shape, Work},
+    queues::{Config, Queues, Work},
 };
 use core::ptr;
 use kernel::{
@@ -53,13 +53,13 @@ impl<'a> End<'a> {
     ) -> Result<[Self; 2]> {
         let path = own_path(device, port)?;
         let new = || -> Result<Self> {
-            let shape = Shape {
+            let config = Config {
                 kind: bindings::IB_QPT_RC,
                 receives: depth,
                 sends: depth,
                 context: None,
             };
-            let queues = Queues::new(owner, device, shape, sleep)?;
+            let queues = Queues::new(owner, device, config, sleep)?;
             Ok(Self { queues, sleep })
         };
         let (a, b) = (new()?, new()?);

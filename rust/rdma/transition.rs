@@ -45,7 +45,7 @@ impl Mask {
     }
 
     /// Whether the core's table lets a queue pair go from one state to the other with just these.
-    pub fn suits(self, kind: QpType, from: QpState, to: QpState) -> bool {
+    pub fn is_valid_for(self, kind: QpType, from: QpState, to: QpState) -> bool {
         // The table has no column for a driver's own types.
         (kind as u32) < bindings::IB_QPT_MAX
             // SAFETY: The function only indexes the table, and all three are within it.

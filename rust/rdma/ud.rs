@@ -8,7 +8,7 @@ use crate::{
     address::{Header, Origin, Path},
     bindings,
     device::{Device, DeviceRef},
-    queues::{Queues, Shape, Work},
+    queues::{Config, Queues, Work},
 };
 use kernel::{
     prelude::*,
@@ -115,13 +115,13 @@ impl<H: Handler> Endpoint<H> {
         });
         let link = Arc::pin_init(link, GFP_KERNEL)?;
         let context = Arc::new(Context { handler, link }, GFP_KERNEL)?;
-        let shape = Shape {
+        let config = Config {
             kind: IB_QPT_UD,
             receives: RECEIVES as u16,
             sends: SENDS as u16,
             context: Some(Arc::as_ptr(&context).cast_mut().cast()),
         };
-        let queues = Queues::new(owner, device, shape, sleep)?;
+        let queues = Queues::new(owner, device, config, sleep)?;
         let attr = ib_qp_attr {
             port_num: port,
             qkey,

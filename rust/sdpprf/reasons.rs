@@ -123,7 +123,7 @@ fn invalid(out: &mut impl Write, mask: Mask, kind: QpType, to: QpState) -> fmt::
 
     let usual = match to {
         Reset | Error => {
-            let fits = mask.suits(kind, Rts, to);
+            let fits = mask.is_valid_for(kind, Rts, to);
             return out.write_str(if fits {
                 "the driver refused"
             } else {
@@ -137,11 +137,11 @@ fn invalid(out: &mut impl Write, mask: Mask, kind: QpType, to: QpState) -> fmt::
     };
     let bits = || Mask(u32::MAX).iter().map(|attribute| attribute as u32);
     let pairs = bits().flat_map(|first| bits().map(move |second| first | second));
-    let fix =
-        Iterator::chain(bits(), pairs).find(|bits| Mask(mask.0 ^ bits).suits(kind, usual, to));
+    let fix = Iterator::chain(bits(), pairs)
+        .find(|bits| Mask(mask.0 ^ bits).is_valid_for(kind, usual, to));
     let from = [usual, to, Sqd]
         .into_iter()
-        .find(|&from| mask.suits(kind, from, to));
+        .find(|&from| mask.is_valid_for(kind, from, to));
 
     match (from, fix) {
         (Some(from), _) => write!(out, "the QP is not in {from}, or a value is not valid"),

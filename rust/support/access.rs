@@ -3,8 +3,8 @@
 //! Who may use our files and parameters.
 //!
 //! They are about the whole host, but `/proc/driver` and `/sys/module` show in every namespace, and
-//! a container's root often has the host's user ID 0. So a file's mode is not enough. Nor is a check
-//! at `open`, as a descriptor is inherited across a change of user or namespace.
+//! a container's root often has the host's user ID 0. So a file's mode is not enough. Nor is a
+//! check at `open`, as a descriptor is inherited across a change of user or namespace.
 
 use crate::bindings;
 use kernel::{

@@ -89,7 +89,7 @@ impl Access {
     }
 
     /// Returns why `region`, which has the key's index, refuses this access.
-    pub(crate) fn judge(self, region: Option<Region>) -> Option<KeyCheck> {
+    pub(crate) fn check(self, region: Option<Region>) -> Option<KeyCheck> {
         let refuse = |fault, region| {
             Some(KeyCheck {
                 access: self,
@@ -108,7 +108,7 @@ impl Access {
             let end = offset.and_then(|offset| offset.checked_add(self.length.into()));
             end.is_some_and(|end| end <= length)
         };
-        let fault = match region.obstacle {
+        let fault = match region.state_fault {
             Some(fault) => fault,
             None if self.role == KeyRole::Invalidate => return None,
             None if region.grants & self.needs != self.needs => KeyFault::NoAccess,
@@ -131,8 +131,8 @@ pub struct Region {
     pub(crate) start: u64,
     pub(crate) key: Key,
     pub(crate) same_pd: bool,
-    /// What stands in the way of this use whatever the range and the rights.
-    pub(crate) obstacle: Option<KeyFault>,
+    /// Why its state or type forbids this use, whatever the range and the access flags.
+    pub(crate) state_fault: Option<KeyFault>,
 }
 
 /// A use of a key that was refused.

@@ -123,8 +123,8 @@ pub struct UmadWriter {
 
 /// Receives those MADs. Only the hooks that an implementation needs are attached.
 ///
-/// No call may sleep. Each may be preempted, or come in an interrupt unless it speaks of the current
-/// task.
+/// No call may sleep. Each may be preempted, or come in an interrupt unless it speaks of the
+/// current task.
 #[vtable]
 #[expect(unused_variables)]
 pub trait MadEvents: Send + Sync + 'static {

@@ -17,6 +17,7 @@ use rdma::{
 use support::identity::Identity;
 
 /// Receives the life and the errors of queue pairs.
+///
 /// Only the probes that an implementation needs are attached.
 ///
 /// No call may sleep, and each may come in an interrupt unless it speaks of the current task. Any

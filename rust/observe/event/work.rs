@@ -61,8 +61,8 @@ pub struct Completion {
     pub length: u32,
 }
 
-/// Receives posts and completions. No call may sleep, and any may come in an interrupt
-/// or be skipped.
+/// Receives posts and completions. No call may sleep, and any may come in an interrupt or be
+/// skipped.
 pub trait WorkEvents: Send + Sync + 'static {
     /// A request is being posted.
     fn posted(&self, qp: &Qp, post: &Post);
@@ -72,7 +72,7 @@ pub trait WorkEvents: Send + Sync + 'static {
 
     /// Keeps an index of 24 bits for `qp`: atomically replaces it with what `next` makes of it.
     ///
-    /// It is 0 for a queue pair that is new, and may be forgotten. `next` can be
-    /// called more than once, and its last call counts.
+    /// It is 0 for a queue pair that is new, and may be forgotten. `next` can be called more than
+    /// once, and its last call counts.
     fn update_index(&self, qp: &Qp, next: impl FnMut(Option<u32>) -> u32);
 }

@@ -68,9 +68,9 @@ impl<O: MadEvents> MadProbes<O> {
 
         let mut timeouts = None;
         if known && O::HAS_TIMED_OUT {
-            // SAFETY: `abandoned` is written for this function.
+            // SAFETY: `timed_out` is written for this function.
             let point =
-                unsafe { Point::new(Function::Named(c"clear_mad_error_list"), abandoned, None) };
+                unsafe { Point::new(Function::Named(c"clear_mad_error_list"), timed_out, None) };
             timeouts = Probe::attach(point, observer.clone())
                 .inspect_err(|error| pr_warn!("cannot probe for MAD timeouts: {:?}\n", error))
                 .ok();
@@ -139,7 +139,7 @@ unsafe extern "C" fn received<O: MadEvents>(
 /// # Safety
 ///
 /// For `clear_mad_error_list(list, status, agent)`, if the core's types are known.
-unsafe fn abandoned<O: MadEvents>(observer: &O, arguments: &Arguments) -> bool {
+unsafe fn timed_out<O: MadEvents>(observer: &O, arguments: &Arguments) -> bool {
     if arguments.int::<1>() == bindings::IB_WC_RESP_TIMEOUT_ERR {
         let list: *mut bindings::list_head = arguments.pointer::<0, _>();
         // SAFETY: The list is on the caller's stack, and only this call frees the sends on it.

@@ -178,7 +178,9 @@ unsafe fn logging<O: PollEvents>(search: &Search<O>, arguments: &Arguments) -> b
             // its own removal can take `device` from the client, and `Listed::drop` then waits for
             // the lock on `devices`. The probed call had interrupts on.
             unsafe {
-                poll_array::being_handled(device, |error| search.observer.found(device, error))
+                poll_array::for_each_current_error(device, |error| {
+                    search.observer.found(device, error)
+                })
             };
         }
     }

@@ -144,8 +144,8 @@ pub struct Slots<T: Send + Sync + 'static> {
 }
 
 impl<T: Send + Sync + 'static> Plan<T> {
-    /// Attaches the points of every module that is loaded. Outside the required one, a function that cannot
-    /// be probed is only logged.
+    /// Attaches the points of every module that is loaded. Outside the required one, a function
+    /// that cannot be probed is only logged.
     pub fn attach(self, target: Arc<T>) -> Result<Pin<KBox<ProbeSet<T>>>> {
         let required = self.required;
         let slots = pin_init!(Slots {

@@ -59,8 +59,10 @@ impl<T: Send + Sync + 'static> Callback<T> {
             attached: Atomic::new(ptr::null_mut()),
             error: Atomic::new(0),
         };
-        // SAFETY: `offer` keeps no pointer to `this`, and built-in tracepoints live for ever.
-        unsafe { bindings::for_each_kernel_tracepoint(Some(Self::offer), (&raw mut this).cast()) };
+        // SAFETY: `try_attach` keeps no pointer to `this`, and built-in tracepoints live for ever.
+        unsafe {
+            bindings::for_each_kernel_tracepoint(Some(Self::try_attach), (&raw mut this).cast())
+        };
         let this = KBox::pin_init(Notifier::new(this), GFP_KERNEL)?;
         to_result(this.error.load(Relaxed)).map(|()| this)
     }
@@ -79,7 +81,7 @@ impl<T: Send + Sync + 'static> Callback<T> {
     /// # Safety
     ///
     /// `this` points to a `Self`, and `tracepoint` lives until it is detached from.
-    unsafe extern "C" fn offer(tracepoint: *mut bindings::tracepoint, this: *mut c_void) {
+    unsafe extern "C" fn try_attach(tracepoint: *mut bindings::tracepoint, this: *mut c_void) {
         // SAFETY: The caller keeps `this` and `tracepoint`. The caller of `attach` vouched that
         // `callback` fits a tracepoint of this name, and `target` outlasts the registration.
         unsafe {
@@ -104,8 +106,8 @@ impl<T: Send + Sync + 'static> Callback<T> {
     fn detach(&self) {
         let tracepoint = self.attached.xchg(ptr::null_mut(), Relaxed);
         if !tracepoint.is_null() {
-            // SAFETY: `offer` registered the callback with `tracepoint`, which is built in or whose
-            // module has yet to go. The second call waits for running callbacks.
+            // SAFETY: `try_attach` registered the callback with `tracepoint`, which is built in or
+            // whose module has yet to go. The second call waits for running callbacks.
             unsafe {
                 bindings::tracepoint_probe_unregister(tracepoint, self.callback, self.data());
                 bindings::rdma_helper_tracepoint_synchronize_unregister();
@@ -127,7 +129,7 @@ impl<T: Send + Sync + 'static> Listener for Callback<T> {
                 .take_while(|tracepoint| !tracepoint.is_null());
             for tracepoint in tracepoints {
                 if state == bindings::MODULE_STATE_COMING as c_ulong {
-                    Self::offer(tracepoint, ptr::from_ref(self).cast_mut().cast());
+                    Self::try_attach(tracepoint, ptr::from_ref(self).cast_mut().cast());
                 } else if tracepoint == self.attached.load(Relaxed) {
                     self.detach();
                 }

@@ -93,7 +93,7 @@ pub mod transition {
             std::iter::empty()
         }
 
-        pub fn suits(self, _: QpType, _: QpState, _: QpState) -> bool {
+        pub fn is_valid_for(self, _: QpType, _: QpState, _: QpState) -> bool {
             true
         }
     }

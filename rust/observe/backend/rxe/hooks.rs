@@ -73,7 +73,7 @@ unsafe fn entering_error<O: QpEvents>(observer: &O, arguments: &Arguments) -> bo
                     observer.overrun(qp.0, cq, true);
                 }
                 if !O::PACKETS {
-                    responder::refusal_past(qp).inspect(|failure| observer.failing(qp.0, failure));
+                    responder::past_refusal(qp).inspect(|failure| observer.failing(qp.0, failure));
                 }
                 Failure::at(Site::Responder)
             }
@@ -99,7 +99,7 @@ pub(super) fn unreported(reference: &QpRef) -> Option<Failure> {
         return None;
     }
     // SAFETY: `reference` keeps the driver from destroying `qp` and its queues.
-    responder::refusal_under_way(qp).or_else(|| unsafe { queues::completed_failure(qp) })
+    responder::refusal_in_progress(qp).or_else(|| unsafe { queues::completed_failure(qp) })
 }
 
 /// `enum skb_drop_reason`. kCFI hashes the name of a C enum into a function's type, as it does that
@@ -149,9 +149,9 @@ unsafe fn check_packet<O: QpEvents>(
     if work.is_null() || work != raw.wrapping_byte_add(task).cast() {
         return;
     }
-    // SAFETY: The control block points at its own buffer's data and at the object around the running
-    // work item, as only rxe's does. That task keeps its queue pair, which begins with its `ib_qp`.
-    // The size is compared before anything else is read.
+    // SAFETY: The control block points at its own buffer's data and at the object around the
+    // running work item, as only rxe's does. That task keeps its queue pair, which begins with its
+    // `ib_qp`. The size is compared before anything else is read.
     unsafe {
         let qp = Qp::from_raw(raw.cast());
         if qp.device().ops().size_ib_qp == size_of::<rxe_qp>()
@@ -242,7 +242,7 @@ unsafe fn cq_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
         let raw = ptr::with_exposed_provenance_mut(read_nofault(field)?);
         // SAFETY: `at` rejects what is no queue pair, and a running task keeps its own.
         let qp = unsafe { RxeQp::at(raw) }?;
-        // Flushes that do not fit are no news.
+        // Flushes that do not fit are no new failure.
         Some((qp, qp.task()?)).filter(|_| qp.state() != bindings::IB_QPS_ERR)
     };
     if let Some(((qp, task), cq)) = matches(device).then(poster).flatten().zip(cq) {

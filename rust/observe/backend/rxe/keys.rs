@@ -29,7 +29,7 @@ pub(super) fn check(qp: RxeQp<'_>, access: Access) -> Option<KeyCheck> {
             })?
         }
     };
-    access.judge(region)
+    access.check(region)
 }
 
 /// Applies `f` to the `T` that has the index of `key`. The outer `None` means "cannot tell".
@@ -67,7 +67,7 @@ unsafe fn region(qp: RxeQp<'_>, mr: *mut rxe_mr, role: KeyRole) -> Region {
     unsafe {
         let (kind, grants) = ((*mr).ibmr.type_, peek!((*mr).access) as u32);
         let invalidating = role == KeyRole::Invalidate;
-        let obstacle = if invalidating && peek!((*mr).num_mw.counter) > 0 {
+        let state_fault = if invalidating && peek!((*mr).num_mw.counter) > 0 {
             Some(KeyFault::HasWindows)
         } else if invalidating {
             (kind != bindings::IB_MR_TYPE_MEM_REG).then_some(KeyFault::Permanent)
@@ -85,7 +85,7 @@ unsafe fn region(qp: RxeQp<'_>, mr: *mut rxe_mr, role: KeyRole) -> Region {
             }),
             // rxe lets any queue pair invalidate.
             same_pd: invalidating || peek!((*mr).ibmr.pd) == (*qp.raw()).ibqp.pd,
-            obstacle,
+            state_fault,
         }
     }
 }
@@ -100,7 +100,7 @@ unsafe fn window(qp: RxeQp<'_>, mw: *mut rxe_mw, role: KeyRole) -> Region {
         let (grants, length) = (peek!((*mw).access) as u32, peek!((*mw).length));
         let per_qp = (*mw).ibmw.type_ == bindings::IB_MW_TYPE_2;
         let invalidating = role == KeyRole::Invalidate;
-        let obstacle = if invalidating {
+        let state_fault = if invalidating {
             (!per_qp).then_some(KeyFault::Permanent)
         } else if peek!((*mw).state) != bindings::RXE_MW_STATE_VALID {
             Some(KeyFault::Invalidated)
@@ -119,7 +119,7 @@ unsafe fn window(qp: RxeQp<'_>, mw: *mut rxe_mw, role: KeyRole) -> Region {
             },
             key: Key(peek!((*mw).rkey)),
             same_pd: invalidating || (*mw).ibmw.pd == (*qp.raw()).ibqp.pd,
-            obstacle,
+            state_fault,
         }
     }
 }

@@ -45,7 +45,7 @@ impl<'a> RxeQp<'a> {
             return None;
         }
         // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
-        let sound = unsafe {
+        let recognised = unsafe {
             (*raw).elem.obj == raw.cast()
                 && (*raw).elem.pool == pool.cast()
                 && (*raw).scq == (*raw).ibqp.send_cq.cast()
@@ -55,7 +55,7 @@ impl<'a> RxeQp<'a> {
                 && (*raw).recv_task.qp == raw
         };
         // INVARIANT: Just checked.
-        sound.then_some(Self(qp))
+        recognised.then_some(Self(qp))
     }
 
     /// # Safety

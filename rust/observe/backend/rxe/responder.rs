@@ -65,7 +65,7 @@ pub(super) fn refusal(qp: RxeQp<'_>, packet: Packet) -> Option<Failure> {
 }
 
 /// Returns what still shows of the refusal that is putting `qp` into the error state, if one is.
-pub(super) fn refusal_past(qp: RxeQp<'_>) -> Option<Failure> {
+pub(super) fn past_refusal(qp: RxeQp<'_>) -> Option<Failure> {
     let check = match qp.status() {
         IB_WC_SUCCESS => return None,
         IB_WC_REM_ACCESS_ERR => Check::Key,
@@ -79,7 +79,7 @@ pub(super) fn refusal_past(qp: RxeQp<'_>) -> Option<Failure> {
 }
 
 /// Returns the refusal that the responder is in the middle of on another thread, if any.
-pub(super) fn refusal_under_way(qp: RxeQp<'_>) -> Option<Failure> {
+pub(super) fn refusal_in_progress(qp: RxeQp<'_>) -> Option<Failure> {
     let raw = qp.raw();
     // SAFETY: `raw` is the borrowed `Qp`, which `RxeQp::new` found to be an `rxe_qp`. A packet
     // leaves `req_pkts`, under its lock, before it is freed. That of a refusal stays at the head

@@ -183,7 +183,7 @@ unsafe fn terminating<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool 
         report(observer, arguments, |qp| {
             // Only a modify sets this state, and then the owner has asked for it.
             (qp.state() != bindings::SIW_QP_STATE_TERMINATE)
-                .then(|| terminate::ours(qp, codes, sending))
+                .then(|| terminate::local_failure(qp, codes, sending))
         })
     }
 }
@@ -193,7 +193,7 @@ unsafe fn terminating<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool 
 /// For the entry to `siw_proc_terminate(qp)`.
 unsafe fn terminated<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
     // SAFETY: Argument 0 of `siw_proc_terminate` is a queue pair of siw.
-    unsafe { report(observer, arguments, |qp| Some(terminate::theirs(qp))) }
+    unsafe { report(observer, arguments, |qp| Some(terminate::peer_failure(qp))) }
 }
 
 /// Every error on the receive path ends here, some with no Terminate.

@@ -37,7 +37,7 @@ impl<'a> SiwQp<'a> {
             return None;
         }
         // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
-        let sound = unsafe {
+        let recognised = unsafe {
             (*raw).sdev == qp.device().as_raw().cast()
                 && (*raw).pd == (*raw).base_qp.pd
                 && peek!((*raw).scq) == (*raw).base_qp.send_cq.cast()
@@ -45,7 +45,7 @@ impl<'a> SiwQp<'a> {
                 && (*raw).srq == (*raw).base_qp.srq.cast()
         };
         // INVARIANT: Just checked.
-        sound.then_some(Self(qp))
+        recognised.then_some(Self(qp))
     }
 
     /// # Safety

@@ -48,10 +48,10 @@ fn check(qp: SiwQp<'_>, access: Access) -> Option<KeyCheck> {
             start: peek!((*mem).va),
             key: Key(peek!((*mem).stag)),
             same_pd: (*mem).pd == (*qp.raw()).pd,
-            obstacle: (peek!((*mem).stag_valid) == 0).then_some(KeyFault::Invalidated),
+            state_fault: (peek!((*mem).stag_valid) == 0).then_some(KeyFault::Invalidated),
         })
     };
-    access.judge(region)
+    access.check(region)
 }
 
 /// Returns the driver's own copy of a request, which a process cannot change.
@@ -256,7 +256,7 @@ fn while_receiving(qp: SiwQp<'_>, codes: Terminate) -> Failure {
 }
 
 /// Returns the failure for which this end is about to send a Terminate.
-pub(super) fn ours(qp: SiwQp<'_>, codes: Terminate, sending: bool) -> Failure {
+pub(super) fn local_failure(qp: SiwQp<'_>, codes: Terminate, sending: bool) -> Failure {
     let failure = if sending {
         while_sending(qp)
     } else {
@@ -273,7 +273,7 @@ pub(super) fn ours(qp: SiwQp<'_>, codes: Terminate, sending: bool) -> Failure {
 }
 
 /// Returns the failure that the peer's Terminate reports. The owner will see only flushes.
-pub(super) fn theirs(qp: SiwQp<'_>) -> Failure {
+pub(super) fn peer_failure(qp: SiwQp<'_>) -> Failure {
     // SAFETY: `hdr` lies within the `siw_qp` that `qp` borrows, and any bytes are valid for it. The
     // shims read only the copy.
     let codes = unsafe {
