@@ -124,3 +124,19 @@ export RDMA_BINDINGS := $(abspath $(obj))/rust/bindings/generated.rs
 targets += rust/bindings/generated.rs rust/prf/lib.o
 $(obj)/rust/prf/lib.o: private modfile := $(obj)/prf
 clean-files += rust/*.rmeta
+
+# Out of tree, CLIPPY=1 also compiles the examples in the doc comments. They are never linked.
+ifeq ($(if $(KBUILD_EXTMOD),$(KBUILD_CLIPPY)),1)
+documented := $(sort $(shell find $(addprefix $(src)/rust/,support rdma observe prf) -name '*.rs'))
+
+quiet_cmd_rdma_examples = AWK     $@
+      cmd_rdma_examples = awk -f $(real-prereqs) >$@
+
+$(obj)/rust/examples.rs: $(src)/scripts/build/examples.awk $(documented) FORCE
+	$(call if_changed,rdma_examples)
+
+RUSTFLAGS_rust/examples.o := $(addprefix --extern ,support rdma observe prf) $(no-panic)
+$(obj)/rust/examples.o: $(obj)/rust/observe/lib.o $(obj)/rust/prf/lib.o
+$(obj)/rust/examples.o: private modfile := $(obj)/examples
+always-y += rust/examples.rs rust/examples.o
+endif

@@ -36,9 +36,17 @@ pub type Words = [u64; 2 + INLINE_ARGUMENTS];
 ///
 /// # Examples
 ///
-/// ```ignore
-/// prf!("reset after {} ms", elapsed);
-/// prf!(Ports::new(local, remote), Token::of(buffer), "post_send mid = {}, {:#x}", name, flags);
+/// ```
+/// use prf::{prf, Ports, Token};
+///
+/// fn log_reset(elapsed: u64) {
+///     prf!("reset after {} ms", elapsed);
+/// }
+///
+/// fn log_send(local: u16, remote: u16, buffer: &[u8], mid: &str, flags: u32) {
+///     let ports = Ports::new(local, remote);
+///     prf!(ports, Token::of(buffer), "post_send mid = {}, flags = {:#x}", mid, flags);
+/// }
 /// ```
 #[macro_export]
 macro_rules! prf {

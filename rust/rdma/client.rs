@@ -70,6 +70,42 @@ struct Attachment<'a, T: Client> {
 ///
 /// While `raw` is registered, `_slot` points to `self` and is the one that `raw`'s `add` looks in,
 /// and the client data of each device is a leaked `KBox<Attachment<'_, T>>`.
+///
+/// # Examples
+///
+/// A client that logs each device as it comes and goes.
+///
+/// ```
+/// use kernel::{prelude::*, sync::Arc};
+/// use rdma::{
+///     client::{Client, Registration},
+///     device::Device,
+///     MaySleep,
+/// };
+///
+/// struct Logger;
+/// struct Present<'a>(&'a Device);
+///
+/// impl Client for Logger {
+///     type Data<'a> = Present<'a>;
+///
+///     fn add<'a>(&'a self, device: &'a Device, _: &MaySleep) -> Result<Present<'a>> {
+///         pr_info!("{} has been added\n", device.name::<64>());
+///         Ok(Present(device))
+///     }
+/// }
+///
+/// impl Drop for Present<'_> {
+///     fn drop(&mut self) {
+///         pr_info!("{} is being removed\n", self.0.name::<64>());
+///     }
+/// }
+///
+/// fn register() -> Result<Pin<KBox<Registration<Logger>>>> {
+///     let client = Arc::new(Logger, GFP_KERNEL)?;
+///     KBox::pin_init(Registration::new(c"logger", client), GFP_KERNEL)
+/// }
+/// ```
 #[pin_data(PinnedDrop)]
 pub struct Registration<T: Client> {
     name: &'static CStr,

@@ -208,6 +208,24 @@ impl Qp {
 ///
 /// It owns one count of the `kref` of a resource tracking entry that is past the last step of its
 /// creation that can fail. Hence the driver has not begun to destroy the queue pair.
+///
+/// # Examples
+///
+/// Listing the queue pairs of a device that are in the error state.
+///
+/// ```
+/// use kernel::prelude::*;
+/// use rdma::{device::Device, names::QpState, qp::QpRef, MaySleep};
+///
+/// fn list_failed(device: &Device, sleep: &MaySleep) {
+///     QpRef::for_each(device, sleep, |qp| {
+///         let state = qp.query(sleep).ok().and_then(|attributes| attributes.state);
+///         if state == Some(QpState::Error) {
+///             pr_info!("QP {} is in the error state\n", qp.number());
+///         }
+///     });
+/// }
+/// ```
 pub struct QpRef(NonNull<Qp>);
 
 // SAFETY: `Qp` is `Sync`, and any thread may put the reference.

@@ -89,6 +89,42 @@ struct Context<H> {
 /// # Invariants
 ///
 /// The context of the link's CQ points to `*context`.
+///
+/// # Examples
+///
+/// Echoing datagrams. A real responder also limits its rate, as senders can be forged.
+///
+/// ```
+/// use kernel::prelude::*;
+/// use rdma::{
+///     device::{Device, DeviceRef},
+///     ud::{Datagram, Endpoint, Handler},
+///     MaySleep,
+/// };
+///
+/// const QKEY: u32 = 0x1234;
+///
+/// struct Echo(DeviceRef);
+///
+/// impl Handler for Echo {
+///     fn received(&self, mut datagram: Datagram, sleep: &MaySleep) {
+///         if let Some(path) = datagram.origin().resolve_now(&self.0, sleep) {
+///             let length = datagram.payload().len();
+///             // If the send queue is full, the sender tries again.
+///             let _ = datagram.reply(length, &path, sleep);
+///         }
+///     }
+///
+///     fn sent(&self, _: bool) {}
+///
+///     fn dropped(&self) {}
+/// }
+///
+/// fn listen(device: &Device, port: u32, sleep: &MaySleep) -> Result<Endpoint<Echo>> {
+///     let echo = Echo(device.try_get().ok_or(ENODEV)?);
+///     Endpoint::new(c"echo", device, port, QKEY, echo, sleep)
+/// }
+/// ```
 pub struct Endpoint<H: Handler> {
     context: Arc<Context<H>>,
     number: u32,

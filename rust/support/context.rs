@@ -9,6 +9,23 @@ use kernel::types::{NotThreadSafe, ScopeGuard};
 ///
 /// Only callbacks that the kernel makes in such a context receive one. It is not `Send`, so it
 /// cannot be stored where a probe handler would find it.
+///
+/// # Examples
+///
+/// A function that sleeps asks for the token, so that no probe handler can call it.
+///
+/// ```
+/// use support::MaySleep;
+///
+/// fn sum(counters: &[u64], sleep: &MaySleep) -> u64 {
+///     let mut total = 0u64;
+///     for chunk in counters.chunks(1024) {
+///         total = chunk.iter().copied().fold(total, u64::saturating_add);
+///         sleep.yield_cpu();
+///     }
+///     total
+/// }
+/// ```
 pub struct MaySleep(NotThreadSafe);
 
 impl MaySleep {

@@ -113,6 +113,18 @@ pub const fn join<M: ModuleMetadata>(records: &[&str], out: &mut [u8]) -> usize 
 /// Declares a [`Param`](crate::param::Param): `STATIC = "name", default, range, mode, "about"`.
 ///
 /// The calling crate has to have a `module!`.
+///
+/// # Examples
+///
+/// Root can change this one in `/sys/module/*/parameters/depth`, within its range.
+///
+/// ```
+/// support::param!(DEPTH = "depth", 16, 1..=1024, 0o644, "The most requests that wait");
+///
+/// fn has_room(waiting: u32) -> bool {
+///     waiting < DEPTH.get()
+/// }
+/// ```
 #[macro_export]
 #[expect(clippy::crate_in_macro_def, reason = "the caller's module is meant")]
 macro_rules! param {

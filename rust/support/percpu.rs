@@ -13,6 +13,35 @@ struct Padded<T>(Option<T>);
 ///
 /// Interrupts on the same CPU, and readers on others, share each value. So this gives locality,
 /// not exclusion.
+///
+/// # Examples
+///
+/// A counter whose CPUs share no cache line.
+///
+/// ```
+/// use kernel::{
+///     prelude::*,
+///     sync::atomic::{Atomic, Relaxed},
+/// };
+/// use support::percpu::PerCpu;
+///
+/// struct Counter(PerCpu<Atomic<u64>>);
+///
+/// impl Counter {
+///     fn new() -> Result<Self> {
+///         PerCpu::new(|_| Ok(Atomic::new(0))).map(Self)
+///     }
+///
+///     fn increment(&self) {
+///         self.0.with_local(|count| count.add(1, Relaxed));
+///     }
+///
+///     fn total(&self) -> u64 {
+///         let counts = self.0.iter().map(|count| count.load(Relaxed));
+///         counts.fold(0, u64::wrapping_add)
+///     }
+/// }
+/// ```
 pub struct PerCpu<T>(KVVec<Padded<T>>);
 
 /// A possible CPU.

@@ -65,6 +65,46 @@ struct Reader<T: File> {
 ///
 /// `raw` is a live entry whose data points to `*file`. The `private_data` of each of its open
 /// files is a leaked, pinned `KBox<Mutex<Reader<T>>>`.
+///
+/// # Examples
+///
+/// A file with one line for each online CPU.
+///
+/// ```
+/// use core::fmt::Write;
+/// use kernel::{prelude::*, sync::Arc};
+/// use support::{
+///     host,
+///     procfs::{Entry, File, Place},
+///     text::Text,
+///     MaySleep,
+/// };
+///
+/// struct Cpus;
+///
+/// impl File for Cpus {
+///     const PIECE: usize = 512;
+///
+///     /// How many lines have been read.
+///     type Cursor = usize;
+///
+///     fn open(&self) -> Result<usize> {
+///         Ok(0)
+///     }
+///
+///     fn read(&self, line: &mut usize, text: &mut Text, _: &MaySleep) -> Result {
+///         if let Some(cpu) = host::cpus().nth(*line) {
+///             writeln!(text, "{} {}", cpu.number, cpu.model)?;
+///             *line = line.saturating_add(1);
+///         }
+///         Ok(())
+///     }
+/// }
+///
+/// fn create() -> Result<Entry<Cpus>> {
+///     Entry::new(Place::Root(c"driver/cpus"), 0o444, Arc::new(Cpus, GFP_KERNEL)?)
+/// }
+/// ```
 pub struct Entry<T: File> {
     raw: NonNull<bindings::proc_dir_entry>,
     file: Arc<T>,

@@ -18,6 +18,45 @@ use kernel::{
 /// # Invariants
 ///
 /// It owns a workqueue from `alloc_workqueue`.
+///
+/// # Examples
+///
+/// A [`Worker`] takes what an interrupt cannot do into process context.
+///
+/// ```
+/// use kernel::{prelude::*, sync::Arc};
+/// use support::{
+///     workqueue::{Job, Worker, Workqueue},
+///     MaySleep,
+/// };
+///
+/// struct Report;
+///
+/// impl Job for Report {
+///     fn run(&self, _: &MaySleep) {
+///         pr_info!("there has been an interrupt\n");
+///     }
+/// }
+///
+/// struct Reporter {
+///     queue: Workqueue,
+///     worker: Arc<Worker<Report>>,
+/// }
+///
+/// impl Reporter {
+///     fn new() -> Result<Self> {
+///         Ok(Self {
+///             queue: Workqueue::new(c"reporter", 1)?,
+///             worker: Worker::new(Ok(Report))?,
+///         })
+///     }
+///
+///     /// Neither sleeps nor allocates.
+///     fn interrupt(&self) {
+///         self.queue.wake(&self.worker);
+///     }
+/// }
+/// ```
 pub struct Workqueue(NonNull<bindings::workqueue_struct>);
 
 // SAFETY: Any thread may destroy a workqueue.

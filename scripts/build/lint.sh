@@ -38,6 +38,7 @@ rustfmt_all() {
 	done
 }
 
+# With CLIPPY=1, Kbuild compiles the examples in the doc comments too.
 clippy_modules() {
 	scripts/build/kbuild.sh "$TOP" "$OUT/clippy" CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror
 }

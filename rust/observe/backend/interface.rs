@@ -54,6 +54,27 @@ named_enum! {
 }
 
 /// Knows the inside of one driver. No method on a queue pair sleeps, or is for NMI context.
+///
+/// # Examples
+///
+/// A module asks for a capability, and so works on every driver whose back end has it.
+///
+/// ```
+/// use observe::{backend::Capability, event::QpEvents, probes::QpProbes};
+/// use rdma::{qp::QpRef, MaySleep};
+///
+/// fn outstanding_sends(
+///     probes: &QpProbes<impl QpEvents>,
+///     qp: &QpRef,
+///     sleep: &MaySleep,
+/// ) -> Option<u32> {
+///     let backend = probes.backend(qp.device(), sleep).ok()?;
+///     if !backend.sees(Capability::Queues) {
+///         return None;
+///     }
+///     Some(backend.contents(qp)?.sends.outstanding)
+/// }
+/// ```
 #[expect(unused_variables)]
 pub trait Backend: Sync {
     /// Returns the name that records show.

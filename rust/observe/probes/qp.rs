@@ -26,6 +26,31 @@ use support::{
 };
 
 /// The probes that feed a [`QpEvents`].
+///
+/// # Examples
+///
+/// Logging fatal events. Only the probes that feed `qp_event` are attached.
+///
+/// ```
+/// use kernel::{prelude::*, sync::Arc};
+/// use observe::{event::QpEvents, probes::QpProbes};
+/// use rdma::{names::Event, qp::Qp};
+///
+/// struct Logger;
+///
+/// #[vtable]
+/// impl QpEvents for Logger {
+///     fn qp_event(&self, qp: &Qp, event: Event) {
+///         if event.is_fatal_to_qp() {
+///             pr_info!("QP {}: {}\n", qp.number(), event.name());
+///         }
+///     }
+/// }
+///
+/// fn attach() -> Result<QpProbes<Logger>> {
+///     QpProbes::new(Arc::new(Logger, GFP_KERNEL)?, false)
+/// }
+/// ```
 pub struct QpProbes<O: QpEvents> {
     probes: Pin<KBox<ProbeSet<O>>>,
     _cm: Option<Pin<KBox<Tracepoint<O>>>>,

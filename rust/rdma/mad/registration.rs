@@ -76,6 +76,65 @@ impl<T: MadClient> Client for WithAgents<T> {
 }
 
 /// A registered [`MadClient`]. Dropping it unregisters its agents, and then drops its data.
+///
+/// # Examples
+///
+/// Logging the requests of one vendor class, on every port that carries MADs.
+///
+/// ```
+/// use kernel::{prelude::*, sync::Arc};
+/// use rdma::{
+///     client::Client,
+///     device::Device,
+///     mad::{Agents, Filter, Handler, MadClient, Registration, Request},
+///     MaySleep,
+/// };
+///
+/// const FILTER: Filter = Filter {
+///     class: 0x3f,
+///     version: 1,
+///     oui: [0x00, 0x14, 0x05],
+/// };
+///
+/// struct Logger;
+///
+/// impl Handler for Logger {
+///     fn received(&self, request: Request, _: &MaySleep) {
+///         pr_debug!("a request from QP {}\n", request.origin().qpn());
+///     }
+///
+///     fn sent(&self, _: bool) {}
+/// }
+///
+/// struct Vendor;
+///
+/// impl Client for Vendor {
+///     type Data<'a> = &'a Device;
+///
+///     fn add<'a>(&'a self, device: &'a Device, _: &MaySleep) -> Result<&'a Device> {
+///         Ok(device)
+///     }
+/// }
+///
+/// impl MadClient for Vendor {
+///     type Handler = Logger;
+///
+///     fn register_agents(
+///         &self,
+///         device: &mut &Device,
+///         mut agents: Agents<'_, Logger>,
+///         _: &MaySleep,
+///     ) -> Result {
+///         let mut ports = device.ports().filter(|&port| device.has_mads(port));
+///         ports.try_for_each(|port| agents.register(port, &FILTER, Logger))
+///     }
+/// }
+///
+/// fn register() -> Result<Pin<KBox<Registration<Vendor>>>> {
+///     let client = Arc::new(Vendor, GFP_KERNEL)?;
+///     KBox::pin_init(Registration::new(c"vendor", client), GFP_KERNEL)
+/// }
+/// ```
 #[pin_data]
 pub struct Registration<T: MadClient> {
     #[pin]

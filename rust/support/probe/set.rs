@@ -60,6 +60,34 @@ struct Slot<T: Send + Sync + 'static> {
 }
 
 /// The points that a [`ProbeSet`] is to have.
+///
+/// # Examples
+///
+/// Counting the opens of uverbs devices, whenever `ib_uverbs` is loaded.
+///
+/// ```
+/// use kernel::{
+///     prelude::*,
+///     sync::{
+///         atomic::{Atomic, Relaxed},
+///         Arc,
+///     },
+/// };
+/// use support::probe::{always, Arguments, Plan, ProbeSet, ReturnValue};
+///
+/// fn opened(count: &Atomic<u64>, _: &Arguments, result: ReturnValue) {
+///     if result.int() == 0 {
+///         count.add(1, Relaxed);
+///     }
+/// }
+///
+/// fn attach(count: Arc<Atomic<u64>>) -> Result<Pin<KBox<ProbeSet<Atomic<u64>>>>> {
+///     let mut plan = Plan::new("ib_core");
+///     // SAFETY: Neither handler follows a pointer, so they are sound on any function.
+///     unsafe { plan.add("ib_uverbs", c"ib_uverbs_open", always, Some(opened)) }?;
+///     plan.attach(count)
+/// }
+/// ```
 pub struct Plan<T: Send + Sync + 'static> {
     required: &'static str,
     slots: KVec<Slot<T>>,
