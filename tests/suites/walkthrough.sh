@@ -11,7 +11,7 @@ show() {
 }
 
 build_network() {
-	./lab-net.sh down
+	lab-net down
 	ip -batch - <<-EOT
 		netns add peer
 		link add switch type bridge

@@ -19,8 +19,8 @@ import time
 import traceback
 import unittest
 
+import witness
 from lib import cost, lab, snap
-from upstream import witness
 
 TEST_SECONDS = 120
 OUTPUT = "/tmp/output"

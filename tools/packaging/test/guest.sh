@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The second half of test-deb.sh: use the packages and remove them. Runs under systemd,
+# The second half of suites/deb.sh: use the packages and remove them. Runs under systemd,
 # in the guest that booted from the fresh root.
 
 # The cases are called by name.

@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# The first half of test-deb.sh: install a kernel and the packages, as installing.rst
+# The first half of suites/deb.sh: install a kernel and the packages, as installing.rst
 # says. Runs natively in the fresh root, so it loads no module and starts no service.
 #
 # usage: install.sh SUITE RELEASE VERSION, of the kernel
