@@ -3,9 +3,6 @@
 
 import socket
 import struct
-import time
-
-from lib.ktap import PATIENCE
 
 # RDMAP opcodes.
 WRITE = 0
@@ -32,8 +29,6 @@ def connect(addr, port, timeout=10):
     except OSError:
         stream.close()
         raise
-    # siw replies before it starts to read frames, and overlooks one that comes in between.
-    time.sleep(0.5 * PATIENCE)
     return stream
 
 

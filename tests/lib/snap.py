@@ -92,9 +92,9 @@ def matches(record, end, seen):
             holds(error, remote_addr=request["remote_addr"])
 
 
-def expect(seen, requester, responder, compare=matches):
+def expect(seen, requester, responder, compare=matches, found=None):
     """Check that each end has the one record with the given cause, or none for None."""
-    found, ends = records(), {}
+    found, ends = records() if found is None else found, {}
     for name, cause in (("requester", requester), ("responder", responder)):
         own = of(seen[name], found)
         equal([record["cause"] for record in own], [cause] if cause else [])

@@ -2,10 +2,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every way that rxe fails a user QP or CQ, caused for real and compared with what was seen."""
 
+import functools
+import json
+import pathlib
+import re
+import tempfile
 import time
 
 from lib import ktap, lab, roce, snap
+from lib.fault import Batches, finish_all, start_all, together, workqueues_on_first_cpu
 from lib.ktap import case, cases, equal, holds, wait_for
+from lib.uverbs import State
 
 ACCESS, INVALID = "remote_access_error", "remote_invalid_request"
 OPERATION = "remote_operation_error"
@@ -84,6 +91,7 @@ FAULTS = {
     "app-error": (None, None),
     "--srq app-error": (None, None),
 }
+BATCHES = Batches(FAULTS)
 
 
 def matches(record, end, seen):
@@ -96,8 +104,9 @@ def matches(record, end, seen):
 
 
 def broken(arguments):
-    seen = lab.fault(arguments) | {"srq": "--srq" in arguments}
-    return seen, *snap.expect(seen, *FAULTS[arguments], compare=matches)
+    seen, found = BATCHES.outcome(arguments)
+    seen = seen | {"srq": "--srq" in arguments}
+    return seen, *snap.expect(seen, *FAULTS[arguments], compare=matches, found=found)
 
 
 @cases({arguments: () for arguments in FAULTS})
@@ -108,7 +117,8 @@ def fault(arguments):
 @case
 def lost_peer_gives_the_request_the_path_and_the_budget():
     before = time.time_ns(), time.monotonic_ns()
-    seen, record, _ = broken("peer-gone")
+    seen = lab.fault("peer-gone") | {"srq": False}
+    record, _ = snap.expect(seen, "retry_exceeded", None, compare=matches)
     assert before[0] < record["wall_ns"] < time.time_ns(), record
     assert before[1] < record["owner"]["created_ns"] < record["time_ns"] < time.monotonic_ns()
     holds(record["first_error"], status=12, name="RETRY_EXC_ERR", psn=seen["requester"]["sq_psn"])
@@ -201,10 +211,7 @@ def overrun_gives_the_cq_its_qps_and_its_entries():
 
 @case
 def reset_at_once_loses_nothing():
-    for _ in range(5):
-        snap.clear()
-        seen = lab.fault("reset-race")
-        record = snap.only()
+    for seen, (record,) in together(["reset-race"] * 5):
         holds(record, cause="lkey_unknown", state="ERR", dest_qpn=seen["responder"]["qpn"])
         holds(record["first_error"], wr_id=seen["requester"]["request"]["wr_id"])
 
@@ -212,16 +219,26 @@ def reset_at_once_loses_nothing():
 @cases({"nak": ("requester", ACCESS, 10), "recv": ("responder", "receive_too_small", 2)})
 def reset_at_the_completion_loses_nothing(kind, end, cause, status):
     """These completions are posted before the hook that reports them is reached."""
-    for _ in range(3):
-        snap.clear()
-        seen = lab.fault(f"{kind}-reset-race")
-        (record,) = snap.of(seen[end], snap.records())
-        # The reset can come just as rxe has taken the packet off its queue.
-        if kind == "recv" and "refusal" not in record:
-            snap.says(record, "an incoming message could not be placed")
-        else:
-            holds(record, cause=cause)
-        holds(record["first_error"], status=status, wr_id=seen[end]["first"]["wr_id"])
+    with workqueues_on_first_cpu():
+        seen = lab.fault(f"--realtime {kind}-reset-race")
+    # rxe had not yet got as far as failing the QP.
+    holds(seen, state_at_completion=State.RTS)
+    (record,) = snap.of(seen[end], snap.records())
+    holds(record, cause=cause)
+    holds(record["first_error"], status=status, wr_id=seen[end]["first"]["wr_id"])
+
+
+@case
+def receive_without_its_packet_is_still_explained():
+    """The record lacks this line if a reset comes just as rxe takes the packet off its queue."""
+    seen = lab.fault("recv-too-small")
+    text, removed = re.subn(r"^\s*refusal .*\n", "", lab.read(snap.FILE), flags=re.MULTILINE)
+    equal(removed, 1)
+    with tempfile.NamedTemporaryFile("w") as file:
+        lab.write(file.name, text)
+        (record,) = snap.of(seen["responder"], snap.records(f"--file {file.name}"))
+    holds(record, cause="local_operation_error")
+    snap.says(record, "an incoming message could not be placed")
 
 
 @case
@@ -242,12 +259,16 @@ def reset_rearms():
 @case
 def garbage_in_the_mapped_queues_stays_bounded():
     _, seen = lab.hold("corrupt-queues")
-    holds(snap.only(), cause="retry_exceeded")
+    record = snap.only()
+    holds(record, cause="retry_exceeded")
+    holds(record["rq"], outstanding=3)
+    equal([entry["length"] for entry in record["rq"]["entries"]], [4096] * 3)
+    # By now the indices also claim that every slot is in use.
     record = lab.rdmadiag(f"snap take rxe0 {seen['requester']['qpn']}")
     for queue in ("sq", "rq"):
-        assert record[queue]["outstanding"] <= record["attributes"]["max_send_wr"], record
-        assert len(record[queue].get("entries", [])) <= 16, record
-    assert record["send_cq"]["unpolled"] <= record["send_cq"]["size"], record
+        holds(record[queue], outstanding=record["attributes"]["max_send_wr"])
+        equal(len(record[queue]["entries"]), 16)
+    holds(record["send_cq"], unpolled=seen["requester"]["cq_size"])
 
 
 MTU, ATOMIC_WRITE = bytes(1024), 0x1D
@@ -262,14 +283,22 @@ FORGED = {
 }
 
 
+@functools.cache
+def forgeries():
+    processes = start_all(["--hold --ipv6 idle-responder"] * len(FORGED))
+    for process, packets in zip(processes, FORGED.values(), strict=True):
+        seen = json.loads(process.stdout.readline())
+        for psn, (opcode, length, payload) in enumerate(packets, seen["expected_psn"]):
+            header = roce.reth(seen["target_addr"], seen["target_rkey"], length) if length else b""
+            roce.send(seen["responder"]["qpn"], psn, opcode, header, payload)
+    return dict(zip(FORGED, finish_all(processes), strict=True))
+
+
 @cases(FORGED)
 def forged(check, *packets):
-    process, seen = lab.hold("--ipv6 idle-responder")
-    for psn, (opcode, length, payload) in enumerate(packets, seen["expected_psn"]):
-        header = roce.reth(seen["target_addr"], seen["target_rkey"], length) if length else b""
-        roce.send(seen["responder"]["qpn"], psn, opcode, header, payload)
-    wait_for(snap.count)
-    _, record = snap.expect(lab.release(process), None, check)
+    seen, found = forgeries()[check]
+    _, record = snap.expect(seen, None, check, found=found)
+    (opcode, _, payload), psn = packets[-1], seen["expected_psn"] + len(packets) - 1
     holds(record["refusal"], wire_opcode=opcode, psn=psn, payload=len(payload))
     holds(record["path"], source="2001:db8::2", destination="2001:db8::1")
 
@@ -291,17 +320,22 @@ def link_down_fails_every_qp_of_the_device():
     holds(kernel, cause="link_down", type="GSI", qpn=1, pid=None, comm="ib_core")
 
 
+def has_gid(device, gid):
+    table = pathlib.Path(f"/sys/class/infiniband/{device}/ports/1/gids")
+    return any((table / str(index)).read_text().strip() == gid for index in range(8))
+
+
 @case
 def removed_address_is_noticed():
     lab.renew_network()
-    process, _ = lab.hold("stream")
+    process, _ = lab.hold("write-on-release")
+    gid = "0000:0000:0000:0000:0000:ffff:c000:0201"
+    assert has_gid("rxe0", gid)
     lab.run("ip address delete 192.0.2.1/24 dev veth0")
-    wait_for(snap.count)
-    seen = lab.release(process)
-    (record,) = snap.of(seen["requester"], snap.records())
-    holds(record["path"], source="192.0.2.1")
-    assert record["cause"] in ("local_operation_error", "retry_exceeded"), record
-    assert record["first_error"]["status"] in (2, 12), record
+    wait_for(lambda: not has_gid("rxe0", gid))
+    record, _ = snap.expect(lab.release(process), "local_operation_error", None)
+    holds(record["path"], source="192.0.2.1", source_gone=True)
+    holds(record["first_error"], status=2, hidden=True)
 
 
 @case

@@ -2,15 +2,18 @@
 # SPDX-License-Identifier: GPL-2.0
 """Every way that siw fails a QP or CQ, caused for real and compared with what was seen."""
 
+import functools
 import json
 import socket
 import struct
 
 from lib import iwarp, ktap, lab, snap
-from lib.ktap import case, cases, defer, equal, holds, wait_for
+from lib.fault import Batches, finish_all, start_all, workqueues_on_first_cpu
+from lib.ktap import case, cases, defer, equal, holds
 from lib.uverbs import State
 
-SIW = f"--siw {lab.SIW_ADDRESS}"
+# siw sends no Terminate while a post is still under way, so each post has to end first.
+SIW = f"--siw {lab.SIW_ADDRESS} --realtime"
 TERMINATED = "peer_terminated"
 
 # The arguments of rdma-fault: the end that finds the fault, the cause there, and the status
@@ -40,62 +43,59 @@ FAULTS = {
     "lkey-out-of-bounds": ("requester", "lkey_out_of_bounds", 11),
     "read-bad-lkey": ("requester", "lkey_no_access", 10),
 }
-
-
-def terminated(arguments):
-    """Cause a fault until its Terminate arrives: now and then siw closes without one."""
-    log = ktap.KernelLog()
-    for _ in range(8):
-        seen = lab.fault(f"{SIW} {arguments}")
-        if "siw: got TERMINATE" in log.read():
-            return seen
-        snap.clear()
-    raise AssertionError("no Terminate arrived")
+# Those with no Terminate: the causes at the requester and at the responder.
+ONE_END = {
+    "bad-invalidate": (None, "invalidate_unknown"),
+    "invalidate-dereg": (None, "invalidate_deregistered"),
+    "invalidate-wrong-pd": (None, "invalidate_wrong_pd"),
+    "cq-overrun": ("cq_overrun", None),
+    "healthy": (None, None),
+    "idle": (None, None),
+    "app-error": (None, None),
+}
+# No QP may be created while another is being destroyed. siw would give it that one's number, the
+# core would then leave it out of its resources, and ib_qpsnap could only count it as unchecked.
+BATCHES = Batches([*FAULTS, *ONE_END, "recv-cq-overrun"], f"{SIW} --hold")
 
 
 @cases(FAULTS)
 def fault(arguments, finder, cause, status):
-    seen = terminated(arguments)
+    seen, found = BATCHES.outcome(arguments)
     other = "requester" if finder == "responder" else "responder"
-    found = snap.records()
     (ours,), (theirs,) = snap.of(seen[finder], found), snap.of(seen[other], found)
     equal(len(found), 2)
     snap.matches(ours, seen[finder], seen)
     holds(ours, cause=cause, state=seen[finder]["state"], backend="siw", peer_id=theirs["id"])
     holds(ours["path"], source=lab.SIW_ADDRESS, source_port=theirs["path"]["destination_port"])
+    snap.matches(theirs, seen[other], seen)
     holds(theirs, cause=TERMINATED, terminate=ours["terminate"])
     holds(theirs["first_error"], status=status, hidden=True)
     snap.says(theirs, ours["explanation"])
 
 
-@cases(
-    {
-        "peer-gone": ("posted_after_close", None),
-        "bad-invalidate": (None, "invalidate_unknown"),
-        "invalidate-dereg": (None, "invalidate_deregistered"),
-        "invalidate-wrong-pd": (None, "invalidate_wrong_pd"),
-        "cq-overrun": ("cq_overrun", None),
-        "healthy": (None, None),
-        "idle": (None, None),
-        "app-error": (None, None),
-    }
-)
+@cases(ONE_END)
 def one_end(name, requester, responder):
-    snap.expect(lab.fault(f"{SIW} {name}"), requester, responder)
+    seen, found = BATCHES.outcome(name)
+    snap.expect(seen, requester, responder, found=found)
+
+
+@case
+def post_after_the_peer_has_gone():
+    snap.expect(lab.fault(f"{SIW} peer-gone"), "posted_after_close", None)
 
 
 @case
 def receive_cq_overrun():
-    seen = lab.fault(f"{SIW} recv-cq-overrun")
-    (record,) = snap.of(seen["responder"], snap.records())
+    seen, found = BATCHES.outcome("recv-cq-overrun")
+    (record,) = snap.of(seen["responder"], found)
     holds(record, cause="cq_overrun", state="ERR")
     holds(record["recv_cq"], failed=True, size=seen["responder"]["cq_size"])
 
 
 @case
 def refused_read_is_named_behind_its_flush():
-    seen = lab.fault(f"{SIW} dereg-rkey")
-    (record,) = snap.of(seen["requester"], snap.records())
+    seen, found = BATCHES.outcome("dereg-rkey")
+    (record,) = snap.of(seen["requester"], found)
     holds(seen["requester"]["first"], status=snap.FLUSH)
     holds(record["first_error"], status=10, wr_id=seen["requester"]["first"]["wr_id"])
     snap.matches(record, seen["requester"], seen)
@@ -107,17 +107,22 @@ def connecting_a_failed_qp_again_adds_nothing():
     # siw closed the second connection on a QP in RTS, whose socket it had freed.
     holds(seen, state_between=State.RTS)
     holds(seen["requester"], state="ERR")
-    record, _ = snap.expect(seen, "lkey_unknown", TERMINATED, compare=lambda *_: None)
-    snap.matches(record, seen["requester"], seen)
+    record, _ = snap.expect(seen, "lkey_unknown", TERMINATED)
     holds(record["path"], destination_port=seen["port"])
 
 
-def connect(name="listen"):
+def connect_to(process):
     """Connect by hand to a listening rdma-fault."""
-    process = lab.start(f"rdma-fault {SIW} {name}")
     stream = iwarp.connect(lab.SIW_ADDRESS, json.loads(process.stdout.readline())["port"])
     defer(stream.close)
-    return process, stream
+    # siw replies before it starts to read frames, and overlooks one that comes in between.
+    holds(json.loads(process.stdout.readline()), established=True)
+    return stream
+
+
+def connect(name="listen"):
+    process = lab.start(f"rdma-fault {SIW} {name}")
+    return process, connect_to(process)
 
 
 def read_request(msn, payload=b""):
@@ -125,27 +130,35 @@ def read_request(msn, payload=b""):
     return iwarp.untagged(header + payload, opcode=iwarp.READ_REQUEST, queue=1, msn=msn)
 
 
-@cases(
-    {
-        "bad_ddp_version": [iwarp.untagged(b"four", ddp_version=2)],
-        "bad_rdmap_version": [iwarp.untagged(b"four", rdmap_version=2)],
-        "bad_opcode": [iwarp.untagged(b"four", opcode=12)],
-        "bad_queue_number": [iwarp.untagged(b"four", queue=2)],
-        "bad_message_sequence": [iwarp.untagged(b"four", msn=9)],
-        "bad_message_offset": [iwarp.untagged(b"four", offset=8)],
-        "bad_crc": [iwarp.untagged(b"four", bad_crc=True)],
-        "short_frame": [b"\0\4" + iwarp.untagged(b"four")[2:]],
-        "bad_read_response": [iwarp.tagged(1, 0, b"four", opcode=iwarp.READ_RESPONSE)],
-        "protocol_violation": [read_request(1, b"four")],
-    }
-)
-def forged(check, frame):
-    process, stream = connect()
-    stream.sendall(frame)
-    seen = json.loads(process.stdout.readline())
-    record = snap.only()
+FORGED = {
+    "bad_ddp_version": iwarp.untagged(b"four", ddp_version=2),
+    "bad_rdmap_version": iwarp.untagged(b"four", rdmap_version=2),
+    "bad_opcode": iwarp.untagged(b"four", opcode=12),
+    "bad_queue_number": iwarp.untagged(b"four", queue=2),
+    "bad_message_sequence": iwarp.untagged(b"four", msn=9),
+    "bad_message_offset": iwarp.untagged(b"four", offset=8),
+    "bad_crc": iwarp.untagged(b"four", bad_crc=True),
+    "short_frame": b"\0\4" + iwarp.untagged(b"four")[2:],
+    "bad_read_response": iwarp.tagged(1, 0, b"four", opcode=iwarp.READ_RESPONSE),
+    "protocol_violation": read_request(1, b"four"),
+}
+
+
+@functools.cache
+def forgeries():
+    processes = start_all([f"{SIW} listen"] * len(FORGED))
+    streams = [connect_to(process) for process in processes]
+    ports = [stream.getsockname()[1] for stream in streams]
+    for stream, frame in zip(streams, FORGED.values(), strict=True):
+        stream.sendall(frame)
+    return dict(zip(FORGED, zip(ports, finish_all(processes), strict=True), strict=True))
+
+
+@cases(dict.fromkeys(FORGED, ()))
+def forged(check):
+    port, (seen, (record,)) = forgeries()[check]
     holds(record, cause=check, qpn=seen["responder"]["qpn"], state="ERR")
-    holds(record["path"], destination_port=stream.getsockname()[1])
+    holds(record["path"], destination_port=port)
 
 
 @case
@@ -189,7 +202,6 @@ def reset_while_idle_is_no_failure():
 @case
 def aborted_socket_is_a_lost_connection():
     process, stream = connect()
-    wait_for(lambda: "RTS" in lab.run("rdma resource show qp link siw0"))
     lab.run(f"ss --kill --tcp dport = {stream.getsockname()[1]}")
     process.wait(30)
     record = snap.only()
@@ -206,4 +218,10 @@ def take_shows_the_receives():
 
 
 # siw comes after ib_qpsnap and goes before it, so its probes have to follow.
-ktap.main(lab.network(), lab.loaded("ib_qpsnap"), lab.siw(), before_each=snap.clear)
+ktap.main(
+    lab.network(),
+    lab.loaded("ib_qpsnap"),
+    lab.siw(),
+    workqueues_on_first_cpu(),
+    before_each=snap.clear,
+)
