@@ -188,6 +188,7 @@ fn a_cut_line_in_the_middle_or_a_crashs_zeros_lose_nothing_else() {
 fn damage_is_named_and_the_rest_is_shown() {
     for (from, to, phrase) in [
         ("\"version\":1", "\"version\":2", "needs a newer rdmadiag"),
+        ("\"version\":1", "\"version\":1.0", "not a whole number"),
         ("\"qpn\":17", "\"qpn\":\"x\"", "invalid type"),
         ("\"qpn\":17,", "", "missing field `qpn`"),
         ("\"qpn\":17", "\"qpn\"17", "expected `:`"),
@@ -203,6 +204,21 @@ fn damage_is_named_and_the_rest_is_shown() {
     }
     let run = snap("list --json", TEXT.replacen("qpn=17", "qpn=x", 1));
     assert_eq!((run.status, run.count()), (2, 9), "{}", run.errors);
+}
+
+#[test]
+fn a_damaged_record_in_a_list_costs_only_itself() {
+    let mut list = snap("list --json", LINES).json();
+    list[1]["qpn"] = json!("x");
+    for text in [format!("{list}"), format!("{list:#}")] {
+        let run = snap("list --json", text);
+        assert_eq!((run.status, run.count()), (2, 9));
+        assert!(
+            run.errors.contains("record 2 of the list at line 1"),
+            "{}",
+            run.errors
+        );
+    }
 }
 
 #[test]

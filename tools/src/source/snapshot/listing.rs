@@ -41,10 +41,10 @@ impl Listing {
         }
     }
 
-    /// Notes a line that had to be left out.
-    pub(super) fn add_damage(&mut self, source: &str, line: usize, why: impl Display) {
+    /// Notes a line or a record that had to be left out.
+    pub(super) fn add_damage(&mut self, source: &str, what: impl Display, why: impl Display) {
         self.damaged
-            .push(format!("{source}: line {line} is left out: {why:#}"));
+            .push(format!("{source}: {what} is left out: {why:#}"));
     }
 
     pub(super) fn add_cut(&mut self, source: &str, what: impl Display) {

@@ -16,7 +16,7 @@ use crate::{
 };
 use anyhow::{bail, ensure, Context, Result};
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use std::{
     collections::{HashMap, HashSet},
     io,
@@ -125,12 +125,22 @@ fn add_file(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
             serde_json::from_str(line).map(Some)
         } else {
             if line.contains(RECORD_FORMAT) {
-                listing.add_damage(name, number, "it is a record that has lost its start");
+                let why = "it is a record that has lost its start";
+                listing.add_damage(name, format_args!("line {number}"), why);
             }
             Ok(None)
         };
         found |= !matches!(value, Ok(None));
         let result = match value {
+            Ok(Some(Value::Array(values))) => {
+                for (place, value) in (1..).zip(values) {
+                    if let Err(error) = add(value, listing) {
+                        let what = format!("record {place} of the list at line {number}");
+                        listing.add_damage(name, what, error);
+                    }
+                }
+                Ok(())
+            }
             Ok(value) => value.map_or(Ok(()), |value| add(value, listing)),
             Err(error) if error.is_eof() && !indented => {
                 listing.add_cut(name, format_args!("line {number}"));
@@ -142,7 +152,7 @@ fn add_file(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
             Err(error) => Err(error.into()),
         };
         if let Err(error) = result {
-            listing.add_damage(name, number, error);
+            listing.add_damage(name, format_args!("line {number}"), error);
         }
         number += taken.matches('\n').count();
         rest = &rest[taken.len()..];
@@ -155,10 +165,8 @@ fn add_file(text: &str, name: &str, listing: &mut Listing) -> Result<()> {
 }
 
 fn add(value: Value, listing: &mut Listing) -> Result<()> {
-    let mut fields: Map<String, Value> = match value {
-        Value::Array(values) => return values.into_iter().try_for_each(|v| add(v, listing)),
-        Value::Object(fields) => fields,
-        _ => bail!("it is not a snapshot"),
+    let Value::Object(mut fields) = value else {
+        bail!("it is not a snapshot");
     };
     let format = fields.shift_remove("format");
     let format = format.as_ref().and_then(Value::as_str);
@@ -166,13 +174,16 @@ fn add(value: Value, listing: &mut Listing) -> Result<()> {
         matches!(format, Some(RECORD_FORMAT | STATUS_FORMAT)),
         "it is not a snapshot"
     );
-    let version = fields.shift_remove("version");
-    check_version(
-        version
-            .as_ref()
-            .and_then(Value::as_u64)
-            .context("it has no version")?,
-    )?;
+    let version = fields
+        .shift_remove("version")
+        .context("it has no version")?;
+    let not_a_number = || {
+        format!(
+            "its version, {:.40}, is not a whole number",
+            version.to_string()
+        )
+    };
+    check_version(version.as_u64().with_context(not_a_number)?)?;
     if format == Some(STATUS_FORMAT) {
         return listing.add_status(fields);
     }

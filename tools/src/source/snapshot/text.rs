@@ -38,7 +38,7 @@ pub fn add_text(listing: &mut Listing, text: &str, source: &str, host: Option<&s
             Ok(())
         };
         if let Err(error) = result {
-            listing.add_damage(source, number, error);
+            listing.add_damage(source, format_args!("line {number}"), error);
         }
     }
     let last = text.rsplit('\n').next().unwrap_or_default();
