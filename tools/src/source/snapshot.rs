@@ -11,7 +11,7 @@ mod summary;
 mod text;
 
 pub use journal::{parse_size, Journal, Past};
-pub use kernel::{Module, FILE};
+pub use kernel::{read_ring, Module, FILE};
 pub use listing::Listing;
 pub use saved::{facts_of_line, older_parts, read_saved, RECORD_FORMAT, STATUS_FORMAT, VERSION};
 pub use summary::parse_summary;

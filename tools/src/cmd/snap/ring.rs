@@ -4,16 +4,11 @@
 
 use crate::{
     analysis::snapshot::Timeline,
-    source::ring::{self, Entries, RING, STATS},
+    source::{ring::Entries, snapshot::read_ring},
 };
-use std::fs;
 
 /// Returns `None` if sdpprf is not loaded.
 pub fn timeline() -> Option<Timeline> {
-    let (ring, stats) = (
-        fs::read_to_string(RING).ok()?,
-        fs::read_to_string(STATS).ok()?,
-    );
-    let origin_ns = ring::stats(&stats).origin_ns;
-    Some(Timeline::new(Entries::new(&ring, origin_ns)))
+    let (ring, stats) = read_ring()?;
+    Some(Timeline::new(Entries::new(&ring, stats.origin_ns)))
 }

@@ -3,7 +3,10 @@
 //! Talking to ib_qpsnap.
 
 use super::{listing::Listing, text::add_text};
-use crate::model::snapshot::Status;
+use crate::{
+    model::{ring::RingStats, snapshot::Status},
+    source::ring,
+};
 use anyhow::{anyhow, ensure, Context, Error, Result};
 use rustix::io::Errno;
 use std::{
@@ -14,6 +17,12 @@ use std::{
 pub const FILE: &str = "/proc/driver/ib_qpsnap";
 const LEVEL: &str = "/sys/module/ib_qpsnap/parameters/snapdump_dbg_lvl";
 const MAX_DEVICE_NAME: usize = 63;
+
+/// Reads the ring whose events go with the kernel's records, if sdpprf is loaded.
+pub fn read_ring() -> Option<(String, RingStats)> {
+    let read = |path| fs::read_to_string(path).ok();
+    Some((read(ring::RING)?, ring::stats(&read(ring::STATS)?)))
+}
 
 pub struct Module(File);
 
