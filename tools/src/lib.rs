@@ -18,6 +18,4 @@ pub mod prf;
 
 pub mod print;
 
-pub mod snap;
-
 pub mod text;
