@@ -7,8 +7,8 @@ usage: check.py RDMADIAG FOLDER
 import json
 import subprocess
 import sys
-import traceback
 
+from lib import checks
 from lib.ktap import equal, holds, note
 
 TOOL, FOLDER = sys.argv[1:]
@@ -153,12 +153,9 @@ def the_reject_is_in_words():
 @CHECKS.append
 def nvme_has_its_owner_first_error_and_target():
     found = next(f for f in BOTH["findings"] if f["ends"] and f["ends"][0]["user"] is False)
-    # The finding starts from whichever end was the first to send after the address had gone.
-    ends = {end["host"]: end for end in found["ends"]}
-    holds(ends["alpha"], state="failed", owner="module nvme_rdma")
-    holds(ends["alpha"]["first_error"], name="LOC_QP_OP_ERR")
-    equal(set(ends), {"alpha", "bravo"})
-    holds(found["ends"][1], paired="certain")
+    holds(found["ends"][0], host="alpha", state="failed", owner="module nvme_rdma")
+    holds(found["ends"][0]["first_error"], name="LOC_QP_OP_ERR")
+    holds(found["ends"][1], host="bravo", paired="certain")
     assert "192.0.2.21 left" in remarks(found, "suggestions")["gid_change"]["text"], found
 
 
@@ -174,13 +171,4 @@ def a_bundle_given_twice_counts_once():
     equal(explain("alpha", "bravo", "alpha"), BOTH)
 
 
-failed = False
-for check in CHECKS:
-    try:
-        check()
-    except Exception:  # noqa: BLE001 - whatever it is, it fails this check alone
-        note(traceback.format_exc())
-        failed = True
-        print("not ", end="")
-    print(f"ok - pair: {check.__name__.replace('_', ' ')}")
-sys.exit(failed)
+checks.run("pair", {check.__name__: check for check in CHECKS})

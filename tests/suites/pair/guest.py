@@ -25,7 +25,7 @@ ALPHA, BRAVO, NOBODY = "192.0.2.1", "192.0.2.2", "192.0.2.9"
 SPARE, STORAGE = "192.0.2.11", "192.0.2.21"
 CONTROL_PORT = 7000
 SKEW_SECONDS = 3600
-RETRY_EXCEEDED = 12
+FLUSHED, RETRY_EXCEEDED = 5, 12
 NQN = "nqn.2026-12.example.rdmadiag:pair"
 
 
@@ -144,7 +144,7 @@ class Cases:
         lab.run(f"ip address add {SPARE}/24 dev eth0")
         wait_for(lambda: self.alpha.gid_index(SPARE))
         self.alpha.post(own, peer, 64)
-        assert self.alpha.status(own) != 0
+        equal(self.alpha.status(own), FLUSHED)
 
     def never_connected(self):
         own = self.alpha.create() | {"address": ALPHA}
@@ -172,14 +172,16 @@ class Cases:
         lab.run(f"ip address add {STORAGE}/24 dev eth0")
         wait_for(lambda: self.alpha.gid_index(STORAGE))
         route = f"transport=rdma,traddr={BRAVO},host_traddr={STORAGE},trsvcid=4420,nqn={NQN}"
-        lab.write("/dev/nvme-fabrics", f"{route},nr_io_queues=1,queue_size=16,ctrl_loss_tmo=0")
+        # With no keep-alives and no I/O under way, the target has nothing to send.
+        options = "nr_io_queues=1,queue_size=16,ctrl_loss_tmo=0,keep_alive_tmo=3600"
+        lab.write("/dev/nvme-fabrics", f"{route},{options}")
         (disk,) = wait_for(lambda: glob.glob("/dev/nvme*n1"), 60)
-        writer = subprocess.Popen(
-            ["dd", "if=/dev/zero", f"of={disk}", "bs=4k", "count=20000", "oflag=direct"],
-            stderr=subprocess.DEVNULL,
-        )
-        wait_for(lambda: int(self.bravo.run("cat /sys/block/nullb0/stat").split()[4]) > 3, 60)
+        write = ["dd", "if=/dev/zero", f"of={disk}", "bs=4k", "count=4", "oflag=direct"]
+        lab.run(write)
+        equal(self.bravo.run("cat /sys/block/nullb0/stat").split()[4], "4")
         lab.run(f"ip address delete {STORAGE}/24 dev eth0")
+        wait_for(lambda: not self.alpha.gid_index(STORAGE))
+        writer = subprocess.Popen(write, stderr=subprocess.DEVNULL)
         wait_for(lambda: 'comm="nvme_rdma"' in lab.read("/proc/driver/ib_qpsnap"), 60)
         writer.kill()
 
