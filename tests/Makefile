@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # What the selftests need besides the product: the fault program, the test device,
-# modules that log into the ring, one that makes calls fail, and siw from the
-# kernel's source; and for snap_builds.py alone, two odd builds.
+# modules that log into the ring, one that makes calls fail, those written for earlier
+# releases, and siw from the kernel's source. For snap_builds.py alone, two odd builds.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 OUTPUT ?= $(abspath ../build)
@@ -14,6 +14,8 @@ ifeq ($(wildcard $(DRIVERS)/siw/siw.h),)
 $(error KDIR=$(KDIR) has no kernel source, which the test modules are built from)
 endif
 
+RELEASES := $(patsubst fixtures/releases/%/modules,%,$(wildcard fixtures/releases/*/modules))
+
 # kbuild SOURCE, MODULE, ARGUMENTS: make the target from that module.
 define kbuild
 	+$(MAKE) -C $(KDIR) M=$(1) MO=$@.d $(3) modules
@@ -22,7 +24,8 @@ endef
 
 .PHONY: all basics run_tests FORCE
 all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic)
-basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko rdmadiag_refuse.ko)
+basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko rdmadiag_refuse.ko) \
+	$(RELEASES:%=$(OUTPUT)/release_%_c.ko)
 
 run_tests: all
 	./run.sh
@@ -43,6 +46,13 @@ $(OUTPUT)/prf_test.ko: $(wildcard fixtures/ring/* ../include/rdma/*) $(PRODUCT)/
 	$(call kbuild,$(CURDIR)/fixtures/ring,prf_test,PRODUCT=$(PRODUCT) \
 		KBUILD_EXTRA_SYMBOLS="$(wildcard $(PRODUCT)/Module.symvers) $(OUTPUT)/ib_testdev.ko.d/Module.symvers")
 	cp $@.d/prf_bench.ko $(@D)
+
+# By the manual's recipe. The release's other modules come with it.
+$(OUTPUT)/release_%_c.ko: $(wildcard fixtures/releases/*/modules/* ../include/rdma/* \
+		$(PRODUCT)/rust/*.rmeta $(PRODUCT)/sdp_stream.o)
+	$(call kbuild,$(CURDIR)/fixtures/releases/$*/modules,release_$*_c,BUILT=$(PRODUCT) \
+		KCFLAGS=-I$(abspath ../include) KBUILD_EXTRA_SYMBOLS=$(wildcard $(PRODUCT)/Module.symvers))
+	cp $@.d/*.ko $(@D)
 
 $(OUTPUT)/siw.ko: $(KDIR)/Module.symvers
 	$(call kbuild,$(DRIVERS)/siw,siw,CONFIG_RDMA_SIW=m)
