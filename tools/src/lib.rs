@@ -11,11 +11,3 @@ pub mod fabric;
 pub mod model;
 pub mod render;
 pub mod source;
-
-pub mod file;
-
-pub mod prf;
-
-pub mod print;
-
-pub mod text;

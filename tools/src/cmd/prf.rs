@@ -126,7 +126,7 @@ fn export(args: &Export, json: bool) -> Result<()> {
                 terminal::json(&mut out, &written)?;
             }
         }
-        _ => drop(write(&input, out)?),
+        _ => _ = write(&input, out)?,
     }
     Ok(())
 }

@@ -14,6 +14,5 @@ mod paste;
 
 pub use entries::{stats, Entries, STATS};
 pub use input::{Input, RING};
-pub use line::parse as parse_line;
 pub use log::{read, Sink};
 pub use message::{parse as parse_message, request};

@@ -1,5 +1,0 @@
-// SPDX-License-Identifier: GPL-2.0
-
-//! Old paths, for the modules that are outside the layers.
-
-pub use crate::source::{file::*, text::decode};
