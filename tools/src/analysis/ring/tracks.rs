@@ -3,7 +3,7 @@
 //! QPs and sockets, and the pairing of their posts with their completions.
 
 use crate::model::{
-    ring::{Event, Line, Message, Queue, Subject},
+    ring::{Event, Line, Message, Ports, Queue, Subject},
     verbs::{QpState, WcStatus},
 };
 use anyhow::{ensure, Result};
@@ -33,9 +33,7 @@ pub enum Owner {
         qpn: u32,
         life: u32,
     },
-    Socket {
-        ports: String,
-    },
+    Socket(Ports),
     Device(String),
     /// The connection manager's IDs that have no QP.
     Connections,
@@ -84,7 +82,7 @@ impl<T> Track<T> {
     fn post(&mut self, buffer: u64, post: Post<T>) {
         match self.signalled.entry(buffer) {
             // A socket's buffer is in flight once at most, so the earlier post is over.
-            Entry::Occupied(entry) if matches!(self.owner, Owner::Socket { .. }) => {
+            Entry::Occupied(entry) if matches!(self.owner, Owner::Socket(_)) => {
                 entry.into_mut().oldest = post;
                 return;
             }
@@ -158,7 +156,7 @@ pub struct Tracks<T> {
     all: Vec<Track<T>>,
     /// By device and number, the latest life of each QP.
     qps: HashMap<Box<str>, HashMap<u32, usize>>,
-    sockets: HashMap<Box<str>, usize>,
+    sockets: HashMap<Ports, usize>,
     others: HashMap<Owner, usize>,
     /// The tracks that have had an event in this dump, so that a restart need not visit all.
     busy: Vec<usize>,
@@ -183,7 +181,7 @@ impl<T> Tracks<T> {
                 let numbers = self.qps.entry(device.as_str().into()).or_default();
                 numbers.insert(*qpn, index)
             }
-            Owner::Socket { ports } => self.sockets.insert(ports.as_str().into(), index),
+            Owner::Socket(ports) => self.sockets.insert(*ports, index),
             _ => self.others.insert(owner.clone(), index),
         };
         self.all.push(Track {
@@ -198,12 +196,10 @@ impl<T> Tracks<T> {
     }
 
     #[inline]
-    fn find_socket(&mut self, ports: &str) -> Result<usize> {
-        match self.sockets.get(ports) {
+    fn find_socket(&mut self, ports: Ports) -> Result<usize> {
+        match self.sockets.get(&ports) {
             Some(&index) => Ok(index),
-            None => self.add(Owner::Socket {
-                ports: ports.into(),
-            }),
+            None => self.add(Owner::Socket(ports)),
         }
     }
 

@@ -4,17 +4,36 @@
 
 use super::event::{Event, Subject};
 use serde::Serialize;
-use std::sync::Arc;
+use std::{fmt, sync::Arc};
 
 /// sdpprf and ib_qpsnap see the same moment, one a little after the other.
 pub const SLACK_NS: u64 = 1_000_000_000;
 /// The ring keeps this many bytes of a device's name.
 const NAME_BYTES: usize = 20;
-const NO_PORTS: &str = "-1:-1";
 
 /// Returns as much of a device's name as the ring keeps.
 pub fn ring_name(device: &str) -> String {
     String::from_utf8_lossy(&device.as_bytes()[..device.len().min(NAME_BYTES)]).into_owned()
+}
+
+/// The ports of a socket or a connection. They are as wide as SDP's format allowed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Ports {
+    pub local: i64,
+    pub remote: i64,
+}
+
+impl Ports {
+    pub const NONE: Self = Self {
+        local: -1,
+        remote: -1,
+    };
+}
+
+impl fmt::Display for Ports {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.local, self.remote)
+    }
 }
 
 /// The columns of one line.
@@ -26,8 +45,7 @@ pub struct Line<'a> {
     pub message: &'a str,
     pub pid: u64,
     pub cpu: Option<u64>,
-    /// `LOCAL:REMOTE`.
-    pub ports: &'a str,
+    pub ports: Ports,
     /// 0 if there is none.
     pub buffer: u64,
     /// The number of digits that the buffer was written with.
@@ -38,7 +56,7 @@ pub struct Line<'a> {
 
 impl Line<'_> {
     pub fn has_ports(&self) -> bool {
-        self.ports != NO_PORTS
+        self.ports != Ports::NONE
     }
 }
 

@@ -12,7 +12,7 @@ pub fn track_name(owner: &Owner) -> String {
             life: 1,
         } => format!("{device} qp {qpn}"),
         Owner::Qp { device, qpn, life } => format!("{device} qp {qpn} #{life}"),
-        Owner::Socket { ports } => format!("socket {ports}"),
+        Owner::Socket(ports) => format!("socket {ports}"),
         Owner::Device(device) => device.clone(),
         Owner::Connections => "cm".into(),
         Owner::Other => "other".into(),

@@ -153,7 +153,7 @@ impl<W: Write> Trace<W> {
             .cpu
             .map_or(String::new(), |cpu| format!(r#","cpu":{cpu}"#));
         if line.has_ports() {
-            more += &format!(r#","ports":{}"#, Quoted(line.ports));
+            more += &format!(r#","ports":"{}""#, line.ports);
         }
         self.record('i', pid(track), pid(track), format_args!(
             r#""ts":{time},"s":"t","cat":"event","name":{name},"args":{{"index":{index},"thread":{thread},"buffer":"{buffer:0width$x}","site":{site}{more}}}"#

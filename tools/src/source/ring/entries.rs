@@ -7,7 +7,7 @@ use super::{
     message,
 };
 use crate::{
-    model::ring::{Entry, Event, Line, RingStats, Subject},
+    model::ring::{Entry, Event, Line, Ports, RingStats, Subject},
     source::fields::unescape,
 };
 use foldhash::HashMap;
@@ -99,14 +99,14 @@ impl<'a> Entries<'a> {
         };
         let known = self.devices.entry(device);
         let device = known.or_insert_with(|| unescape(device).into()).clone();
-        let (local, remote) = line.ports.split_once(':')?;
+        let Ports { local, remote } = line.ports;
         Some(Entry {
             time_ns,
             device,
             subject,
             event,
             text,
-            ports: local.parse().ok().zip(remote.parse().ok()),
+            ports: local.try_into().ok().zip(remote.try_into().ok()),
         })
     }
 }

@@ -5,7 +5,7 @@
 //! `{CPU}` is optional, and any run of spaces may have shrunk to one. The head is read from the left
 //! and the tail from the right, so the message may hold anything.
 
-use crate::model::ring::Line;
+use crate::model::ring::{Line, Ports};
 
 /// A message of 255 bytes, all escaped, fits with room to spare.
 pub const MAX_LINE: usize = 4096;
@@ -46,20 +46,19 @@ impl<'a> Cursor<'a> {
     /// Reads from 1 to `most` decimal digits. Up to 19 fit the result.
     #[inline(always)]
     fn number(&mut self, most: usize) -> Option<u64> {
-        let (before, mut value) = (self.0.len(), 0_u64);
-        while let [digit @ b'0'..=b'9', rest @ ..] = self.0 {
-            value = value.wrapping_mul(10).wrapping_add(u64::from(digit - b'0'));
-            self.0 = rest;
+        let (mut count, mut value) = (0, 0_u64);
+        while let Some(digit @ 0..=9) = self.0.get(count).map(|byte| byte.wrapping_sub(b'0')) {
+            value = value.wrapping_mul(10).wrapping_add(digit.into());
+            count += 1;
         }
-        (1..=most)
-            .contains(&(before - self.0.len()))
-            .then_some(value)
+        self.0 = &self.0[count..];
+        (1..=most).contains(&count).then_some(value)
     }
 
     #[inline(always)]
-    fn port(&mut self) -> Option<&mut Self> {
-        self.expect(b"-");
-        self.number(10).map(|_| self)
+    fn port(&mut self) -> Option<i64> {
+        let sign = self.expect(b"-").map_or(1, |_| -1);
+        Some(sign * self.number(10)? as i64)
     }
 
     /// Reads the index and the time.
@@ -73,14 +72,10 @@ impl<'a> Cursor<'a> {
             .expect(b"[")?
             .spaces()
             .number(13)?;
-        let (fraction, rest) = self.expect(b".")?.0.split_first_chunk::<6>()?;
-        let micros = fraction.iter().try_fold(0, |value, digit| {
-            digit
-                .is_ascii_digit()
-                .then(|| value * 10 + u64::from(digit - b'0'))
-        })?;
+        let (fraction, rest) = self.0.split_first_chunk()?;
+        let micros = micros(fraction)?;
         self.0 = rest;
-        self.expect(b"]")?.spaces();
+        self.spaces();
         Some((index, seconds * 1_000_000 + micros))
     }
 
@@ -109,6 +104,21 @@ impl<'a> Cursor<'a> {
 /// Returns a word with `byte` in each place.
 const fn each(byte: u8) -> u64 {
     u64::from_ne_bytes([byte; 8])
+}
+
+/// Reads `.MICROS]` at once.
+#[inline(always)]
+fn micros(text: &[u8; 8]) -> Option<u64> {
+    // This leaves each digit's value, between two zeros. Adding 0x76 to more than 9 sets the top bit.
+    let value = u64::from_be_bytes(*text) ^ u64::from_be_bytes(*b".000000]");
+    let too_large = (value | value.wrapping_add(each(0x76))) & each(0x80);
+    if too_large | (value & 0xff00_0000_0000_00ff) != 0 {
+        return None;
+    }
+    // Each pair of digits, in the low byte of 16 bits.
+    let pairs = (value >> 8) + (value >> 16) * 10;
+    let pair = |at: u32| (pairs >> at) & 0xff;
+    Some(pair(32) * 10_000 + pair(16) * 100 + pair(0))
 }
 
 /// Reads eight hexadecimal digits at once. A loop over them took a tenth of the analyser's time.
@@ -193,11 +203,13 @@ fn with_tail((index, time): (u64, u64), body: &str, at: usize) -> Option<Line<'_
         cpu = Some(tail.number(10)?);
         tail.expect(b"}")?;
     }
-    let ports_start = place(tail.spaces());
-    if tail.expect(b"-1:-1").is_none() {
-        tail.port()?.expect(b":")?.port()?;
-    }
-    let ports = &body[ports_start..place(&tail)];
+    let ports = match tail.spaces().expect(b"-1:-1") {
+        Some(_) => Ports::NONE,
+        None => Ports {
+            local: tail.port()?,
+            remote: tail.expect(b":")?.port()?,
+        },
+    };
     let (buffer, width) = tail
         .expect(b"]")?
         .spaces()
@@ -240,7 +252,10 @@ mod tests {
             message: "a - [1 2:3] skb: 4 f:5",
             pid: 60,
             cpu: Some(1),
-            ports: "70:80",
+            ports: Ports {
+                local: 70,
+                remote: 80,
+            },
             buffer: 0xffff_8800_dead_beef,
             width: 16,
             site: "send:9",
@@ -274,6 +289,20 @@ mod tests {
             assert_eq!(
                 hex(&digits),
                 text.and_then(|text| u64::from_str_radix(text, 16).ok())
+            );
+        }
+    }
+
+    #[test]
+    fn so_does_every_byte_of_a_fraction() {
+        for (place, byte) in (0..8).flat_map(|at| (0..=255).map(move |byte| (at, byte))) {
+            let mut fraction = *b".990199]";
+            fraction[place] = byte;
+            let text = std::str::from_utf8(&fraction).ok().filter(|_| byte != b'+');
+            let digits = text.and_then(|text| text.strip_prefix('.')?.strip_suffix(']'));
+            assert_eq!(
+                micros(&fraction),
+                digits.and_then(|digits| digits.parse().ok())
             );
         }
     }

@@ -159,6 +159,11 @@ fn control_event(subject: Subject, mut text: &str) -> Option<Event> {
     })
 }
 
+#[inline(always)]
+fn qp(text: &str) -> Option<(u32, &str)> {
+    leading_number(text.strip_prefix("qp ")?)
+}
+
 /// Reads the subject after a device's name, if that is no QP.
 fn on_device(text: &str) -> Option<Subject> {
     let (first, rest) = split_word(text);
@@ -177,7 +182,7 @@ fn on_device(text: &str) -> Option<Subject> {
 #[inline(always)]
 pub fn split(whole: &str) -> (&str, Subject, &str) {
     let (device, rest) = split_word(whole);
-    if let Some((qpn, text)) = rest.strip_prefix("qp ").and_then(leading_number) {
+    if let Some((qpn, text)) = qp(rest) {
         return (device, Subject::Qp(qpn), text);
     }
     match on_device(rest) {
@@ -199,8 +204,8 @@ pub fn event(subject: Subject, text: &str) -> Event {
                 signalled: !request.ends_with(" unsignalled"),
             };
         }
-        if let Some(event) = opcode_after(text, "completion ").and_then(completion) {
-            return event;
+        if let Some(request) = opcode_after(text, "completion ") {
+            return completion(request).unwrap_or(Event::Other);
         }
     }
     match subject {
