@@ -6,6 +6,7 @@
 
 extern crate self as kernel;
 extern crate self as rdma;
+extern crate self as support;
 
 #[allow(dead_code)]
 #[path = "../../../rust/rdma/names.rs"]
@@ -34,7 +35,7 @@ const ADDRESS: Ipv4Addr = Ipv4Addr::new(192, 0, 2, 9);
 const NONE: u8 = 0xff;
 
 fn padded<const N: usize>(name: &str) -> [u8; N] {
-    std::array::from_fn(|at| name.bytes().nth(at).unwrap_or(0))
+    std::array::from_fn(|at| *name.as_bytes().get(at).unwrap_or(&0))
 }
 
 /// An event as the ring holds it: its kind, number, code, detail and value.
@@ -193,5 +194,13 @@ fn the_tool_knows_each_name_that_the_kernel_writes() {
         };
         // The first code past the kernel's list is written as UNKNOWN.
         assert_eq!((0..).find(|code| !is_known(code)), Some(count), "{kind:?}");
+    }
+}
+
+#[test]
+fn the_same_events_are_fatal_to_a_qp() {
+    for &event in names::Event::ALL {
+        let read = read_back(Kind::QpEvent, event as u8);
+        assert_eq!(read.is_qp_error(), event.is_fatal_to_qp(), "{event}");
     }
 }
