@@ -27,9 +27,10 @@ def tally(reports):
 
 
 def listed_causes():
+    """Return the side and the cause of each QP that a test breaks."""
     with open(os.path.join(os.path.dirname(__file__), "causes.txt")) as file:
         rows = [line.split() for line in file if line.strip() and line[0] != "#"]
-    return {test: sorted(causes) for test, *causes in rows}
+    return {test: sorted(tuple(qp.split("=")) for qp in qps) for test, *qps in rows}
 
 
 def name(qp):
@@ -41,7 +42,7 @@ def outcome(report):
     # An interface that goes down takes the echo QP with it, which only one run has.
     ours = [name(record) for record in report.get("snapshots", []) if record["comm"] == "ib_pingd"]
     theirs = [qp for qp in report["broken"] if name(qp) not in ours]
-    firsts = [[each["status"] for each in qp["completions"][:1]] for qp in theirs]
+    firsts = [(qp["side"], [each["status"] for each in qp["completions"][:1]]) for qp in theirs]
     return {"result": report["result"], "subtests": report["subtests"], "broken": sorted(firsts)}
 
 
@@ -57,49 +58,65 @@ def disagreements(qp, record):
         yield f"QP {qp['qpn']} had {counts}, but its record has {record['outcome']}"
 
 
-def problems(without, with_us, causes):
-    racy = len(without) > 1
+def wrong_causes(pairs, listed):
+    """Yield a complaint unless the broken QPs and their records have the listed causes."""
+    found = set()
+    for qp, record in pairs:
+        side, cause = qp["side"], record["cause"]
+        # All that is known of a refused rkey, if the QP is destroyed as rxe dequeues the packet.
+        if cause == "access_violation" and qp["overtaken"]:
+            cause = next((c for s, c in listed if s == side and c.startswith("rkey_")), cause)
+        found.add((side, cause))
+    if sorted(found) != listed:
+        yield f"the causes are {sorted(found)}, but causes.txt has {listed}"
+
+
+def problems(without, with_us, listed):
     if outcome(with_us) not in map(outcome, without):
         yield f"without our modules: {outcome(without[0])}\n{without[0]['output']}"
         yield f"with them: {outcome(with_us)}\n{with_us['output']}"
-    if "timeout" in tally([*without, with_us]):
-        yield "it did not end in time"
-
     broken, records = (sorted(with_us[key], key=name) for key in ("broken", "snapshots"))
+    # A test that races with itself breaks its QPs only in the rounds in which it fails.
+    racy = len(without) > 1
+    if with_us["result"] not in (("pass", "fail") if racy else ("pass", "skip")):
+        yield f"its result is {with_us['result']}:\n{with_us['output']}"
+    if racy and with_us["result"] == "pass":
+        listed = []
+
     if list(map(name, broken)) != list(map(name, records)):
         yield f"it broke {list(map(name, broken))}, but {list(map(name, records))} have records"
-    else:
-        for qp, record in zip(broken, records, strict=True):
-            # The witness does not see a kernel user's completions.
-            if record["user"]:
-                yield from disagreements(qp, record)
-    found = sorted({record["cause"] for record in records})
-    # All that is known of a refused rkey, if the QP is destroyed as rxe dequeues the packet.
-    vague = sorted("access_violation" if cause.startswith("rkey_") else cause for cause in causes)
-    if found not in (causes, vague) and (found or not racy):
-        yield f"the causes are {found}, but causes.txt has {causes}"
+        return
+    pairs = list(zip(broken, records, strict=True))
+    for qp, record in pairs:
+        # The witness does not see a kernel user's completions.
+        if record["user"]:
+            yield from disagreements(qp, record)
+    yield from wrong_causes(pairs, listed)
+
+
+def judge(test, without, rounds, listed):
+    """Print a test's line, and return its first words. A skipped test has shown nothing."""
+    found = [text for report in rounds for text in problems(without, report, listed)]
+    verdict = "not ok" if found else "skipped" if rounds[0]["result"] == "skip" else "ok"
+    varied = f": {tally(without)} without our modules, {tally(rounds)} with them"
+    print(f"{verdict} - {test}{varied if rounds[1:] else ''}")
+    for line in "\n".join(found).splitlines():
+        print(f"# {line}")
+    return verdict
 
 
 def main():
     without, with_us = map(reports, sys.argv[1:])
     if not without or list(without) != list(with_us):
         sys.exit(f"the runs had {len(without)} and {len(with_us)} tests")
-    causes, failed = listed_causes(), 0
-    for test, rounds in with_us.items():
-        listed = causes.get(test, [])
-        found = [text for report in rounds for text in problems(without[test], report, listed)]
-        failed += bool(found)
-        varied = f"{tally(without[test])} without our modules, {tally(rounds)} with them"
-        result = varied if rounds[1:] else rounds[0]["result"]
-        print(f"{'not ok' if found else 'ok'} - {test}: {result}")
-        for line in "\n".join(found).splitlines():
-            print(f"# {line}")
-    for title, run in (("Without our modules", without), ("With them", with_us)):
-        steady = [report for report, *more in run.values() if not more]
-        broken = sum(len(report["broken"]) for report in steady)
-        print(f"# {title}, of those run once: {tally(steady)}, and {broken} QPs broken")
-    print(f"{len(with_us) - failed} the same and explained, {failed} not")
-    sys.exit(failed != 0)
+    causes = listed_causes()
+    verdicts = collections.Counter(
+        judge(test, without[test], rounds, causes.get(test, [])) for test, rounds in with_us.items()
+    )
+    broken = sum(len(report["broken"]) for rounds in with_us.values() for report in rounds)
+    print(f"# {broken} QPs were broken with our modules loaded")
+    print(f"{verdicts['ok']} passed, {verdicts['not ok']} failed, {verdicts['skipped']} skipped")
+    sys.exit(verdicts["not ok"] != 0 or verdicts["ok"] == 0)
 
 
 main()

@@ -7,6 +7,8 @@ from lib import lab
 
 TRACING = "/sys/kernel/tracing"
 RESET, ERR = 0, 6
+# Which side of a QP has failed it, by the caller of rxe_qp_error(). The rest count as "other".
+SIDES = {"rxe_requester": "requester", "rxe_completer": "requester", "rxe_receiver": "responder"}
 
 
 def _device(path):
@@ -26,7 +28,8 @@ EVENTS = {
         f"{_of('qp->ibqp.')} state=attr->qp_state:u32 mask=mask:u32",
         f"mask & 1 && (state == {RESET} || state == {ERR})",
     ),
-    "error": ("rxe_qp_error", _of("qp->ibqp."), ""),
+    "error": ("rxe_qp_error", f"{_of('qp->ibqp.')} caller=$stack0:symbol", ""),
+    "destroy": ("ib_destroy_qp_user", f"{_of('qp->')} destroy=\\1:u8", ""),
     "completion": (
         "rxe_cq_post",
         f"{_COMPLETION} status=cqe->uibwc.status:u32 wr_id=cqe->uibwc.wr_id:u64",
@@ -61,22 +64,30 @@ def start():
 def broken():
     """Return the QPs that have failed since the last call, before their owners asked for ERR.
 
-    Each has the error completions that its owner was given, and a count of those that its CQ lost.
+    Each has the error completions that its owner was given, a count of those that its CQ lost,
+    the side that failed it, and whether its owner had begun to destroy it by then.
     """
     lines = [line for line in lab.read(f"{TRACING}/trace").splitlines() if line[0] != "#"]
     if lines:
         lab.write(f"{TRACING}/trace", "")
-    found, lives = [], {}
+    found, lives, destroyed = [], {}, set()
     for line in lines:
         event = lab.fields(line[line.index("device=") :])
         key = event["device"], event["qpn"], event["index"]
         if event.get("state") == RESET:
             lives.pop(key, None)
             continue
+        if "destroy" in event:
+            destroyed.add(key)
+            continue
         if key not in lives:
             lives[key] = {"device": key[0], "qpn": key[1], "completions": [], "lost": 0}
+            lives[key] |= {"side": "other", "overtaken": False}
             if event.get("state") != ERR:
                 found.append(lives[key])
+        side = SIDES.get(event.get("caller", "").partition("+")[0])
+        if side and lives[key]["side"] == "other":
+            lives[key] |= {"side": side, "overtaken": key in destroyed}
         lives[key]["lost"] += "lost" in event
         if "status" in event:
             lives[key]["completions"].append({name: event[name] for name in ("status", "wr_id")})
