@@ -3,6 +3,8 @@
 # One guest's part of selftest.sh. Runs in the lab, in the folder that the guests share.
 #
 # usage: selftest-job.sh GUEST TEST...
+#
+# An empty TEST stands for one that is left to the other guests.
 
 set -eu
 queue=$PWD guest=$1 number=0
@@ -14,6 +16,7 @@ cd "$PYTHONPATH"
 
 for test; do
 	number=$((number + 1)) status=0
+	[ -n "$test" ] || continue
 	# Only one guest can make the folder.
 	mkdir "$queue/$number" 2>/dev/null || continue
 	echo "$guest" >"$queue/$number/guest"

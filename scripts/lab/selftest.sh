@@ -18,26 +18,32 @@ cd "$TOP/tests"
 . lib/ktap.sh
 
 # These go first, so that no guest is left to run a long file alone at the end.
-LONGEST=(stress report snap_rxe)
+LONGEST=(stress snap_store sdpprf madstat)
+# These test no race between CPUs, and one CPU is cheaper to emulate. The longest are first.
+ONE_CPU=(report snap_tool metrics snap_builds ping_path ping metrics_units sdpprf_events ping_ib
+	access out_of_memory)
 
 if [ "$LAB_KERNEL" = stock ]; then
-	# A guest spends about half of its time waiting, so its two CPUs need about one core.
-	: "${LAB_GUESTS:=$(($(nproc) < 4 ? $(nproc) : 4))}"
+	# A guest waits for much of its time, so there is room for one more than there are cores.
+	: "${LAB_GUESTS:=$(($(nproc) < 5 ? $(nproc) + 1 : 6))}"
 	export LAB_MEMORY=${LAB_MEMORY:-1G} LAB_TIMEOUT=${LAB_TIMEOUT:-2100}
 fi
 [[ ${LAB_GUESTS:=1} =~ ^[1-9][0-9]?$ ]] || die "LAB_GUESTS=$LAB_GUESTS is not a number from 1 to 99"
 
-longest_first() {
+every_file() {
 	local name
 
-	for name in "${LONGEST[@]}"; do
-		default_tests | grep "/$name.py$"
-	done
-	default_tests
+	for name in "${LONGEST[@]}" $(default_tests | sed 's|.*/||; s/\.py$//'); do
+		[[ " ${ONE_CPU[*]} " = *" $name "* ]] || echo "$name"
+	done | awk '!seen[$0]++'
+	printf '%s\n' "${ONE_CPU[@]}"
 }
 
-tests=("$@")
-[ $# != 0 ] || mapfile -t tests < <(longest_first | awk '!seen[$0]++')
+tests=("$@") whole=false
+if [ $# = 0 ]; then
+	mapfile -t tests < <(every_file)
+	whole=true
+fi
 guests=$((LAB_GUESTS < ${#tests[@]} ? LAB_GUESTS : ${#tests[@]}))
 
 queue=$(mktemp -d)
@@ -46,9 +52,16 @@ cp "$TOP/scripts/lab/selftest-job.sh" "$queue/job"
 
 # boot GUEST
 boot() {
-	local status=0
+	local status=0 offered=("${tests[@]}") index
 
-	LAB_CONSOLE=$LAB/console-$1.log "$TOP/scripts/lab/vm.sh" "$queue/job" "$1" "${tests[@]}" \
+	# Of a whole run, every second guest has one CPU, and is offered only what that can run.
+	if $whole && (($1 % 2 == 0)); then
+		export LAB_CPUS=1
+		for ((index = 0; index < ${#tests[@]} - ${#ONE_CPU[@]}; index++)); do
+			offered[index]=''
+		done
+	fi
+	LAB_CONSOLE=$LAB/console-$1.log "$TOP/scripts/lab/vm.sh" "$queue/job" "$1" "${offered[@]}" \
 		>"$queue/guest-$1.log" 2>&1 || status=$?
 	echo "$status" >"$queue/guest-$1.status"
 }
