@@ -68,6 +68,16 @@ def holds(mapping, **expected):
     assert actual == expected, f"got {actual!r}, expected {expected!r}, in {mapping!r}"
 
 
+def fails(code, function, *args):
+    """Check that a call fails with this errno."""
+    try:
+        result = function(*args)
+    except OSError as error:
+        equal(error.errno, code)
+    else:
+        raise AssertionError(f"{function.__name__}{args} succeeded, and gave {result!r}")
+
+
 def wait_for(function, seconds=20):
     """Return the first true result of function."""
     seconds *= PATIENCE

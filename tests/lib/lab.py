@@ -173,7 +173,7 @@ def siw():
 
 
 def testdev(command):
-    """Give ib_testdev a command (see modules/control.c) and return its result."""
+    """Give ib_testdev a command (see fixtures/testdev/control.c) and return its result."""
     control = os.open("/sys/kernel/debug/ib_testdev/control", os.O_RDWR)
     try:
         os.write(control, command.encode())

@@ -69,15 +69,6 @@ def clear():
     lab.write(RING, "\n")
 
 
-def fails(code, function, *args):
-    try:
-        function(*args)
-    except OSError as error:
-        equal(error.errno, code)
-    else:
-        raise AssertionError(f"{function} succeeded")
-
-
 def switch(words):
     """Set switches until the case ends."""
     defer(lab.write, CONTROL, lab.read(CONTROL))

@@ -11,7 +11,7 @@ import signal
 import threading
 
 from lib import ktap, lab, mad
-from lib.ktap import case, defer, equal, holds, wait_for
+from lib.ktap import case, defer, equal, fails, holds, wait_for
 from lib.umad import Umad
 
 FILE = "/proc/driver/ib_madstat"
@@ -304,8 +304,7 @@ def devices_come_are_renamed_and_go():
         lab.run(["rdma", "link", "delete", 'r"9'])
         equal(devices(), ["rxe0", "rxe1"])
         # The file has outlived its device.
-        with contextlib.suppress(OSError):
-            umad.write(CONGESTION)
+        fails(errno.EIO, umad.write, CONGESTION)
     holds(lab.rdmadiag("mad --status"), unplaced=1)
     equal(counts(), {})
 

@@ -175,6 +175,7 @@ def prometheus_alerts_over_http_and_through_node_exporter():
     text = prom.get(EXPORTER)
     lab.run("promtool check metrics", input=text)
     used = set(re.findall(r"rdmadiag_\w+", lab.read(RULES)))
+    assert "rdmadiag_peer_up" in used, used
     equal(used - set(re.findall(r"rdmadiag_\w+", text)), set())
 
 

@@ -52,11 +52,13 @@ def live():
 def snapshots_are_kept_once_each_and_within_the_limit():
     # The unit loads the module if that is installed, and else waits for it.
     systemd.ctl(f"start {SNAPSHOTS}")
-    ktap.note(f"loaded by the unit: {os.path.exists(snap.FILE)}")
-    if not os.path.exists(snap.FILE):
+    installed = lab.attempt("modprobe --dry-run ib_qpsnap").returncode == 0
+    equal(os.path.exists(snap.FILE), installed)
+    if not installed:
         lab.load("ib_qpsnap")
     lab.fault("bad-lkey")
     first = live()
+    equal(len(first), 1)
     wait_for(lambda: lines() == first, 60)
     equal(os.stat(systemd.file).st_mode & 0o777, 0o600)
 
@@ -67,12 +69,14 @@ def snapshots_are_kept_once_each_and_within_the_limit():
         lab.load("ib_qpsnap")
     lab.fault("bad-lkey")
     wait_for(lambda: lines() == first + live(), 60)
+    equal(len(lines()), 2)
 
     systemd.ctl(f"stop {SNAPSHOTS}")
     equal(systemd.ctl(f"show -P Result -P NRestarts {SNAPSHOTS}").split(), ["success", "0"])
     lab.fault("bad-lkey")
     systemd.ctl(f"start {SNAPSHOTS}")
     wait_for(lambda: lines() == first + live(), 60)
+    equal(len(lines()), 3)
 
     # More than fits, all of which the module still has at the next start.
     lab.fault("--count 150 peer-gone")

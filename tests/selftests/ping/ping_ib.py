@@ -200,6 +200,7 @@ def like_and_ask_peer_by_lid():
 
 @case
 def ports_go_with_their_device():
+    assert {("testdev0", 1), ("testdev0", 2)} <= ports().keys(), ports()
     defer(lab.load, "ib_testdev", "ports=2")
     lab.unload("ib_testdev")
     assert not any(device == "testdev0" for device, _ in ports())

@@ -79,13 +79,22 @@ def change(do, undo):
     defer(batch, "ip -n hop", undo)
 
 
+def end_of_gid(address):
+    return "ffff:" + bytes(map(int, address.split("."))).hex(":", 2)
+
+
+def has_gid(device, address):
+    table = (lab.read(f"/sys/class/infiniband/{device}/ports/1/gids/{n}") for n in range(16))
+    return any(end_of_gid(address) in gid for gid in table)
+
+
 def failed_job(traffic_class=0):
     """Have an RC QP with an MTU of 4096 write 8 KiB to far0 and fail. Return its record's ID."""
     ends = []
     for name, address in [("near0", NEAR), ("far0", FAR)]:
         context = Context(name=name)
         defer(context.close)
-        wanted = "ffff:" + bytes(map(int, address.split("."))).hex(":", 2)
+        wanted = end_of_gid(address)
         index = next(n for n in range(16) if context.query_gid(1, n).gid.endswith(wanted))
         pd, cq = PD(context), CQ(context, 4)
         qp = QP(pd, QPInitAttr(qp_type=enums.IBV_QPT_RC, scq=cq, rcq=cq, cap=QPCap()))
@@ -176,7 +185,8 @@ def job_fails_in_a_dropped_class():
 
     lab.run(f"ip address delete {NEAR}/24 dev near")
     defer(batch, "ip", f"address add {NEAR}/24 dev near\nroute add {FAR} via 198.18.0.2")
-    wait_for(lambda: "own address" in lab.attempt(f"rdmadiag ping -c 1 --like {record}").stdout)
+    wait_for(lambda: not has_gid("near0", NEAR))
+    assert "own address" in lab.run(f"rdmadiag ping -c 1 --like {record}", 1)
     pingd.refused("rdmadiag ping --like 999999", "no record 999999")
 
 

@@ -249,6 +249,7 @@ def unload_during_flood():
 
 @case
 def unload_during_echoes():
+    assert "ib_pingd" in lab.run(f"{PEER} rdma resource show pd")
     flood_of_echoes()
     pingd.unload_for_now()
     assert "ib_pingd" not in lab.run(f"{PEER} rdma resource show pd")

@@ -3,14 +3,16 @@
 """sdpprf and /proc/net/sdpprf."""
 
 import collections
+import contextlib
 import errno
 import io
 import os
 import re
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 from lib import ktap, lab, uverbs
-from lib.ktap import case, cases, defer, equal, holds, wait_for
+from lib.ktap import case, cases, defer, equal, fails, holds, wait_for
 from lib.ring import (
     CONTROL,
     CPUS,
@@ -21,7 +23,6 @@ from lib.ring import (
     STATS,
     STORM_SOURCES,
     clear,
-    fails,
     in_order,
     lines,
     messages,
@@ -73,6 +74,25 @@ def background_storm(count):
     defer(thread.join)
     wait_for(lambda: stats()["logged"])
     return thread
+
+
+@contextlib.contextmanager
+def storms(count):
+    """One storm after another, from before the block begins until after it ends."""
+    stop = threading.Event()
+
+    def run():
+        while not stop.is_set():
+            lab.testdev(f"storm {count}")
+
+    with ThreadPoolExecutor(1) as pool:
+        running = pool.submit(run)
+        try:
+            wait_for(lambda: stats()["logged"])
+            yield
+        finally:
+            stop.set()
+        running.result()
 
 
 @case
@@ -306,12 +326,14 @@ def losses_are_counted_in_a_storm():
 @case
 def unload_during_a_storm():
     defer(lab.load, "sdpprf")
-    storm = background_storm(60000)
-    assert storm.is_alive()
-    lab.unload("sdpprf")
-    lab.load("sdpprf", "entries=64")
-    storm.join()
-    storm_sources(lines())
+    with storms(5000):
+        lab.unload("sdpprf")
+        lab.load("sdpprf", "entries=64")
+        wait_for(lambda: stats()["lost"] > 5000 * len(STORM_SOURCES))
+    # The last storm ran wholly after the load, and has overwritten those before it.
+    listing = lines()
+    equal(len(listing), 64 * len(CPUS))
+    storm_sources(listing)
     lab.unload("sdpprf")
 
 

@@ -9,8 +9,8 @@ import re
 import time
 
 from lib import ktap, lab, ring
-from lib.ktap import case, cases, defer, equal, holds, wait_for
-from lib.ring import CONTROL, counters, fails, in_order, lines, messages, stats, story
+from lib.ktap import case, cases, defer, equal, fails, holds, wait_for
+from lib.ring import CONTROL, counters, in_order, lines, messages, stats, story
 from pyverbs import enums
 from pyverbs.addr import AHAttr, GlobalRoute
 from pyverbs.cq import CQ
@@ -197,7 +197,9 @@ def posts_and_completions_of_a_process():
     equal(sum(found["completion_ns"].values()), 12)
 
     # The analyser pairs the lines by itself, and must come to the same times.
-    latency = lab.rdmadiag("prf analyze")["qp_send_latency"]
+    report = lab.rdmadiag("prf analyze")
+    holds(report, events=len(lines()), skipped_lines=0, unpaired_completions=0)
+    latency = report["qp_send_latency"]
     holds(latency, count=12)
     low, high = max(found["completion_ns"])
     assert low / 2 <= latency["max_us"] * 1000 <= high * 2, (latency, found)

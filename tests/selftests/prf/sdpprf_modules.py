@@ -61,13 +61,15 @@ def formats_print_as_printf_and_format_args_do():
 
 @case
 def pointers_print_as_tokens():
+    # The kernel hashes no pointer until its random generator is ready, which this waits for.
+    os.getrandom(1)
     command("pointers")
     plain, revealing, at_once, rust = lines()
     token = plain.handle
     assert 0 < int(token, 16) < 2**32, plain
     equal({line.handle for line in lines()}, {token})
     equal([plain.message, revealing.message, rust.message], [token, f"{token} {token}", token])
-    assert re.fullmatch(r"(0{8}[0-9a-f]{8}|\(____ptrval____\)) 0", at_once.message), at_once
+    assert re.fullmatch(r"0{8}[0-9a-f]{8} 0", at_once.message), at_once
     equal((rust.ports, rust.function), ((1, 2), "prf_test_pointer"))
 
 

@@ -12,7 +12,7 @@ import sys
 import time
 
 from lib import ktap, lab, modules
-from lib.ktap import case, equal
+from lib.ktap import case, equal, fails
 from lib.stress import admin, faults, traffic, workers
 
 PARAMETERS = {
@@ -52,10 +52,7 @@ def unload(module, rng):
             file.read(rng.randrange(100))
         workers.retry(f"rmmod {module}")
         for file in held:
-            try:
-                raise AssertionError(f"{file.name} still gave {file.read(1)}")
-            except OSError as error:
-                equal(error.errno, errno.EIO)
+            fails(errno.EIO, file.read, 1)
     modules.check_gone(module)
 
 

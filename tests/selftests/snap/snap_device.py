@@ -9,7 +9,7 @@ import struct
 import threading
 
 from lib import ktap, lab, snap
-from lib.ktap import case, cases, defer, equal, holds, wait_for
+from lib.ktap import case, cases, defer, equal, fails, holds, wait_for
 from lib.lab import testdev
 from lib.uverbs import State, UserQp
 
@@ -23,7 +23,7 @@ def kernel_qp(kind=""):
 
 
 def destroy_if_there(qpn):
-    with contextlib.suppress(OSError):
+    with contextlib.suppress(FileNotFoundError):
         testdev(f"destroy {qpn}")
 
 
@@ -145,10 +145,7 @@ def aborted_destroy_gives_one_record():
     qpn = kernel_qp()
     testdev(f"break {qpn}")
     testdev(f"refuse-destroy {qpn}")
-    try:
-        testdev(f"destroy {qpn}")
-    except OSError as error:
-        equal(error.errno, errno.EBUSY)
+    fails(errno.EBUSY, testdev, f"destroy {qpn}")
     holds(lab.rdmadiag(f"snap take testdev0 {qpn}"), cause="in_error_state")
     testdev(f"destroy {qpn}")
     equal([record["trigger"] for record in snap.records()], ["destroy", "manual"])

@@ -10,7 +10,7 @@ import subprocess
 import tempfile
 
 from lib import ktap, lab, snap
-from lib.ktap import case, defer, equal, holds, wait_for
+from lib.ktap import case, defer, equal, fails, holds, wait_for
 
 QP_FATAL = 1
 
@@ -199,12 +199,7 @@ def refuses_bad_commands_and_parameters():
         *((snap.FILE, text) for text in ("x", "clear all", "take", "take 1", "wait", "a" * 9999)),
         *((f"{snap.PARAMETERS}/snapdump_dbg_lvl", text) for text in ("3", "-1", "x")),
     ]:
-        try:
-            lab.write(path, text)
-        except OSError as error:
-            equal(error.errno, errno.EINVAL)
-        else:
-            raise AssertionError(f"{path} took {text!r}")
+        fails(errno.EINVAL, lab.write, path, text)
     equal(snap.count(), 1)
 
 
@@ -239,8 +234,7 @@ def unloads_in_a_burst_and_with_its_file_open():
         wait_for(snap.count)
         lab.unload("ib_qpsnap")
         defer(lab.load, "ib_qpsnap")
-        with contextlib.suppress(OSError):
-            raise AssertionError(f"still reads {file.read(10)!r}")
+        fails(errno.EIO, file.read, 10)
     equal(process.wait(60), 0)
     result = lab.attempt("rdmadiag snap list")
     equal(result.returncode, 2)
