@@ -211,7 +211,7 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
     }
 
     /// Takes SDP's three measures.
-    #[inline]
+    #[inline(always)]
     fn measure(&mut self, line: &Line<'_>, message: &Message<'_>) -> Result<()> {
         match message.event {
             Event::SdpCreated => {
@@ -236,7 +236,7 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn tally(&mut self, track: usize, queue: Queue) -> &mut Tally {
         if track >= self.tallies.len() {
             self.tallies.resize_with(track + 1, Default::default);
@@ -306,7 +306,7 @@ impl<F: FnMut(Interval) -> Result<()>> Sink for Analysis<'_, F> {
         Ok(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, line: &Line<'_>, message: &Message<'_>) -> Result<()> {
         self.measure(line, message)?;
 

@@ -254,7 +254,7 @@ impl<T> Tracks<T> {
     }
 
     /// Follows an event of a QP, or a socket's post or completion. `note` is called for a post.
-    #[inline]
+    #[inline(always)]
     pub fn follow(
         &mut self,
         line: &Line<'_>,

@@ -106,7 +106,7 @@ impl Input {
                 let cleaned;
                 let line = match plain {
                     _ if end - start > MAX_LINE => None,
-                    Some(plain) => Some(&plain[start..end]),
+                    Some(plain) => plain.get(start..end),
                     None => {
                         cleaned = text::clean(&block[start..end].to_str_lossy()).into_owned();
                         Some(cleaned.as_str())

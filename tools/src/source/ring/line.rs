@@ -65,13 +65,10 @@ impl<'a> Cursor<'a> {
     #[inline(always)]
     fn head(&mut self) -> Option<(u64, u64)> {
         let index = self.number(19)?;
-        let seconds = self
-            .spaces()
-            .expect(b":")?
-            .spaces()
-            .expect(b"[")?
-            .spaces()
-            .number(13)?;
+        if self.spaces().expect(b": [").is_none() {
+            self.expect(b":")?.spaces().expect(b"[")?;
+        }
+        let seconds = self.spaces().number(13)?;
         let (fraction, rest) = self.0.split_first_chunk()?;
         let micros = micros(fraction)?;
         self.0 = rest;
@@ -171,8 +168,8 @@ pub fn has_head(text: &[u8]) -> bool {
     Cursor(text).head().is_some()
 }
 
-/// Reads a line that starts with its index.
-#[inline]
+/// Reads a line that starts with its index. Inlined, it skips the columns that a caller ignores.
+#[inline(always)]
 pub fn parse(text: &str) -> Option<Line<'_>> {
     let text = text.trim_ascii_end();
     let mut cursor = Cursor(text.as_bytes());
@@ -210,12 +207,10 @@ fn with_tail((index, time): (u64, u64), body: &str, at: usize) -> Option<Line<'_
             remote: tail.expect(b":")?.port()?,
         },
     };
-    let (buffer, width) = tail
-        .expect(b"]")?
-        .spaces()
-        .expect(b"skb:")?
-        .spaces()
-        .buffer()?;
+    if tail.expect(b"] skb: ").is_none() {
+        tail.expect(b"]")?.spaces().expect(b"skb:")?;
+    }
+    let (buffer, width) = tail.spaces().buffer()?;
     let mut site = &body[place(tail.spaces())..];
     // Without these checks, a buffer that was cut or broken in two would pass for another.
     if !ends_with_line(tail.0) || (width != FULL_WIDTH && tail.0.contains(&b' ')) {

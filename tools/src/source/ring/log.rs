@@ -112,7 +112,7 @@ impl<S: Sink> Reader<'_, S> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn event(&mut self, line: &Line<'_>) -> Result<()> {
         ensure!(
             self.summary.events < MAX_EVENTS,
