@@ -19,6 +19,8 @@ KERNEL = os.environ.get("LAB_KERNEL", "stock")
 PATIENCE = 5 if KERNEL == "debug" else 1
 CASE_SECONDS = 180 * PATIENCE
 SPLAT = re.compile(r"WARNING:|BUG:|UBSAN:|Oops|blocked for more than|detected stall")
+# What holds() finds under a key that is missing.
+ABSENT = "<absent>"
 
 _cases = []
 _deferred = []
@@ -63,8 +65,9 @@ def equal(actual, expected):
 
 
 def holds(mapping, **expected):
-    """Check the given keys of a dict."""
-    actual = {key: (mapping or {}).get(key) for key in expected}
+    """Check the given keys of a dict. One that is missing is ABSENT, which None is not."""
+    assert isinstance(mapping, dict), f"got {mapping!r}, expected {expected!r}"
+    actual = {key: mapping.get(key, ABSENT) for key in expected}
     assert actual == expected, f"got {actual!r}, expected {expected!r}, in {mapping!r}"
 
 

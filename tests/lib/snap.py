@@ -9,6 +9,7 @@ from lib.ktap import LeftOut, defer, equal, holds, wait_for
 FILE = "/proc/driver/ib_qpsnap"
 PARAMETERS = "/sys/module/ib_qpsnap/parameters"
 FLUSH = 5
+NO_REQUEST_AT_FAULT = ("connection_lost", "posted_after_close")
 # The upper half of the address space, in hex or as the 20 digits of a decimal.
 KERNEL_ADDRESS = re.compile(r"=(0xff[0-9a-f]{14}|18\d{18})\b")
 
@@ -30,8 +31,8 @@ def records(options=""):
     # "PAYLOAD!" as text, or read as a number from any offset.
     words = [(b"PAYLOAD!" * 2)[shift : shift + 8] for shift in range(8)]
     numbers = [int.from_bytes(word, "little") for word in words]
-    assert not re.search("|".join(["PAYLOAD", *(f"{n}|{n:x}" for n in numbers)]), text), text
-    assert not re.search(r"key=", text), text
+    for secret in ("key=", "PAYLOAD", *map(str, numbers), *(f"{n:x}" for n in numbers)):
+        assert secret not in text, text
     return lab.rdmadiag(f"snap list {options}")
 
 
@@ -76,20 +77,28 @@ def matches(record, end, seen):
     # A full CQ has no room for the flushes either.
     if record["cause"] != "cq_overrun":
         holds(record["outcome"], flushed=end["flushed"])
-    first, error = end["first"], record["first_error"]
+    first, error, request = end["first"], record["first_error"], end["request"]
+    terminated = record["cause"] == "peer_terminated"
     if first and first["status"] != FLUSH:
         holds(error, status=first["status"], wr_id=first["wr_id"], hidden=False)
-    elif error:
-        assert error["hidden"] and error["status"] != FLUSH, error
-    if error and error["wr_id"] is not None:
-        request = end["request"]
-        holds(error, wr_id=request["wr_id"], opcode=request["opcode"])
-        if request["opcode"] not in ("BIND_MW", "LOCAL_INV"):
-            holds(error, length=request["length"])
-        # siw forgets the address of a read once that is sent.
-        forgotten = record["iwarp"] and request["opcode"] == "RDMA_READ"
-        if request["opcode"].startswith(("RDMA", "ATOMIC")) and not forgotten:
-            holds(error, remote_addr=request["remote_addr"])
+    elif terminated or (request and record["cause"] not in NO_REQUEST_AT_FAULT):
+        holds(error, hidden=True)
+        assert error["status"] != FLUSH, error
+    else:
+        equal(error, None)
+        return
+
+    # siw completes a send or a write before the peer can refuse it.
+    if terminated and not (first and request and first["wr_id"] == request["wr_id"]):
+        holds(error, wr_id=None)
+        return
+    holds(error, wr_id=request["wr_id"], opcode=request["opcode"])
+    if request["opcode"] not in ("BIND_MW", "LOCAL_INV"):
+        holds(error, length=request["length"])
+    # siw forgets the address of a read once that is sent.
+    forgotten = record["iwarp"] and request["opcode"] == "RDMA_READ"
+    if request["opcode"].startswith(("RDMA", "ATOMIC")) and not forgotten:
+        holds(error, remote_addr=request["remote_addr"])
 
 
 def expect(seen, requester, responder, compare=matches, found=None):

@@ -121,7 +121,9 @@ def file_is_private_and_matches_its_manifest():
     equal(sorted([*listed, "manifest.json"]), sorted(bundle.files))
     holds(seen["summary"], files=len(listed))
     # With no subnet manager, only the commands that ask the fabric may fail.
-    allowed = re.compile("ib|sminfo|perfquery|/sys/class/infiniband/testdev0/")
+    allowed = re.compile(
+        "ibhosts|iblinkinfo|ibswitches|sminfo|perfquery|/sys/class/infiniband/testdev0/"
+    )
     gaps = [gap for gap in seen["summary"]["gaps"] if not allowed.match(gap["source"])]
     # The lab's own kernels have no routing rules for IPv6.
     equal([gap for gap in gaps if ktap.KERNEL == "stock" or "-6 rule" not in gap["source"]], [])

@@ -79,7 +79,7 @@ def peers_that_do_not_reply_are_told_apart():
         "module_read_error{module=ib_pingd}": 0,
         "peer_outcome{peer=192.0.2.2,outcome=no_pingd}": 1,
         "peer_up{peer=192.0.2.2}": 1,
-        "peer_loss_ratio{peer=192.0.2.2}": None,
+        "peer_loss_ratio{peer=192.0.2.2}": ktap.ABSENT,
         f"peer_outcome{{peer={ABSENT},outcome=no_neighbour}}": 1,
         f"peer_up{{peer={ABSENT}}}": 0,
         "peer_up{peer=203.0.113.1}": 0,

@@ -103,6 +103,22 @@ def groups_that_are_off_have_no_probes():
 
 
 @case
+def probes_on_memory_regions_follow_their_switch():
+    def hit():
+        """Count the probes that a registration hits, and those that a deregistration does."""
+        functions = [probe.split("+")[0] for probe in probes()]
+        return [functions.count(name) for name in ("rdma_restrack_add", "ib_dereg_mr_user")]
+
+    # The one that stays is ib_qpsnap's, which remembers who gave a key up.
+    with lab.loaded("ib_qpsnap"):
+        equal(hit(), [1, 2])
+        ring.switch("mr=0")
+        equal(hit(), [0, 1])
+        ring.switch("mr=1")
+        equal(hit(), [1, 2])
+
+
+@case
 def each_group_switches_its_own_events():
     def kinds():
         ring.clear()

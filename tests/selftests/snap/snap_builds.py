@@ -5,7 +5,7 @@
 import contextlib
 
 from lib import ktap, lab, snap
-from lib.ktap import case, cases, defer, equal, holds
+from lib.ktap import ABSENT, case, cases, defer, equal, holds
 
 
 def turned_off():
@@ -45,7 +45,7 @@ def rxe(backend, load, reason):
     equal(snap.records(), [])
 
     def generic(record, end, seen):
-        holds(record, pid=seen["pid"], dest_qpn=end["dest_qpn"], state=end["state"], sq=None)
+        holds(record, pid=seen["pid"], dest_qpn=end["dest_qpn"], state=end["state"], sq=ABSENT)
         holds(record, first_error=None, backend=backend)
         assert reason in lab.run(f"rdmadiag snap show {record['id']}")
 

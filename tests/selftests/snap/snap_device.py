@@ -9,7 +9,7 @@ import struct
 import threading
 
 from lib import ktap, lab, snap
-from lib.ktap import case, cases, defer, equal, fails, holds, wait_for
+from lib.ktap import ABSENT, case, cases, defer, equal, fails, holds, wait_for
 from lib.lab import testdev
 from lib.uverbs import State, UserQp
 
@@ -172,7 +172,7 @@ def error_left_in_the_cq_shows_at(_, command):
     testdev(command.format(qpn))
     destroy_if_there(qpn)
     record = snap.only()
-    holds(record, trigger="completion", cause="retry_exceeded", state="ERR", asked=None)
+    holds(record, trigger="completion", cause="retry_exceeded", state="ERR", asked=ABSENT)
     holds(record["first_error"], status=12, vendor_error=0x81)
 
 
@@ -222,7 +222,7 @@ def losses_outlive_a_device_that_has_no_records():
 def raw_contexts_can_be_left_out():
     snap.set_parameter("contexts", 0)
     testdev(f"event {kernel_qp()} {QP_FATAL}")
-    holds(snap.only()["attributes"], queried=True, context=None)
+    holds(snap.only()["attributes"], queried=True, context=ABSENT)
 
 
 @case

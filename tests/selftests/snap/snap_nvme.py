@@ -5,7 +5,7 @@
 import os
 
 from lib import ktap, lab, nvme, snap
-from lib.ktap import case, cases, defer, equal, holds, wait_for
+from lib.ktap import ABSENT, case, cases, defer, equal, holds, wait_for
 from lib.nvme import HOST, TARGET, connect, disconnect
 
 
@@ -53,7 +53,7 @@ def address_lost():
     lab.run("ip address flush dev nvme-host")
     first = host_records(controller)[0]
     holds(first, cause="local_operation_error", state="ERR")
-    holds(first["first_error"], status=2, hidden=True, remote_addr=None)
+    holds(first["first_error"], status=2, hidden=True, remote_addr=ABSENT)
     assert first["first_error"]["opcode"] and first["first_error"]["wr_id"] < 2**32, first
     assert first["outcome"]["flushed"] and first["rq"]["entries"], first
 
@@ -64,7 +64,7 @@ def without_a_back_end_the_logged_error_is_found():
     with lab.reloaded("ib_qpsnap", "backends=0"):
         controller, _ = start_io()
         lab.run("ip address flush dev nvme-host")
-        holds(host_records(controller)[0], trigger="completion", state="ERR", asked=None)
+        holds(host_records(controller)[0], trigger="completion", state="ERR", asked=ABSENT)
 
 
 @case
@@ -98,7 +98,16 @@ def packets_lost():
 def link_lost():
     controller, _ = start_io()
     lab.run("ip link set nvme-host down")
-    assert "link_down" in {record["cause"] for record in host_records(controller)}
+    admin, io = sorted(host_records(controller), key=lambda record: record["qpn"])
+    ktap.note(f"{admin['cause']} and {io['cause']}")
+    assert "link_down" in (admin["cause"], io["cause"]), (admin, io)
+    # A QP that sends as the link goes down is refused before rxe hears of the link.
+    for record in (admin, io):
+        if record["first_error"]:
+            holds(record, cause="local_operation_error", state="ERR")
+            holds(record["first_error"], status=2, hidden=True)
+        else:
+            holds(record, cause="link_down", state="ERR")
 
 
 @case

@@ -3,7 +3,7 @@
 """Errors in the arrays that the core polls into: each is put down to its own QP, or to none."""
 
 from lib import ktap, lab, snap
-from lib.ktap import case, cases, defer, equal, holds
+from lib.ktap import ABSENT, case, cases, defer, equal, holds
 from lib.lab import testdev
 
 LOCAL_PROTECTION, RETRY_EXCEEDED = 4, 12
@@ -26,7 +26,7 @@ def logged_error_is_recorded_at_once(_, pool, __):
     qpn = kernel_qp(pool)
     testdev(f"complete {qpn} {RETRY_EXCEEDED} logged")
     record = snap.only()
-    holds(record, qpn=qpn, trigger="completion", cause="retry_exceeded", asked=None)
+    holds(record, qpn=qpn, trigger="completion", cause="retry_exceeded", asked=ABSENT)
     holds(record["first_error"], status=RETRY_EXCEEDED, vendor_error=0x81)
 
 

@@ -9,7 +9,7 @@ import struct
 
 from lib import iwarp, ktap, lab, snap
 from lib.fault import Batches, finish_all, start_all, workqueues_on_first_cpu
-from lib.ktap import case, cases, defer, equal, holds
+from lib.ktap import ABSENT, case, cases, defer, equal, holds
 from lib.uverbs import State
 
 # siw sends no Terminate while a post is still under way, so each post has to end first.
@@ -184,7 +184,7 @@ def close_with_a_read_outstanding_is_a_lost_connection():
     record, end = snap.only(), seen["responder"]
     snap.matches(record, end, seen)
     holds(record, cause="connection_lost", qpn=end["qpn"], state="ERR")
-    holds(record["failure"], socket_error=None)
+    holds(record["failure"], socket_error=ABSENT)
     holds(record["sq"], outstanding=1)
     holds(record["sq"]["entries"][0], wr_id=end["request"]["wr_id"], opcode="RDMA_READ")
 
