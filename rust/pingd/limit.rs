@@ -29,12 +29,12 @@ impl Bucket {
 }
 
 /// The answer to a costly question, which is asked again eight times at once, then once a second.
-pub(crate) struct Memo<T> {
+pub(crate) struct Cached<T> {
     asked: Bucket,
     answer: Option<T>,
 }
 
-impl<T: Copy> Memo<T> {
+impl<T: Copy> Cached<T> {
     pub(crate) fn new() -> Self {
         Self {
             asked: Bucket(0),
@@ -113,30 +113,30 @@ impl<S: Copy + PartialEq> Limiter<S> {
 }
 
 /// Whose requests the workers have.
-pub(crate) struct Seats<S>([Option<S>; WORKERS as usize]);
+pub(crate) struct Slots<S>([Option<S>; WORKERS as usize]);
 
-impl<S: Copy + PartialEq> Seats<S> {
+impl<S: Copy + PartialEq> Slots<S> {
     pub(crate) fn new() -> Self {
         Self([None; WORKERS as usize])
     }
 
-    /// Takes a seat for a request, if its sender may have one.
+    /// Takes a slot for a request, if its sender may have one.
     pub(crate) fn take(&mut self, sender: S, resolved: bool) -> Option<usize> {
-        let held = self.0.iter().filter(|seat| **seat == Some(sender)).count();
+        let held = self.0.iter().filter(|slot| **slot == Some(sender)).count();
         let open = if resolved {
             self.0.len()
         } else {
             UNRESOLVED_WORKERS
         };
-        let mut seats = self.0.iter_mut().enumerate().take(open);
-        let (index, seat) = seats.rfind(|(_, seat)| seat.is_none())?;
+        let mut slots = self.0.iter_mut().enumerate().take(open);
+        let (index, slot) = slots.rfind(|(_, slot)| slot.is_none())?;
         (held < WORKERS_OF_A_SENDER).then(|| {
-            *seat = Some(sender);
+            *slot = Some(sender);
             index
         })
     }
 
-    pub(crate) fn leave(&mut self, index: usize) {
+    pub(crate) fn release(&mut self, index: usize) {
         self.0.get_mut(index).map(Option::take);
     }
 }

@@ -7,7 +7,7 @@
 
 use crate::{
     counters::{Counters, Outcome},
-    limit::{Grant, Limiter, Memo, Seats, WORKERS},
+    limit::{Cached, Grant, Limiter, Slots, WORKERS},
     params::RATE,
 };
 use kernel::{
@@ -56,9 +56,9 @@ pub(crate) struct Port {
     #[pin]
     slow_limiter: Mutex<KBox<Limiter<Sender>>>,
     #[pin]
-    seats: Mutex<KBox<Seats<Sender>>>,
+    slots: Mutex<KBox<Slots<Sender>>>,
     #[pin]
-    mtu: Mutex<Memo<u32>>,
+    mtu: Mutex<Cached<u32>>,
     workers: Workqueue,
 }
 
@@ -66,15 +66,15 @@ impl Port {
     pub(crate) fn new(device: &Device, number: u32, counters: Arc<Counters>) -> Result<Arc<Self>> {
         let limiter = KBox::new(Limiter::new(), GFP_KERNEL)?;
         let slow_limiter = KBox::new(Limiter::new(), GFP_KERNEL)?;
-        let seats = KBox::new(Seats::new(), GFP_KERNEL)?;
+        let slots = KBox::new(Slots::new(), GFP_KERNEL)?;
         let port = try_pin_init!(Self {
             device: device.try_get().ok_or(ENODEV)?,
             number,
             counters,
             limiter <- new_mutex!(limiter),
             slow_limiter <- new_mutex!(slow_limiter),
-            seats <- new_mutex!(seats),
-            mtu <- new_mutex!(Memo::new()),
+            slots <- new_mutex!(slots),
+            mtu <- new_mutex!(Cached::new()),
             workers: Workqueue::new(c"ib_pingd", WORKERS)?,
         });
         Arc::pin_init(port, GFP_KERNEL)
@@ -136,8 +136,8 @@ impl Port {
             }
         }
 
-        let seat = this
-            .seats
+        let slot = this
+            .slots
             .lock()
             .take(sender, resolved)
             .ok_or(Outcome::Busy)?;
@@ -155,12 +155,12 @@ impl Port {
                 }
                 task.answer(&port, &path, sleep)
             });
-            port.seats.lock().leave(seat);
+            port.slots.lock().release(slot);
             if let Err(outcome) = result {
                 port.counters.end(outcome);
             }
         };
         let queued = this.workers.spawn(sleep, work);
-        Ok(queued.inspect_err(|_| this.seats.lock().leave(seat))?)
+        Ok(queued.inspect_err(|_| this.slots.lock().release(slot))?)
     }
 }

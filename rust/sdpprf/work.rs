@@ -26,9 +26,9 @@ fn mix(a: u64, b: u64) -> u64 {
 /// A lock-free map from hashes to values of `BITS` bits, which forgets entries when it is crowded.
 ///
 /// A word holds a value below a tag, which is the part of the hash that did not choose the word.
-struct Memo<const BITS: u32>(KVVec<AtomicU64>);
+struct Cache<const BITS: u32>(KVVec<AtomicU64>);
 
-impl<const BITS: u32> Memo<BITS> {
+impl<const BITS: u32> Cache<BITS> {
     const WORDS: usize = 1 << 16;
     /// How many words a hash can be in.
     const WAYS: usize = 8;
@@ -88,7 +88,7 @@ impl<const BITS: u32> Memo<BITS> {
 }
 
 /// Times wrap after 18 minutes.
-type Times = Memo<40>;
+type Times = Cache<40>;
 /// In place of a time: several sends have this ID, so none can be timed.
 const AMBIGUOUS: u64 = 0;
 
@@ -102,14 +102,14 @@ enum Fact {
 
 pub(crate) struct Work {
     log: Arc<Log>,
-    qps: Memo<24>,
+    qps: Cache<24>,
     /// When each signalled send was posted.
     times: Times,
 }
 
 impl Work {
     pub(crate) fn new(log: Arc<Log>) -> Result<Self> {
-        let (qps, times) = (Memo::new()?, Memo::new()?);
+        let (qps, times) = (Cache::new()?, Cache::new()?);
         Ok(Self { log, qps, times })
     }
 

@@ -10,7 +10,7 @@ mod limit;
 mod wire;
 
 use fastrand::Rng;
-use limit::{Limiter, Memo, Seats, WORKERS};
+use limit::{Cached, Limiter, Slots, WORKERS};
 use std::{collections::HashSet, env, mem::discriminant};
 use wire::{LiveQp, Looked, Mad, Question};
 
@@ -212,28 +212,28 @@ fn ever_new_senders_stay_within_the_rate_and_zero_lifts_it() {
 }
 
 #[test]
-fn a_memo_is_fresh_for_a_burst_and_then_a_second_old_at_most() {
-    let mut memo = Memo::new();
+fn a_cached_answer_is_fresh_for_a_burst_and_then_a_second_old_at_most() {
+    let mut cached = Cached::new();
     let times = (0..1000).map(|tick| SECOND + tick * SECOND / 100);
     let ages: Vec<_> = times
-        .map(|now| now - memo.get(now, || Some(now)).unwrap())
+        .map(|now| now - cached.get(now, || Some(now)).unwrap())
         .collect();
     assert_eq!(ages[..8], [0; 8]);
     assert_eq!(ages.iter().filter(|age| **age == 0).count(), 8 + 9);
     assert!(ages.iter().all(|age| *age < SECOND));
-    assert_eq!(memo.get(100 * SECOND, || None), None);
+    assert_eq!(cached.get(100 * SECOND, || None), None);
 }
 
 #[test]
-fn seats_are_shared_and_some_are_kept_for_resolved_senders() {
-    let mut seats = Seats::new();
-    let own: Vec<_> = (0..100).flat_map(|_| seats.take(0, false)).collect();
+fn slots_are_shared_and_some_are_kept_for_resolved_senders() {
+    let mut slots = Slots::new();
+    let own: Vec<_> = (0..100).flat_map(|_| slots.take(0, false)).collect();
     assert_eq!(own.len(), 8);
-    assert_eq!((1..100).flat_map(|n| seats.take(n, false)).count(), 24);
+    assert_eq!((1..100).flat_map(|n| slots.take(n, false)).count(), 24);
     assert_eq!(
-        (100..200).flat_map(|n| seats.take(n, true)).count(),
+        (100..200).flat_map(|n| slots.take(n, true)).count(),
         usize::from(WORKERS) - 32
     );
-    seats.leave(own[0]);
-    assert_eq!(seats.take(7, false), Some(own[0]));
+    slots.release(own[0]);
+    assert_eq!(slots.take(7, false), Some(own[0]));
 }

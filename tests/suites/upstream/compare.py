@@ -88,7 +88,7 @@ def problems(without, with_us, listed):
         return
     pairs = list(zip(broken, records, strict=True))
     for qp, record in pairs:
-        # The witness does not see a kernel user's completions.
+        # The tracer does not see a kernel user's completions.
         if record["user"]:
             yield from disagreements(qp, record)
     yield from wrong_causes(pairs, listed)

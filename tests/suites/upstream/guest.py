@@ -19,7 +19,7 @@ import time
 import traceback
 import unittest
 
-import witness
+import tracer
 from lib import cost, lab, snap
 
 TEST_SECONDS = 120
@@ -77,7 +77,7 @@ def rdma_core(folder):
     import tests
 
     tests.parser.parse_args()
-    witness.start()
+    tracer.start()
     for case in flatten(unittest.defaultTestLoader.loadTestsFromModule(tests)):
         yield case.id().removeprefix("tests."), functools.partial(run_case, case)
 
@@ -85,7 +85,7 @@ def rdma_core(folder):
 def run_script(path):
     # With no udev, /dev/net/tun is there only while that is loaded.
     lab.load("tun")
-    witness.start()
+    tracer.start()
     os.execv("/bin/bash", ["bash", path])
 
 
@@ -105,7 +105,7 @@ def run(name, function, with_us):
         "result": result,
         "subtests": re.findall(r"^(?:not )?ok \d+.*", output, re.MULTILINE),
         "output": output[-2000:],
-        "broken": witness.broken(),
+        "broken": tracer.broken(),
     }
     if with_us:
         report["snapshots"] = snap.records() if snap.count() else []

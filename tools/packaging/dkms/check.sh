@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Print what keeps DKMS from building the modules for a kernel, one mend a line, and
+# Print what keeps DKMS from building the modules for a kernel, one fix a line, and
 # fail if there is any. When sourced, leave the tools to build with in variables.
 #
 # usage: check.sh RELEASE [HEADERS]

@@ -24,7 +24,7 @@ Success.
 From ping, explain and snap show \-\-ask\-peer: a bad path, a finding or no answer.
 .TP
 .B 2
-A wrong call or missing set\-up. The message names the mend.
+A wrong call or missing set\-up. The message names the fix.
 .SH SEE ALSO
 .BR rdma (8),
 and the manual in

@@ -52,13 +52,13 @@ def start():
     control = os.open(f"{TRACING}/kprobe_events", os.O_WRONLY | os.O_TRUNC)
     for name, (function, fetches, condition) in EVENTS.items():
         try:
-            os.write(control, f"p:witness/{name} {function} {fetches}\n".encode())
+            os.write(control, f"p:tracer/{name} {function} {fetches}\n".encode())
         except OSError as error:
             error.add_note(lab.read(f"{TRACING}/error_log"))
             raise
-        lab.write(f"{TRACING}/events/witness/{name}/filter", condition or "0")
+        lab.write(f"{TRACING}/events/tracer/{name}/filter", condition or "0")
     os.close(control)
-    lab.write(f"{TRACING}/events/witness/enable", "1")
+    lab.write(f"{TRACING}/events/tracer/enable", "1")
 
 
 def broken():
