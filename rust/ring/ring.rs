@@ -198,3 +198,54 @@ impl<const N: usize, S: Deref<Target = [Slot<N>]>> Ring<S> {
         )
     }
 }
+
+#[cfg(all(test, not(loom)))]
+mod tests {
+    //! The states that an interrupted writer leaves, which the public API cannot hold still.
+
+    use crate::{atomic::Ordering::Relaxed, Counts, Ring, Slot, WORDS};
+
+    #[test]
+    fn a_lapped_writer_keeps_its_slot() -> Result<(), &'static str> {
+        let slots: [Slot; 4] = Default::default();
+        let ring = Ring::new(&slots[..]).ok_or("new")?;
+        let [first, ..] = &slots;
+        let claim = first.claim(first.stamp(), 4).ok_or("claim")?;
+
+        let pushed = [2, 3, 4, 5, 6].map(|time| ring.push(|| time, &[time; WORDS]));
+        assert_eq!(pushed, [Some(2), Some(3), Some(4), None, None]);
+        let mut times = 2..;
+        let counts = ring.read(|record| assert_eq!(Some(record.time), times.next()));
+        assert_eq!(counts, Counts { logged: 5, lost: 2 });
+
+        claim.publish(1, &[1; WORDS]);
+        let mut times = 1..;
+        let counts = ring.read(|record| assert_eq!(Some(record.time), times.next()));
+        assert_eq!(counts, Counts { logged: 6, lost: 2 });
+        assert_eq!(ring.counts(), counts);
+
+        ring.clear();
+        assert_eq!(ring.push(|| 7, &[7; WORDS]), Some(7));
+        assert_eq!(ring.counts(), Counts { logged: 1, lost: 0 });
+        Ok(())
+    }
+
+    #[test]
+    fn any_stale_hint_will_do() -> Result<(), &'static str> {
+        for hint in 4..=24 {
+            let slots: [Slot; 4] = Default::default();
+            let ring = Ring::new(&slots[..]).ok_or("new")?;
+            for time in 0..20 {
+                ring.push(|| time, &[time; WORDS]);
+            }
+
+            ring.head.store(hint, Relaxed);
+            assert_eq!(ring.counts().logged, 20);
+            ring.push(|| 20, &[20; WORDS]);
+            let mut times = 17..;
+            let counts = ring.read(|record| assert_eq!(Some(record.time), times.next()));
+            assert_eq!((counts.logged, counts.lost), (21, 17));
+        }
+        Ok(())
+    }
+}

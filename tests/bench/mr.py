@@ -20,7 +20,8 @@ def measure(modules):
     """Return the instructions of the calling process for one call of each."""
     with cost.loaded(modules):
         runs = [lab.run(f"memory_regions rxe0 {REGIONS}").split() for _ in range(SAMPLES)]
-    register, deregister = (statistics.median(map(int, column)) for column in zip(*runs))
+    columns = zip(*runs, strict=True)
+    register, deregister = (statistics.median(map(int, column)) for column in columns)
     return {"register": register, "deregister": deregister}
 
 
