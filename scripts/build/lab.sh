@@ -55,3 +55,8 @@ if [ "$LAB_KERNEL" = stock ]; then
 else
 	for_grafted_kernel
 fi
+if [ "${LAB_NIC-}" = mlx5 ]; then
+	"$TOP/scripts/setup/mlx5.sh"
+	progress "Building the model of a ConnectX" "$OUT/mlx5-model.log" \
+		cargo build --manifest-path "$TOP/tests/fixtures/mlx5/Cargo.toml" --locked --release
+fi

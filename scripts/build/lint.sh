@@ -16,7 +16,7 @@ CRATES=(
 	rust/{pingd/pingd,sdpprf/sdpprf,qpsnap/qpsnap,madstat/madstat}.rs
 	rust/kunit/kunit.rs samples/*.rs tests/fixtures/ring/*.rs
 )
-PACKAGES=(rust/ring/Cargo.toml tools/Cargo.toml)
+PACKAGES=(rust/ring/Cargo.toml tools/Cargo.toml tests/fixtures/mlx5/Cargo.toml)
 
 # sources PATTERN...: the checkout's files with such names.
 sources() {

@@ -83,6 +83,7 @@ printf '127.0.0.1 localhost lab\n::1 localhost\n' >/etc/hosts
 : >/etc/resolv.conf
 ulimit -l unlimited -n 65536
 /usr/local/sbin/lab-net
+[ -z "$LAB_NIC" ] || "$TOP/tests/fixtures/mlx5/guest-init.sh" "$CACHE"
 cd "$folder"
 touch /run/job/started
 

@@ -22,6 +22,7 @@ parameters=
 [ "$LAB_KERNEL" != builtin ] || parameters="ib_qpsnap.burst_gap_ms=5001"
 [ -f "$LAB/initrd" ] || die "the lab has not been built: run LAB_KERNEL=$LAB_KERNEL make lab"
 
+MEMORY=${LAB_MEMORY:-3G}
 CONSOLE=${LAB_CONSOLE:-$LAB/console.log}
 job=$(mktemp -d "$OUT/job.XXXXXX")
 trap 'cp "$job/console" "$CONSOLE"; rm -rf "$job"' EXIT
@@ -34,7 +35,7 @@ share() {
 
 qemu=(
 	qemu-system-x86_64 -nodefaults -display none -no-reboot -nic none
-	-machine q35 -m "${LAB_MEMORY:-3G}" -smp "${LAB_CPUS:-2}"
+	-machine q35 -m "$MEMORY" -smp "${LAB_CPUS:-2}"
 	-kernel "$IMAGE" -initrd "$LAB/initrd"
 	-append "console=ttyS0 loglevel=5 panic=-1 oops=panic mitigations=off tsc=reliable \
 no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M $parameters"
@@ -53,6 +54,18 @@ if [ -n "${LAB_CABLE-}" ]; then
 	qemu+=(-netdev "dgram,id=cable,local.type=unix,local.path=$near,remote.type=unix,remote.path=$far"
 		-device "virtio-net-pci,netdev=cable,romfile=")
 fi
+case ${LAB_NIC=} in
+'') ;;
+mlx5)
+	grep -q '^CONFIG_MLX5_INFINIBAND=' "$OBJTREE/.config" ||
+		die "LAB_NIC=mlx5 needs mlx5_ib, which the $LAB_KERNEL kernel lacks"
+	qemu[0]=$TOP/tests/fixtures/mlx5/qemu.sh
+	# A bare number means megabytes to -m, but bytes here.
+	[[ $MEMORY == *[^0-9] ]] || MEMORY+=M
+	qemu+=(-object "memory-backend-memfd,id=ram,size=$MEMORY,share=on" -machine memory-backend=ram)
+	;;
+*) die "LAB_NIC=$LAB_NIC is not one of: mlx5" ;;
+esac
 share root "$ROOT" ,readonly=on
 share cache "$CACHE" ,readonly=on
 share stage "$LAB/stage" ,readonly=on
@@ -67,7 +80,7 @@ if [ $# != 0 ]; then
 fi
 {
 	LAB_ICOUNT=${LAB_ICOUNT-}
-	declare -p LAB_ICOUNT TOP CACHE OUT LAB LAB_KERNEL SPLAT folder
+	declare -p LAB_ICOUNT TOP CACHE OUT LAB LAB_KERNEL LAB_NIC SPLAT folder
 	printf 'set --'
 	[ $# = 0 ] || printf ' %q' "$@"
 	printf '\nTERM=%q\nsize=%q\n' "${TERM:-dumb}" "$(stty size 2>/dev/null || echo 24 80)"
