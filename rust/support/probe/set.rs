@@ -182,14 +182,19 @@ impl<T: Send + Sync + 'static> Plan<T> {
         });
         let this = KBox::pin_init(Notifier::new(slots), GFP_KERNEL)?;
 
-        let mut loaded = false;
+        let (mut loaded, mut last, mut absent) = (false, "", "");
         for slot in this.slots.lock().iter_mut() {
-            if !loaded && matches!(slot.hook, Hook::Tracepoint(..)) {
+            let first = core::mem::replace(&mut last, slot.module) != slot.module;
+            if slot.module == absent || (!loaded && matches!(slot.hook, Hook::Tracepoint(..))) {
                 continue;
             }
             // Another module's function is missing for as long as that module is.
             let result = this.attach(slot, slot.module == required);
             loaded = result.is_ok();
+            // To look for a symbol in vain is slow, so the first stands for its module.
+            if first && result == Err(ENOENT) {
+                absent = slot.module;
+            }
             if slot.module == required || result == Err(ENOMEM) {
                 result?;
             }
