@@ -10,6 +10,8 @@ CONFIG_INFINIBAND_SDPPRF ?= y
 CONFIG_INFINIBAND_QPSNAP ?= y
 CONFIG_INFINIBAND_MADSTAT ?= y
 CONFIG_INFINIBAND_DIAG_SAMPLES ?= $(if $(wildcard $(src)/samples),y)
+CONFIG_INFINIBAND_DIAG_MLX5 ?= $(and $(wildcard $(ib-src)/hw/mlx5/devx.h),$(CONFIG_MLX5_INFINIBAND), \
+	$(CONFIG_SPARSEMEM_VMEMMAP))
 CONFIG_INFINIBAND_DIAG_RXE ?= $(if $(wildcard $(ib-src)/sw/rxe/rxe.h),y)
 CONFIG_INFINIBAND_DIAG_SIW ?= $(if $(wildcard $(ib-src)/sw/siw/siw.h),y)
 samples-src := $(src)/samples
@@ -19,6 +21,7 @@ endif
 
 private-y := $(if $(wildcard $(ib-src)/core/cma_priv.h),RDMA_PRIVATE_CMA)
 private-y += $(if $(wildcard $(ib-src)/core/restrack.h),RDMA_PRIVATE_RESTRACK)
+private-$(CONFIG_INFINIBAND_DIAG_MLX5) += RDMA_PRIVATE_MLX5
 private-$(CONFIG_INFINIBAND_DIAG_RXE) += RDMA_PRIVATE_RXE
 private-$(CONFIG_INFINIBAND_DIAG_SIW) += RDMA_PRIVATE_SIW
 
@@ -47,7 +50,7 @@ sdpprf-y := rust/sdpprf/sdpprf.o rust/ring/lib.o rust/prf_sink/lib.o \
 	rust/prf_sink/exports.o $(own-observe)
 
 parts-$(CONFIG_INFINIBAND_QPSNAP) += ib_qpsnap.o
-ib_qpsnap-y := rust/qpsnap/qpsnap.o rust/qpsnap/export.o $(own-observe)
+ib_qpsnap-y := rust/qpsnap/qpsnap.o rust/qpsnap/export.o rust/qpsnap/relay.o $(own-observe)
 
 parts-$(CONFIG_INFINIBAND_MADSTAT) += ib_madstat.o
 ib_madstat-y := rust/madstat/madstat.o $(own-observe)

@@ -16,6 +16,7 @@
 #include "kernel.c"
 #include "netdev.c"
 #include "probe.c"
+#include "relay.h"
 #include "route.c"
 #include "traffic.c"
 #include "verbs.c"
@@ -34,6 +35,9 @@ void *rdma_helper_restrack_find(struct ib_device *device, enum rdma_restrack_typ
 {
 	return xa_find(&device->res[type].xa, id, ULONG_MAX, XA_PRESENT);
 }
+#endif
+#ifdef RDMA_PRIVATE_MLX5
+#include "mlx5.c"
 #endif
 #ifdef RDMA_PRIVATE_RXE
 #include "rxe.c"

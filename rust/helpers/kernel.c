@@ -41,6 +41,16 @@ bool rdma_helper_current_is_oom_victim(void)
 	return tsk_is_oom_victim(current);
 }
 
+void rdma_helper_init_delayed_work(struct delayed_work *work, work_func_t func)
+{
+	INIT_DELAYED_WORK(work, func);
+}
+
+void rdma_helper_queue_delayed_work(struct delayed_work *work, unsigned int delay_ms)
+{
+	queue_delayed_work(system_dfl_wq, work, msecs_to_jiffies(delay_ms));
+}
+
 void rdma_helper_cond_resched(void)
 {
 	cond_resched();

@@ -11,6 +11,10 @@
 
 mod interface;
 mod list;
+#[cfg(RDMA_PRIVATE_MLX5)]
+mod mlx5;
+#[cfg_attr(not(RDMA_PRIVATE_MLX5), allow(dead_code))]
+mod reader;
 #[cfg(RDMA_PRIVATE_RXE)]
 mod rxe;
 #[cfg(RDMA_PRIVATE_SIW)]
@@ -18,3 +22,6 @@ mod siw;
 
 pub use interface::{Absence, Backend, Capability, Quirk};
 pub(crate) use list::{of, plan, plan_work, sets_vendor_error};
+pub use reader::{
+    CqReader, Direct, DirectQp, ErrorCqe, Finding, Interval, Sweep, Transport, Unread,
+};

@@ -11,6 +11,7 @@ mod mr;
 mod poll;
 mod port;
 mod qp;
+mod relay;
 mod work;
 
 pub use mad::{MadCoverage, MadProbes};
@@ -18,4 +19,5 @@ pub use mr::MrProbes;
 pub use poll::{PollProbes, Subscription};
 pub use port::PortProbes;
 pub use qp::QpProbes;
+pub use relay::relay;
 pub use work::WorkProbes;

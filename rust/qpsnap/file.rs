@@ -5,7 +5,7 @@
 use crate::{render, sources::Sources, store::Record};
 use core::fmt::Write;
 use kernel::{prelude::*, sync::Arc};
-use rdma::{device::DeviceName, qp::QpRef};
+use rdma::device::DeviceName;
 use support::{procfs, text::Text, MaySleep};
 
 const CATCH_UP_NS: u64 = 2_000_000_000;
@@ -38,6 +38,7 @@ impl Listing {
     fn catch_up(&self, sleep: &MaySleep) {
         let deadline_ns = support::monotonic_ns().saturating_add(CATCH_UP_NS);
         for tracker in self.0.recorder.trackers() {
+            self.0.recorder.sweep(&tracker, sleep);
             tracker.catch_up(deadline_ns, sleep);
         }
     }
@@ -51,14 +52,11 @@ impl Listing {
                 continue;
             }
             device_found = true;
-            let take = |qp| {
+            self.0.recorder.sweep(&tracker, sleep);
+            tracker.for_each(number, sleep, |qp| {
                 qp_found = true;
                 result = result.and(tracker.take(qp, sleep));
-            };
-            match number {
-                Some(number) => QpRef::numbered(&tracker.device, number, sleep).for_each(take),
-                None => QpRef::for_each(&tracker.device, sleep, take),
-            }
+            });
         }
         match (
             device_found || device.is_empty(),
@@ -74,10 +72,10 @@ impl Listing {
     fn peek(&self, sleep: &MaySleep) -> Cursor {
         let (mut records, mut omitted) = (KVVec::new(), 0u64);
         for tracker in self.0.recorder.trackers() {
-            QpRef::for_each(&tracker.device, sleep, |qp| {
+            self.0.recorder.sweep(&tracker, sleep);
+            tracker.for_each(None, sleep, |qp| {
                 let room = records.len() < MAX_PEEKED;
-                let record = room.then(|| tracker.peek(&qp, sleep).ok()).flatten();
-                drop(qp);
+                let record = room.then(|| tracker.peek(qp, sleep).ok()).flatten();
                 if record.is_none_or(|record| records.push(record, GFP_KERNEL).is_err()) {
                     omitted = omitted.saturating_add(1);
                 }

@@ -28,7 +28,7 @@ support::param!(
     1,
     0..=1,
     0o444,
-    "Look inside rxe and siw (default: 1)"
+    "Look inside mlx5, rxe and siw (default: 1)"
 );
 support::param!(
     pub(crate) COMPLETIONS = "completions",
@@ -38,9 +38,16 @@ support::param!(
     "On other drivers, probe every poll_cq of kernel users (default: 0)"
 );
 support::param!(
+    pub(crate) SWEEP_MS = "sweep_ms",
+    750,
+    0..=10_000,
+    0o644,
+    "On mlx5, the pause between readings of all CQs; 0 for none (default: 750)"
+);
+support::param!(
     pub(crate) CONTEXTS = "contexts",
     1,
-    0..=1,
+    0..=2,
     0o644,
-    "Keep the driver's raw QP and CQ contexts, which can hold keys (default: 1)"
+    "Keep raw QP and CQ contexts, which can hold keys: 0 never, 1 when querying (default), 2 always"
 );

@@ -7,10 +7,13 @@
 //! adds what takes sleeping to find out, and puts the record into the [`store`].
 
 mod coverage;
+mod direct;
+mod entry;
 mod fields;
 mod file;
 mod params;
 mod peer;
+mod reading;
 mod recorder;
 mod render;
 mod retention;

@@ -3,21 +3,26 @@
 //! Applying what the probes see to the table of its device.
 
 use crate::{
+    direct,
+    entry::Entry,
     params::LEVEL,
+    reading::{check_cqs, Pass},
     rules::{
-        check_abandoned, check_completion, check_unreported, count_flushes, enabled, fail, report,
+        check_abandoned, check_completion, check_event, check_unreported, count_flushes, enabled,
+        report,
     },
     snapshot::{Action, Class, Outcome, PortEvent, Reason, Stall, Trigger},
-    table::{Entry, Table, MAX_SHARERS},
+    table::{Table, MAX_SHARERS},
     worker::Tracker,
 };
+use core::any::Any;
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
 use observe::{
-    backend::Quirk,
+    backend::Unread,
     event::{Failure, Key, PollEvents, PolledError, QpEvents, Retry, WorkError},
     PollBaseline,
 };
@@ -33,6 +38,7 @@ use support::{
     monotonic_ns,
     process::current_is_oom_victim,
     workqueue::{Worker, Workqueue},
+    MaySleep,
 };
 
 #[pin_data]
@@ -70,24 +76,36 @@ impl Recorder {
         let mut last = Identity::NONE;
         core::iter::from_fn(move || {
             let trackers = self.trackers.lock();
-            let cursor = trackers.cursor_lower_bound(&last)?;
-            let (&identity, tracker) = match cursor.current() {
-                (&identity, _) if identity == last => cursor.peek_next()?,
-                current => current,
-            };
+            let (identity, tracker) = last.next_in(&trackers)?;
             last = identity;
             Some(tracker.clone())
         })
     }
 
-    fn with_table(&self, device: &Device, f: impl FnOnce(&mut Table)) {
-        let Some(tracker) = self.trackers.lock().get(&device.identity()).cloned() else {
-            return;
-        };
+    /// Reads what is new in the CQs of a device, if its back end can.
+    pub(crate) fn sweep(&self, tracker: &Arc<Worker<Tracker>>, sleep: &MaySleep) {
+        let mut sweep = Pass::START;
+        while self.lock(tracker, |table| sweep.step(table, &tracker.device)) {
+            sleep.yield_cpu();
+        }
+    }
+
+    fn lock<R>(&self, tracker: &Arc<Worker<Tracker>>, f: impl FnOnce(&mut Table) -> R) -> R {
         let mut table = tracker.table.lock();
-        f(&mut table);
+        let result = f(&mut table);
         if table.has_work() {
-            self.workqueue.wake(&tracker);
+            self.workqueue.wake(tracker);
+        }
+        result
+    }
+
+    fn tracker(&self, device: Identity) -> Option<Arc<Worker<Tracker>>> {
+        self.trackers.lock().get(&device).cloned()
+    }
+
+    fn with_table(&self, device: &Device, f: impl FnOnce(&mut Table)) {
+        if let Some(tracker) = self.tracker(device.identity()) {
+            self.lock(&tracker, f);
         }
     }
 
@@ -150,27 +168,12 @@ impl QpEvents for Recorder {
 
     fn modified(&self, qp: &Qp, change: &Change<'_>, result: Result) {
         self.with_qp(qp, |table, qp| {
-            if result.is_ok() && change.state() == Some(QpState::Reset) {
-                table.rearm(qp.identity());
-            }
-            let Some(entry) = table.entries.get_mut(&qp.identity()) else {
-                return;
-            };
-            if result.is_ok() && change.state() == Some(QpState::Rts) {
-                entry.recover();
-            }
-            if result.is_ok() && matches!(change.state(), Some(QpState::Reset | QpState::Rts)) {
+            check_cqs(table, qp.device(), qp.identity());
+            let state = change.state();
+            table.modified(qp.identity(), state, result, |old| change.apply(old));
+            let afresh = result.is_ok() && matches!(state, Some(QpState::Reset | QpState::Rts));
+            if let Some(entry) = table.entries.get_mut(&qp.identity()).filter(|_| afresh) {
                 entry.poll_baseline = PollBaseline::of(&qp);
-            }
-            let history = &mut entry.history;
-            if result.is_ok() {
-                change.apply(&mut history.attributes);
-            } else if history.attributes.state != change.state() {
-                let refused = |(state, _): &mut (QpState, Action)| Some(*state) == change.state();
-                if history.asked.take_if(refused).is_some() && !entry.recorded() {
-                    entry.flushed_to = None;
-                    entry.update(|outcome| outcome.flushed = 0);
-                }
             }
         });
     }
@@ -180,6 +183,7 @@ impl QpEvents for Recorder {
             check_unreported(table, &qp);
             check_abandoned(table, &qp);
             let sees_failures = table.sees_failures();
+            let all_read = table.has_read_all(qp.identity());
             let mut entry = table.entries.get_mut(&qp.identity());
             if let Some(entry) = entry.as_mut().filter(|entry| entry.flushed_to.is_some()) {
                 count_flushes(table.backend, entry, &qp);
@@ -188,7 +192,7 @@ impl QpEvents for Recorder {
             // A back end that has seen all of a queue pair's life would have seen it fail.
             let covered = |entry: &Entry| {
                 let recognised = table.backend.is_some_and(|backend| backend.recognises(&qp));
-                sees_failures && recognised && entry.profile.created_ns.is_some()
+                (sees_failures || all_read) && recognised && entry.profile.created_ns.is_some()
             };
             let wanted = entry.is_none_or(|entry| match LEVEL.get() {
                 _ if entry.recorded() => false,
@@ -199,16 +203,17 @@ impl QpEvents for Recorder {
             if !sees_failures && entry.is_some_and(|entry| entry.recorded() || entry.warned) {
                 table.hand_over(&qp);
             }
-            if !enabled() || !wanted {
-                return;
-            }
-            if current_is_oom_victim() {
+            let identity = qp.identity();
+            if enabled() && wanted && current_is_oom_victim() {
                 // The worker needs memory, and may get none before this task has exited.
                 table.missing.add(Class::Routine);
-            } else {
+            } else if enabled() && wanted {
                 // The worker asks the driver for the state, and decides.
                 let reason = Reason::inspection(Class::Routine, Trigger::Destroy);
-                table.record(qp.identity(), Some(qp), reason, None);
+                table.record(identity, Some(qp), reason, None);
+            }
+            if let Some(reader) = &mut table.reader {
+                reader.remove(identity);
             }
         });
     }
@@ -218,34 +223,20 @@ impl QpEvents for Recorder {
     }
 
     fn qp_event(&self, qp: &Qp, event: Event) {
-        let fatal = event.is_fatal_to_qp();
-        if !fatal && event != Event::QpLastWqeReached {
-            return;
-        }
-        self.with_qp(qp, |table, qp| {
-            // Then the back end reports the failure, a moment later.
-            let early = table.backend.is_some_and(|backend| {
-                backend.has_quirk(Quirk::EarlyEvents) && backend.recognises(&qp)
+        if event.is_fatal_to_qp() || event == Event::QpLastWqeReached {
+            self.with_qp(qp, |table, held| {
+                check_event(table, qp.device(), qp.identity(), Some(held), event)
             });
-            let entry = table.entries.get_mut(&qp.identity());
-            let asked = entry
-                .as_ref()
-                .is_some_and(|entry| entry.history.asked.is_some());
-            // With an SRQ, entering the error state raises an event whatever the reason.
-            let explained = !fatal && (asked || early);
-            if let Some(entry) = entry.filter(|_| !explained) {
-                entry.update(|outcome| outcome.event = outcome.event.or(Some(event)));
-            }
-            // On iWARP a close cuts off what is being sent, and that raises events too.
-            let closing = asked && qp.device().is_iwarp();
-            if !(explained || early || closing) {
-                fail(
-                    table,
-                    qp.identity(),
-                    Some(qp),
-                    Reason::failure(Trigger::Event, true),
-                    None,
-                );
+        }
+    }
+
+    fn driver_notice(&self, device: Identity, notice: &dyn Any) {
+        let Some(tracker) = self.tracker(device) else {
+            return;
+        };
+        self.lock(&tracker, |table| {
+            if let Some((qp, what)) = table.reader.as_mut().and_then(|r| r.notice(notice)) {
+                direct::apply(table, &tracker.device, qp, what);
             }
         });
     }
@@ -370,7 +361,9 @@ impl QpEvents for Recorder {
 impl PollEvents for Recorder {
     fn polled(&self, device: &Device, qp: Identity, error: WorkError) {
         self.with_table(device, |table| {
-            let flush = error.status == Status::WrFlushErr;
+            check_cqs(table, device, qp);
+            let counted = table.reader.is_some() && table.unread(qp) != Some(Unread::Unreadable);
+            let flush = error.status == Status::WrFlushErr && !counted;
             if let Some(entry) = table.entries.get_mut(&qp).filter(|_| flush) {
                 entry.update(Outcome::count_flush);
             }
@@ -380,6 +373,11 @@ impl PollEvents for Recorder {
 
     fn found(&self, device: &Device, found: PolledError) {
         self.with_table(device, |table| {
+            check_cqs(table, device, found.qp);
+            // The CQ itself is better evidence than what the driver has left in an array.
+            if table.has_read_all(found.qp) {
+                return;
+            }
             let entry = table.entries.get(&found.qp);
             // In any other CQ, it is of an earlier queue pair that had this address.
             let own = |entry: &&Entry| {

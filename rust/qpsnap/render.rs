@@ -108,6 +108,7 @@ pub(crate) fn record(text: &mut Text, id: u64, record: &Record, hasher: &Hasher)
             "hidden" = error.hidden,
             "driver_status"? = error.driver_status.map(|status| status as u32),
             "vendor_error"? = error.vendor_error,
+            "side"? = outcome.side,
         );
     }
     section!(
@@ -116,6 +117,9 @@ pub(crate) fn record(text: &mut Text, id: u64, record: &Record, hasher: &Hasher)
         "event"? = outcome.event,
         "flushed" = outcome.flushed,
         "lost_completions" = state.lost,
+        "unread"? = record.unread.filter(|_| outcome.first_error.is_none()),
+        "earliest_ns"? = outcome.interval.map(|interval| interval.earliest_ns),
+        "latest_ns"? = outcome.interval.map(|interval| interval.latest_ns),
     );
     text.write_str("\nend\n")
 }

@@ -3,17 +3,19 @@
 //! What counts as the failure of a queue pair.
 
 use crate::{
+    entry::Entry,
     params::LEVEL,
+    reading::check_cqs,
     snapshot::{Reason, Trigger},
-    table::{Entry, Table},
+    table::Table,
 };
 use observe::{
-    backend::Backend,
+    backend::{Backend, Quirk},
     event::{Failure, WorkError},
 };
 use rdma::{
     device::Device,
-    names::{QpType, Status},
+    names::{Event, QpState, QpType, Status},
     qp::QpRef,
 };
 use support::{identity::Identity, monotonic_ns};
@@ -63,7 +65,50 @@ pub(crate) fn check_unreported(table: &mut Table, qp: &QpRef) {
         report(table, qp, &failure);
     }
     if !table.sees_failures() {
-        check_polled(table, qp);
+        check_cqs(table, qp.device(), qp.identity());
+        // Once its device has died, a driver makes up flushes that are in no CQ.
+        let alive = table
+            .backend
+            .is_some_and(|backend| backend.answers_query(qp));
+        if !(alive && table.has_read_all(qp.identity())) {
+            check_polled(table, qp);
+        }
+    }
+}
+
+/// Records the failure that a fatal event or the last entry of an SRQ shows, if it shows one.
+pub(crate) fn check_event(
+    table: &mut Table,
+    device: &Device,
+    qp: Identity,
+    held: Option<QpRef>,
+    event: Event,
+) {
+    // Then the back end reports the failure, a moment later.
+    let early = table
+        .backend
+        .zip(held.as_ref())
+        .is_some_and(|(backend, qp)| {
+            backend.has_quirk(Quirk::EarlyEvents) && backend.recognises(qp)
+        });
+    let entry = table.entries.get_mut(&qp);
+    let asked = entry
+        .as_ref()
+        .is_some_and(|entry| entry.history.asked.is_some());
+    let state = entry
+        .as_ref()
+        .and_then(|entry| entry.history.attributes.state);
+    let reset = matches!(state, Some(QpState::Reset | QpState::Init));
+    // With an SRQ, entering the error state raises an event whatever the reason, perhaps late.
+    let explained = !event.is_fatal_to_qp() && (asked || early || reset);
+    if let Some(entry) = entry.filter(|_| !explained) {
+        entry.update(|outcome| outcome.event = outcome.event.or(Some(event)));
+    }
+    check_cqs(table, device, qp);
+    // On iWARP a close cuts off what is being sent, and that raises events too.
+    let closing = asked && device.is_iwarp();
+    if !(explained || early || closing) {
+        fail(table, qp, held, Reason::failure(Trigger::Event, true), None);
     }
 }
 

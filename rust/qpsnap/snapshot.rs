@@ -6,7 +6,10 @@ use kernel::{
     prelude::*,
     sync::{Arc, SpinLockIrq},
 };
-use observe::event::{Contents, Failure, Retry, WorkError};
+use observe::{
+    backend::{Interval, Transport, Unread},
+    event::{Contents, Failure, Retry, Site, WorkError},
+};
 use rdma::{
     attr::Attributes,
     cm::Endpoints,
@@ -19,9 +22,11 @@ use support::{identity::Identity, process::Process};
 /// What never changes about a queue pair.
 pub(crate) struct Profile {
     pub(crate) identity: Identity,
-    pub(crate) id: u32,
+    /// What the core knows it by, if it knows it.
+    pub(crate) id: Option<u32>,
     pub(crate) number: u32,
     pub(crate) kind: QpType,
+    pub(crate) transport: Option<Transport>,
     pub(crate) user: bool,
     pub(crate) queues: SharedQueues,
     pub(crate) owner: Owner,
@@ -116,6 +121,10 @@ impl History {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Outcome {
     pub(crate) first_error: Option<WorkError>,
+    /// Which queue `first_error` is of, if it was read from a CQ.
+    pub(crate) side: Option<Site>,
+    /// When the failure happened, if it was found some time later.
+    pub(crate) interval: Option<Interval>,
     pub(crate) event: Option<Event>,
     pub(crate) flushed: u32,
     /// The answer that it failed on, which its [`Stall`] does not include.
@@ -211,6 +220,10 @@ pub(crate) struct Snapshot {
     pub(crate) resets: u32,
     pub(crate) failure: Option<Failure>,
     pub(crate) contents: Option<Contents>,
+    /// Why `first_error` may be missing.
+    pub(crate) unread: Option<Unread>,
+    /// Whether the worker should ask the driver about it, and so hold up its destruction.
+    pub(crate) query: bool,
     pub(crate) port_event: Option<PortEvent>,
     pub(crate) live: Live,
 }

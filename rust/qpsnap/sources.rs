@@ -4,14 +4,14 @@
 
 use crate::{
     coverage::Coverage,
-    params::{BACKENDS, COMPLETIONS},
+    params::{BACKENDS, COMPLETIONS, LEVEL, SWEEP_MS},
     recorder::Recorder,
     store::Store,
     worker::Tracker,
 };
 use kernel::{prelude::*, sync::Arc};
 use observe::{
-    backend::Capability,
+    backend::{Absence, Capability},
     probes::{PollProbes, QpProbes, Subscription},
 };
 use rdma::{
@@ -19,7 +19,11 @@ use rdma::{
     device::{Device, DeviceName},
     qp::QpRef,
 };
-use support::{workqueue::Worker, MaySleep};
+use support::{
+    ticker::Ticker,
+    workqueue::{Job, Worker},
+    MaySleep,
+};
 
 /// The probes, and what they feed.
 #[pin_data]
@@ -57,6 +61,28 @@ pub(crate) struct Attached<'a> {
     recorder: &'a Recorder,
     tracker: Arc<Worker<Tracker>>,
     _completions: Option<Subscription<'a, Recorder>>,
+    sweeps: Option<Pin<KBox<Ticker<Sweeper>>>>,
+}
+
+/// Reads the CQs of one device at intervals.
+struct Sweeper(Arc<Recorder>, Arc<Worker<Tracker>>);
+
+impl Sweeper {
+    fn pause_ms() -> u32 {
+        match SWEEP_MS.get() {
+            // Only to look at the parameter again.
+            0 => 500,
+            pause => pause.max(10),
+        }
+    }
+}
+
+impl Job for Sweeper {
+    fn run(&self, sleep: &MaySleep) {
+        if SWEEP_MS.get() != 0 && LEVEL.get() != 0 {
+            self.0.sweep(&self.1, sleep);
+        }
+    }
 }
 
 impl Client for Sources {
@@ -64,6 +90,13 @@ impl Client for Sources {
 
     fn add<'a>(&'a self, device: &'a Device, sleep: &MaySleep) -> Result<Attached<'a>> {
         let backend = self.qps.backend(device, sleep);
+        if backend.err() == Some(Absence::Mismatch) {
+            let name: DeviceName = device.name();
+            pr_warn!(
+                "{}: back end off: built for another version of the driver\n",
+                name
+            );
+        }
         let subscribe = || self.polls.subscribe(device, COMPLETIONS.get() != 0, sleep);
         let inside = backend.is_ok_and(|backend| backend.sees(Capability::Failures));
         let completions = (!inside).then(subscribe);
@@ -75,10 +108,11 @@ impl Client for Sources {
                 .is_some_and(Subscription::sees_every_poll),
             iwarp: device.is_iwarp(),
         };
-        let attached = Attached {
+        let mut attached = Attached {
             recorder: &self.recorder,
             tracker: Tracker::new(device, coverage, self.store.clone())?,
             _completions: completions,
+            sweeps: None,
         };
         attached.tracker.open(sleep)?;
         self.recorder.insert(attached.tracker.clone())?;
@@ -92,6 +126,10 @@ impl Client for Sources {
             let name: DeviceName = device.name();
             pr_warn!("{}: some QPs are not followed yet: {:?}\n", name, error);
         }
+        if coverage.sees(Capability::ErrorCqes) {
+            let sweeper = Sweeper(self.recorder.clone(), attached.tracker.clone());
+            attached.sweeps = Some(Ticker::start(Sweeper::pause_ms, sweeper)?);
+        }
         Ok(attached)
     }
 
@@ -102,6 +140,7 @@ impl Client for Sources {
 
 impl Drop for Attached<'_> {
     fn drop(&mut self) {
+        self.sweeps = None;
         self.recorder.remove(&self.tracker);
         self.tracker.close();
     }

@@ -17,6 +17,7 @@ use kernel::{
     sync::{new_condvar, new_mutex, CondVar, CondVarTimeoutResult, Mutex, MutexGuard},
     time::msecs_to_jiffies,
 };
+use observe::backend::Unread;
 use rdma::device::DeviceName;
 use support::identity::Hasher;
 
@@ -30,6 +31,7 @@ pub(crate) struct Record {
     pub(crate) body: KVVec<u8>,
     pub(crate) live: Live,
     pub(crate) user: bool,
+    pub(crate) unread: Option<Unread>,
     pub(crate) time_ns: u64,
     pub(crate) stall: Option<Stall>,
     pub(crate) peer: Summary,

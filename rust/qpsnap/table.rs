@@ -5,11 +5,12 @@
 //! All of this runs under a spinlock, in any context up to hard IRQ.
 
 use crate::{
+    entry::Entry,
+    params::CONTEXTS,
     retention::Missing,
     revoked::Revoked,
     snapshot::{
-        Class, History, Live, LiveState, Outcome, PortEvent, Profile, Reason, Sharers, Snapshot,
-        Trigger,
+        Action, Class, Live, LiveState, PortEvent, Profile, Reason, Sharers, Snapshot, Trigger,
     },
 };
 use kernel::{
@@ -19,11 +20,11 @@ use kernel::{
     sync::{new_spinlock_irq, Arc},
 };
 use observe::{
-    backend::{Backend, Capability},
-    event::{Failure, Posted},
+    backend::{Backend, Capability, CqReader, Transport, Unread},
+    event::Failure,
     PollBaseline,
 };
-use rdma::{names::QpState, qp::QpRef};
+use rdma::{attr::Attributes, names::QpState, qp::QpRef};
 use support::identity::Identity;
 
 /// The most queue pairs of one device that are followed.
@@ -35,52 +36,6 @@ pub(crate) const MAX_SHARERS: usize = 64;
 
 fn atomic() -> Flags {
     GFP_ATOMIC | __GFP_NOWARN
-}
-
-pub(crate) struct Entry {
-    pub(crate) profile: Arc<Profile>,
-    pub(crate) history: History,
-    pub(crate) resets: u32,
-    outcome: Outcome,
-    /// Whether its failure has been recorded, or counted as lost.
-    recorded: bool,
-    /// The record of its failure.
-    live: Option<Live>,
-    /// Whether a failure that it survived is on record.
-    pub(crate) warned: bool,
-    /// How far its flushes have been counted, once it is in the error state.
-    pub(crate) flushed_to: Option<Posted>,
-    /// The error completions that are from before its present use.
-    pub(crate) poll_baseline: PollBaseline,
-}
-
-impl Entry {
-    pub(crate) fn recorded(&self) -> bool {
-        self.recorded
-    }
-
-    /// Notes that this is its one record until it is reset.
-    pub(crate) fn attach(&mut self, live: Option<Live>) {
-        self.recorded = true;
-        self.live = live;
-    }
-
-    /// Forgets a failure that it has recovered from with no reset, as a datagram queue pair can.
-    pub(crate) fn recover(&mut self) {
-        if !self.recorded {
-            self.warned = false;
-            self.live = None;
-            self.outcome = Outcome::default();
-        }
-    }
-
-    /// Changes the outcome, here and in the record.
-    pub(crate) fn update(&mut self, change: impl FnOnce(&mut Outcome)) {
-        change(&mut self.outcome);
-        if let Some(live) = &self.live {
-            live.lock().outcome = self.outcome;
-        }
-    }
 }
 
 /// A CQ or SRQ.
@@ -102,6 +57,7 @@ pub(crate) struct Table {
     /// Whether it takes queue pairs and snapshots.
     pub(crate) open: bool,
     pub(crate) backend: Option<&'static dyn Backend>,
+    pub(crate) reader: Option<KBox<dyn CqReader>>,
     pub(crate) entries: RBTree<Identity, Entry>,
     pub(crate) queues: RBTree<Identity, Queue>,
     pub(crate) revoked: Revoked,
@@ -122,49 +78,64 @@ impl Table {
             .is_some_and(|backend| backend.sees(Capability::Failures))
     }
 
+    /// Returns why the reader, if there is one, may have missed an error of this queue pair.
+    pub(crate) fn unread(&self, identity: Identity) -> Option<Unread> {
+        self.reader.as_ref()?.unread(identity, false)
+    }
+
+    /// Whether a reader has seen every error completion of this queue pair.
+    pub(crate) fn has_read_all(&self, identity: Identity) -> bool {
+        self.reader.is_some() && self.unread(identity).is_none()
+    }
+
     /// Gives `qp` an entry, if it has none. After an error, its next event tries again.
     pub(crate) fn adopt(&mut self, qp: &QpRef, just_created: bool) -> Result {
         let identity = qp.identity();
-        let known = self
-            .entries
-            .get(&identity)
-            .map(|entry| entry.profile.number);
+        let number = self.backend.map_or(qp.number(), |b| b.number(qp));
+        let known = self.entries.get(&identity).filter(|_| !just_created);
         // An entry is left over from an earlier queue pair only if a probe was missed.
-        if !just_created && known == Some(qp.number()) {
+        if known.is_some_and(|entry| entry.profile.number == number) {
             return Ok(());
         }
+        // This one has only now got its number.
+        let earlier = known
+            .filter(|entry| entry.profile.number == 0 && entry.profile.transport.is_some())
+            .map(|entry| (entry.profile.created_ns, entry.history));
+        let created_ns = just_created.then(support::monotonic_ns);
+        let transport = self.backend.and_then(|backend| backend.transport(qp));
         self.forget(identity);
-        self.insert(qp, just_created)
-            .inspect_err(|_| self.forget(identity))
+        let profile = Profile {
+            identity,
+            id: (transport != Some(Transport::Dct)).then(|| qp.id()),
+            number,
+            kind: qp.kind(),
+            transport,
+            user: qp.is_user(),
+            queues: qp.shared_queues(),
+            owner: qp.owner(just_created),
+            created_ns: earlier.map_or(created_ns, |earlier| earlier.0),
+        };
+        let result = self.insert(profile).map(|entry| {
+            entry.poll_baseline = PollBaseline::of(qp);
+            entry.history.attributes.state = just_created.then_some(QpState::Reset);
+            entry.history = earlier.map_or(entry.history, |earlier| earlier.1);
+        });
+        if result.is_err() {
+            self.forget(identity);
+        } else if let Some(reader) = &mut self.reader {
+            reader.add(qp);
+        }
+        result
     }
 
-    fn insert(&mut self, qp: &QpRef, just_created: bool) -> Result {
+    /// Makes an entry. After an error, the caller has to forget it.
+    pub(crate) fn insert(&mut self, profile: Profile) -> Result<&mut Entry> {
+        let (identity, number, queues) = (profile.identity, profile.number, profile.queues);
+        self.remove(identity);
         if !self.open || self.tracked >= MAX_TRACKED {
             return Err(ENOSPC);
         }
-        let (identity, queues) = (qp.identity(), qp.shared_queues());
-        let profile = Profile {
-            identity,
-            id: qp.id(),
-            number: qp.number(),
-            kind: qp.kind(),
-            user: qp.is_user(),
-            queues,
-            owner: qp.owner(just_created),
-            created_ns: just_created.then(support::monotonic_ns),
-        };
-        let mut entry = Entry {
-            profile: Arc::new(profile, atomic())?,
-            history: History::default(),
-            resets: 0,
-            outcome: Outcome::default(),
-            recorded: false,
-            live: None,
-            warned: false,
-            flushed_to: None,
-            poll_baseline: PollBaseline::of(qp),
-        };
-        entry.history.attributes.state = just_created.then_some(QpState::Reset);
+        let entry = Entry::new(Arc::new(profile, atomic())?);
         self.entries
             .try_create_and_insert(identity, entry, atomic())?;
         self.tracked = self.tracked.saturating_add(1);
@@ -181,12 +152,19 @@ impl Table {
             let queue = self.queues.get_mut(&shared.identity).ok_or(ENOENT)?;
             queue
                 .users
-                .try_create_and_insert(identity, qp.number(), atomic())?;
+                .try_create_and_insert(identity, number, atomic())?;
         }
-        Ok(())
+        self.entries.get_mut(&identity).ok_or(ENOENT)
     }
 
     pub(crate) fn forget(&mut self, identity: Identity) {
+        if let Some(reader) = &mut self.reader {
+            reader.remove(identity);
+        }
+        self.remove(identity);
+    }
+
+    fn remove(&mut self, identity: Identity) {
         let Some(entry) = self.entries.remove(&identity) else {
             return;
         };
@@ -202,17 +180,46 @@ impl Table {
         }
     }
 
-    /// Starts afresh with a queue pair that has been reset, and with its queues.
-    pub(crate) fn rearm(&mut self, identity: Identity) {
+    /// Follows an attempt to move a queue pair to `state`. `apply` sets the new attributes.
+    pub(crate) fn modified(
+        &mut self,
+        identity: Identity,
+        state: Option<QpState>,
+        result: Result,
+        apply: impl FnOnce(&mut Attributes),
+    ) {
+        let reached = state.filter(|_| result.is_ok());
+        if reached == Some(QpState::Reset) {
+            self.rearm(identity);
+        }
+        let afresh = matches!(reached, Some(QpState::Reset | QpState::Rts));
+        if let Some(reader) = self.reader.as_mut().filter(|_| afresh) {
+            reader.restart(identity);
+        }
         let Some(entry) = self.entries.get_mut(&identity) else {
             return;
         };
-        entry.history = History::default();
-        entry.outcome = Outcome::default();
-        entry.recorded = false;
-        entry.live = None;
-        entry.warned = false;
-        entry.flushed_to = None;
+        if reached == Some(QpState::Rts) {
+            entry.recover();
+        }
+        let history = &mut entry.history;
+        if result.is_ok() {
+            apply(&mut history.attributes);
+        } else if history.attributes.state != state {
+            let refused = |(asked, _): &mut (QpState, Action)| Some(*asked) == state;
+            if history.asked.take_if(refused).is_some() && !entry.recorded() {
+                entry.flushed_to = None;
+                entry.update(|outcome| outcome.flushed = 0);
+            }
+        }
+    }
+
+    /// Starts afresh with a queue pair that has been reset, and with its queues.
+    fn rearm(&mut self, identity: Identity) {
+        let Some(entry) = self.entries.get_mut(&identity) else {
+            return;
+        };
+        entry.rearm();
         for shared in entry.profile.queues.iter() {
             if let Some(queue) = self.queues.get_mut(&shared.identity) {
                 queue.failed = None;
@@ -241,6 +248,12 @@ impl Table {
         KVec::with_capacity(MAX_SHARERS, GFP_KERNEL).unwrap_or_default()
     }
 
+    /// With a reader, a failure needs no firmware command, which might never be answered.
+    fn wants_query(&self, entry: &Entry, reason: Reason) -> bool {
+        let needed = reason.class != Class::Failure || entry.profile.created_ns.is_none();
+        entry.profile.id.is_some() && (self.reader.is_none() || needed || CONTEXTS.get() == 2)
+    }
+
     /// Takes a snapshot of a queue pair in the table.
     pub(crate) fn snapshot(
         &self,
@@ -257,6 +270,9 @@ impl Table {
         let live = Arc::pin_init(new_spinlock_irq!(LiveState { outcome, lost: 0 }), atomic())?;
         // A failure is about to flush the queues; otherwise the worker has time.
         let urgent = qp.filter(|_| reason.class == Class::Failure);
+        let (read, query) = (self.reader.as_ref(), self.wants_query(entry, reason));
+        let failed = reason.class == Class::Failure;
+        let unread = read.and_then(|reader| reader.unread(identity, failed));
         let snapshot = init!(Snapshot {
             reason,
             time_ns: support::monotonic_ns(),
@@ -268,7 +284,10 @@ impl Table {
             contents: self
                 .backend
                 .zip(urgent)
-                .and_then(|(backend, qp)| backend.contents(qp)),
+                .and_then(|(backend, qp)| backend.contents(qp))
+                .or_else(|| read?.contents(identity)),
+            unread,
+            query,
             port_event: self.port_event,
             live,
         });
@@ -289,6 +308,10 @@ impl Table {
         }
         let entry = self.entries.get_mut(&identity)?;
         let live = result.ok();
+        // A later snapshot may have no query to tell it.
+        if reason.enters_error && self.reader.is_some() {
+            entry.history.attributes.state = Some(QpState::Error);
+        }
         if reason.fatal {
             entry.attach(live.clone());
         } else if reason.class == Class::Failure && reason.queue.is_none() {
@@ -312,7 +335,7 @@ impl Table {
             return Err(ENOSPC);
         }
         let snapshot = self.snapshot(identity, qp.as_ref(), reason, failure)?;
-        let live = snapshot.live.clone();
+        let (live, qp) = (snapshot.live.clone(), qp.filter(|_| snapshot.query));
         self.pending
             .try_create_and_insert(self.queued, Pending { snapshot, qp }, atomic())?;
         self.queued = self.queued.saturating_add(1);
@@ -322,7 +345,9 @@ impl Table {
     /// Gives a reference to each snapshot of `qp` that has none, before it is too late to find it.
     pub(crate) fn hand_over(&mut self, qp: &QpRef) {
         for pending in self.pending.values_mut() {
-            if pending.qp.is_none() && pending.snapshot.profile.identity == qp.identity() {
+            let snapshot = &pending.snapshot;
+            if pending.qp.is_none() && snapshot.query && snapshot.profile.identity == qp.identity()
+            {
                 pending.qp = qp.try_get();
             }
         }

@@ -29,6 +29,7 @@ use rdma::{
     qp::{Context, QpRef},
 };
 use support::{
+    identity::Identity,
     workqueue::{Job, Worker},
     MaySleep,
 };
@@ -37,6 +38,13 @@ use support::{
 const HURRY_AFTER_NS: u64 = 1_000_000_000;
 
 static SERIALS: Atomic<u64> = Atomic::new(0);
+
+/// A live queue pair.
+pub(crate) enum Target {
+    Listed(QpRef),
+    /// One that only a back end knows of.
+    Unlisted(Identity),
+}
 
 /// One device that is being recorded.
 #[pin_data]
@@ -68,6 +76,7 @@ impl Tracker {
     pub(crate) fn open(&self, sleep: &MaySleep) -> Result {
         let backend = self.coverage.backend.ok();
         let keys = self.coverage.sees(Capability::Keys);
+        let reader = backend.map_or(Ok(None), |backend| backend.reader(&self.device))?;
         let revoked = keys.then(Revoked::new).transpose()?;
         sleep.without_io(|| {
             self.store
@@ -77,6 +86,7 @@ impl Tracker {
         let mut table = self.table.lock();
         table.revoked = revoked.unwrap_or_default();
         table.backend = backend;
+        table.reader = reader;
         table.open = true;
         Ok(())
     }
@@ -99,28 +109,66 @@ impl Tracker {
         }
     }
 
+    /// Calls `f` with each live queue pair, or with those that have this number.
+    pub(crate) fn for_each(
+        &self,
+        number: Option<u32>,
+        sleep: &MaySleep,
+        mut f: impl FnMut(Target),
+    ) {
+        let listed = |qp| f(Target::Listed(qp));
+        match number {
+            Some(number) => QpRef::numbered(&self.device, number, sleep).for_each(listed),
+            None => QpRef::for_each(&self.device, sleep, listed),
+        }
+        let mut last = Identity::NONE;
+        let next = |last: Identity| {
+            let table = self.table.lock();
+            table.reader.as_ref()?;
+            last.next_in(&table.entries)
+                .map(|(_, entry)| entry.profile.clone())
+        };
+        while let Some(profile) = next(last) {
+            last = profile.identity;
+            if profile.id.is_none() && number.is_none_or(|number| number == profile.number) {
+                f(Target::Unlisted(last));
+            }
+            sleep.yield_cpu();
+        }
+    }
+
     /// Takes a snapshot of a live queue pair. If `kept`, giving up on its stall is no news.
-    fn inspect(&self, qp: &QpRef, kept: bool) -> Result<KBox<Snapshot>> {
+    fn inspect(&self, target: Target, kept: bool) -> Result<Pending> {
+        let (identity, qp) = match target {
+            Target::Listed(qp) => (qp.identity(), Some(qp)),
+            Target::Unlisted(identity) => (identity, None),
+        };
         let mut table = self.table.lock();
-        table.adopt(qp, false)?;
-        let entry = table.entries.get_mut(&qp.identity()).ok_or(ENOSPC)?;
+        qp.as_ref().map_or(Ok(()), |qp| table.adopt(qp, false))?;
+        let entry = table.entries.get_mut(&identity).ok_or(ENOENT)?;
         if let Some(stall) = &mut entry.history.stall {
             stall.taken |= kept;
         }
         let reason = Reason::inspection(Class::Manual, Trigger::Manual);
-        table.snapshot(qp.identity(), None, reason, None)
+        let snapshot = table.snapshot(identity, None, reason, None)?;
+        Ok(Pending { snapshot, qp })
     }
 
     /// Records a live queue pair on request.
-    pub(crate) fn take(&self, qp: QpRef, sleep: &MaySleep) -> Result {
-        sleep.without_io(|| self.finish(&mut *self.inspect(&qp, true)?, Some(qp), sleep))
+    pub(crate) fn take(&self, target: Target, sleep: &MaySleep) -> Result {
+        sleep.without_io(|| {
+            let Pending { mut snapshot, qp } = self.inspect(target, true)?;
+            self.finish(&mut snapshot, qp, sleep)
+        })
     }
 
     /// Returns a record of a live queue pair, and leaves no trace of that.
-    pub(crate) fn peek(&self, qp: &QpRef, sleep: &MaySleep) -> Result<Record> {
-        let record =
-            sleep.without_io(|| self.complete(&mut *self.inspect(qp, false)?, Some(qp), sleep));
-        record?.ok_or(ENOENT)
+    pub(crate) fn peek(&self, target: Target, sleep: &MaySleep) -> Result<Record> {
+        sleep.without_io(|| {
+            let Pending { mut snapshot, qp } = self.inspect(target, false)?;
+            self.complete(&mut snapshot, qp.as_ref(), sleep)?
+                .ok_or(ENOENT)
+        })
     }
 
     /// Returns the oldest snapshot, with a reference to its queue pair if that still exists.
@@ -128,12 +176,12 @@ impl Tracker {
         let wanted = {
             let table = self.table.lock();
             let first = table.first_pending()?;
-            first.qp.is_none().then(|| first.snapshot.profile.clone())
+            (first.qp.is_none() && first.snapshot.query).then(|| first.snapshot.profile.clone())
         };
         // Look it up while the snapshot is still queued: a destroy that makes this fail hands its
         // own reference to what it finds there.
         let found = wanted.and_then(|profile| {
-            QpRef::find(&self.device, profile.id, sleep)
+            QpRef::find(&self.device, profile.id?, sleep)
                 .filter(|qp| qp.identity() == profile.identity)
         });
         let Pending { snapshot, qp } = self.table.lock().pop_pending()?;
@@ -165,6 +213,13 @@ impl Tracker {
             && snapshot.reason.class != Class::Manual
             && support::monotonic_ns().saturating_sub(snapshot.time_ns) > HURRY_AFTER_NS;
         let needed = destroying || snapshot.profile.created_ns.is_none();
+        let answers = |qp: &&QpRef| {
+            self.coverage
+                .backend
+                .ok()
+                .is_none_or(|b| b.answers_query(qp))
+        };
+        let qp = qp.filter(answers);
         let queried = qp
             .filter(|_| needed || !hurry)
             .and_then(|qp| qp.query(sleep).ok());
@@ -175,7 +230,10 @@ impl Tracker {
             let state = queried.and_then(|attributes| attributes.state);
             let failed = suspect && matches!(state, Some(QpState::Error | QpState::Sqe));
             let mut table = self.table.lock();
-            if suspect && state.is_none() {
+            let all_read = self.coverage.sees(Capability::ErrorCqes)
+                && snapshot.unread.is_none()
+                && snapshot.profile.created_ns.is_some();
+            if suspect && state.is_none() && !all_read {
                 table.missing.add(Class::Routine);
             }
             // A failure can have come while the destroy waited for us, and has a record of its own.
@@ -213,6 +271,7 @@ impl Tracker {
             body: render::body(&self.device, self.coverage, snapshot, &findings, hasher)?,
             live: snapshot.live.clone(),
             user: snapshot.profile.user,
+            unread: snapshot.unread,
             time_ns: snapshot.time_ns,
             stall: snapshot.history.stall.filter(lasting),
             peer: Summary::of(snapshot, &findings),

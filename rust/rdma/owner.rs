@@ -3,7 +3,7 @@
 //! Who owns a resource.
 
 use crate::bindings;
-use kernel::sync::rcu;
+use kernel::{sync::rcu, task::Task};
 use support::{process::Process, text::Name};
 
 /// The owner of a queue pair.
@@ -21,6 +21,12 @@ pub enum Owner {
 }
 
 impl Owner {
+    /// Returns the running process.
+    pub fn current() -> Self {
+        // SAFETY: The current task is alive while it runs.
+        unsafe { Self::user(Task::current_raw()) }
+    }
+
     /// # Safety
     ///
     /// `task` is valid. It may have exited.

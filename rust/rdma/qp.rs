@@ -10,7 +10,6 @@ use core::{ops::Deref, ptr::NonNull};
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
-    task::Task,
     types::{Opaque, ScopeGuard},
 };
 use support::{identity::Identity, peek, text::Name, MaySleep};
@@ -344,7 +343,7 @@ impl QpRef {
             if !(*res).task.is_null() {
                 Owner::user((*res).task)
             } else if just_created && self.is_user() {
-                Owner::user(Task::current_raw())
+                Owner::current()
             } else if pd.is_null() || (*pd).res.kern_name.is_null() {
                 Owner::Kernel(Name::from_ptr((*res).kern_name))
             } else {

@@ -51,7 +51,7 @@ kinds! {
     /// peer's GID or zeroes, the mask, and the index of the source GID if that is empty.
     NotModified = "qp_modify_failed" in Qp,
     Destroyed = "qp_destroyed" in Qp,
-    /// Code: the status. Detail: 1 if the owner sees only a flush.
+    /// Code: the status. Detail: 1 if the owner sees only a flush. Value: 1 if it was found later.
     WorkFailed = "work_failed" in Qp,
     Refused = "request_refused" in Qp,
     Dropped = "qp_failed" in Qp,

@@ -8,7 +8,7 @@ use crate::{
 };
 use core::net::Ipv6Addr;
 use kernel::prelude::*;
-use observe::event::{Failure, Mad, MadEvents, Mr, MrEvents, PortEvents, QpEvents};
+use observe::event::{Failure, Mad, MadEvents, Mr, MrEvents, PortEvents, QpEvents, Relayed};
 use prf::{Ports, Token};
 use rdma::{
     attr::{Attributes, Change},
@@ -112,6 +112,20 @@ impl QpEvents for Log {
             self.push(Event::of_qp(Kind::Dropped, qp));
         }
         self.failed();
+    }
+
+    fn relayed(&self, device: &Device, qp: Identity, number: u32, what: Relayed) {
+        let event = |kind| Event::new(kind, Some(device), qp, number);
+        match what {
+            Relayed::Created(kind) => self.push(event(Kind::Created).with(kind as u32, 1, 0)),
+            Relayed::Entered(state) => self.push(event(Kind::Modified).with(state as u32, 0, 0)),
+            Relayed::Event(which) => self.raised(event(Kind::QpEvent), which),
+            Relayed::Error(status) => {
+                self.push(event(Kind::WorkFailed).with(status as u32, 0, 1));
+                self.failed();
+            }
+            Relayed::Destroyed => self.push(event(Kind::Destroyed)),
+        }
     }
 
     fn overrun(&self, qp: &Qp, _: SharedQueue, _: bool) {

@@ -84,12 +84,12 @@ pub(crate) fn write(out: &mut impl Write, kind: Kind, body: &Body, extra: &Extra
         }
         Kind::Destroyed => out.write_str("destroyed"),
         Kind::WorkFailed => {
-            let hidden = if detail != 0 {
-                ", shown as a flush"
-            } else {
-                ""
+            let how = match (detail, value) {
+                (0, 0) => "",
+                (0, _) => ", found in its CQ",
+                _ => ", shown as a flush",
             };
-            write!(out, "error {} ({code}){hidden}", name(code, Status::name))
+            write!(out, "error {} ({code}){how}", name(code, Status::name))
         }
         Kind::Refused => out.write_str("error: refused the peer's request"),
         Kind::Dropped => out.write_str("state -> ERR, by the driver"),

@@ -3,7 +3,7 @@
 //! Kernel addresses, which can be compared but must not be shown.
 
 use crate::bindings;
-use kernel::prelude::*;
+use kernel::{prelude::*, rbtree::RBTree};
 
 /// The address of a kernel object, as its identity. A later object can have the same one.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes)]
@@ -18,6 +18,13 @@ impl Identity {
     #[inline]
     pub fn of<T>(object: *const T) -> Self {
         Self(object.addr() as u64)
+    }
+
+    /// Returns the first element of `tree` past this key, for a walk that drops a lock at each step.
+    pub fn next_in<V>(self, tree: &RBTree<Self, V>) -> Option<(Self, &V)> {
+        let cursor = tree.cursor_lower_bound(&Self(self.0.checked_add(1)?))?;
+        let key = *cursor.current().0;
+        Some((key, tree.get(&key)?))
     }
 }
 

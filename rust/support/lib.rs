@@ -22,6 +22,7 @@ pub mod process;
 pub mod procfs;
 pub mod rcu_array;
 pub mod text;
+pub mod ticker;
 pub mod workqueue;
 
 pub use context::{monotonic_ns, realtime_ns, MaySleep};

@@ -2,6 +2,7 @@
 
 //! What a back end is.
 
+use super::reader::{CqReader, Transport};
 use crate::event::{Contents, Failure, Posted, QpEvents, WorkEvents};
 use kernel::prelude::*;
 use rdma::{
@@ -24,6 +25,9 @@ named_enum! {
         CqEntries => "cq_entries",
         /// The resends and receiver-not-ready answers of the oldest request.
         Retries => "retries",
+        /// Error completions and their requests, some time after the hardware has written them. It
+        /// has a [`CqReader`], which says when it may have missed one.
+        ErrorCqes => "error_cqes",
     }
 }
 
@@ -107,6 +111,26 @@ pub trait Backend: Sync {
         Self: Sized,
     {
         Ok(())
+    }
+
+    /// Returns a reader for the CQs of `device`, given [`Capability::ErrorCqes`].
+    fn reader(&self, device: &Device) -> Result<Option<KBox<dyn CqReader>>> {
+        Ok(None)
+    }
+
+    /// Returns the number of `qp` on the wire, which is 0 while it has none.
+    fn number(&self, qp: &Qp) -> u32 {
+        qp.number()
+    }
+
+    /// Returns the transport of a queue pair whose type is the driver's own.
+    fn transport(&self, qp: &Qp) -> Option<Transport> {
+        None
+    }
+
+    /// Whether [`QpRef::query`] is likely to return soon, and to do no harm.
+    fn answers_query(&self, qp: &Qp) -> bool {
+        true
     }
 
     /// Copies the queues of `qp`, given [`Capability::Queues`].

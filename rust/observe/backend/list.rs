@@ -2,7 +2,10 @@
 
 //! Which driver has which back end.
 
-#![cfg_attr(not(any(RDMA_PRIVATE_RXE, RDMA_PRIVATE_SIW)), allow(unused_variables))]
+#![cfg_attr(
+    not(any(RDMA_PRIVATE_MLX5, RDMA_PRIVATE_RXE, RDMA_PRIVATE_SIW)),
+    allow(unused_variables)
+)]
 
 use super::interface::{Absence, Backend};
 use crate::{
@@ -52,6 +55,7 @@ macro_rules! backends {
 }
 
 backends! {
+    RDMA_DRIVER_MLX5 if RDMA_PRIVATE_MLX5 => super::mlx5::Mlx5,
     RDMA_DRIVER_RXE if RDMA_PRIVATE_RXE => super::rxe::Rxe,
     RDMA_DRIVER_SIW if RDMA_PRIVATE_SIW => super::siw::Siw,
 }

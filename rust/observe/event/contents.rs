@@ -188,7 +188,7 @@ impl Posted {
 
 /// The queues of one queue pair at one moment.
 pub struct Contents {
-    /// The size of a send queue slot, which in these drivers is the same for every request.
+    /// The size of a send queue slot; 0 if a request takes as many as it needs.
     pub wqe_size: usize,
     /// The oldest sends that have not completed.
     pub sends: Excerpt<WorkRequest>,

@@ -6,15 +6,31 @@ use super::{
     failure::{Failure, Retry},
     key::Key,
 };
+use core::any::Any;
 use kernel::prelude::*;
 use rdma::{
     attr::Change,
     cm::{Endpoints, Notice},
     device::Device,
-    names::Event,
+    names::{Event, QpState, QpType, Status},
     qp::{Qp, SharedQueue},
 };
 use support::identity::Identity;
+
+/// What has happened to a queue pair out of the RDMA core's sight.
+#[derive(Clone, Copy)]
+pub enum Relayed {
+    /// A process has created it.
+    Created(QpType),
+    /// Its owner has moved it to this state.
+    Entered(QpState),
+    /// The hardware has raised an event on it.
+    Event(Event),
+    /// Its first error has been read from its CQ, up to a second late.
+    Error(Status),
+    /// Its owner is destroying it.
+    Destroyed,
+}
 
 /// Receives the life and the errors of queue pairs.
 ///
@@ -78,4 +94,10 @@ pub trait QpEvents: Send + Sync + 'static {
 
     /// A back end is trying a request again.
     fn retrying(&self, qp: &Qp, retry: Retry) {}
+
+    /// A back end has seen something for the [`CqReader`](crate::backend::CqReader) of `device`.
+    fn driver_notice(&self, device: Identity, notice: &dyn Any) {}
+
+    /// `ib_qpsnap` has learnt something from a [`CqReader`](crate::backend::CqReader).
+    fn relayed(&self, device: &Device, qp: Identity, number: u32, what: Relayed) {}
 }

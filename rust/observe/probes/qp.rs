@@ -2,7 +2,7 @@
 
 //! Watching every queue pair in the system, with no help from its driver or its owner.
 
-use super::core_module::CORE;
+use super::{core_module::CORE, relay};
 use crate::{
     backend::{self, Absence, Backend},
     bindings,
@@ -54,6 +54,7 @@ use support::{
 pub struct QpProbes<O: QpEvents> {
     probes: Pin<KBox<ProbeSet<O>>>,
     _cm: Option<Pin<KBox<Tracepoint<O>>>>,
+    _relay: Option<Pin<KBox<Tracepoint<O>>>>,
 }
 
 impl<O: QpEvents> QpProbes<O> {
@@ -91,7 +92,9 @@ impl<O: QpEvents> QpProbes<O> {
         let callback = cm_event::<O> as *mut c_void;
         // SAFETY: `cm_event` is written for this tracepoint.
         let cm = || unsafe { Callback::attach(c"cm_event_handler", callback, observer.clone()) };
+        let relay = || relay::attach(observer.clone());
         Ok(Self {
+            _relay: O::HAS_RELAYED.then(relay).transpose()?,
             _cm: O::HAS_CM_EVENT.then(cm).transpose()?,
             probes: plan.attach(observer)?,
         })

@@ -140,12 +140,16 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub(super) fn contents(&mut self, contents: &Contents) -> fmt::Result {
+    fn sends(&mut self, contents: &Contents) -> fmt::Result {
         section!(
             self.text,
             "sq",
-            "wqe_mode" = "static",
-            "wqe_size" = contents.wqe_size,
+            "wqe_mode" = if contents.wqe_size == 0 {
+                "variable"
+            } else {
+                "static"
+            },
+            "wqe_size"? = Some(contents.wqe_size).filter(|&size| size != 0),
             "waiting"? = contents.waiting,
         );
         if let Some(transport) = contents.transport {
@@ -157,7 +161,14 @@ impl Writer<'_> {
                 "rnr_retries_left" = transport.rnr_retries_left,
             );
         }
-        self.requests("sq", &contents.sends)?;
+        self.requests("sq", &contents.sends)
+    }
+
+    pub(super) fn contents(&mut self, contents: &Contents) -> fmt::Result {
+        // A reader of CQs cannot tell an empty send queue from one that has yet to be flushed.
+        if contents.wqe_size != 0 || contents.sends.outstanding != 0 {
+            self.sends(contents)?;
+        }
         if let Some(receives) = &contents.receives {
             section!(self.text, "rq");
             self.requests("rq", receives)?;

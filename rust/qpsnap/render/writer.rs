@@ -73,7 +73,7 @@ impl Writer<'_> {
             "port" ?= only_port.or(attributes.port),
             "qpn" = profile.number,
             "dest_qpn" ?= attributes.dest_qpn,
-            "type" = profile.kind,
+            "type" = profile.transport.map_or(profile.kind.name(), |t| t.name()),
             "state" ?= state,
             "user" = profile.user,
         );
@@ -104,6 +104,7 @@ impl Writer<'_> {
             "time_ns" = snapshot.time_ns,
             "wall_ns" = snapshot.wall_ns,
             "handle" = self.hasher.handle(profile.identity),
+            "unlisted"? = profile.id.is_none().then_some(true),
         );
         Ok(())
     }

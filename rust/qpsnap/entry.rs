@@ -1,0 +1,76 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One live queue pair, and what has been recorded of it.
+
+use crate::snapshot::{History, Live, Outcome, Profile};
+use kernel::sync::Arc;
+use observe::{event::Posted, PollBaseline};
+
+pub(crate) struct Entry {
+    pub(crate) profile: Arc<Profile>,
+    pub(crate) history: History,
+    pub(crate) resets: u32,
+    pub(crate) outcome: Outcome,
+    /// Whether its failure has been recorded, or counted as lost.
+    recorded: bool,
+    /// The record of its failure.
+    pub(crate) live: Option<Live>,
+    /// Whether a failure that it survived is on record.
+    pub(crate) warned: bool,
+    /// How far its flushes have been counted, once it is in the error state.
+    pub(crate) flushed_to: Option<Posted>,
+    /// The error completions that are from before its present use.
+    pub(crate) poll_baseline: PollBaseline,
+}
+
+impl Entry {
+    pub(crate) fn new(profile: Arc<Profile>) -> Self {
+        Self {
+            profile,
+            history: History::default(),
+            resets: 0,
+            outcome: Outcome::default(),
+            recorded: false,
+            live: None,
+            warned: false,
+            flushed_to: None,
+            poll_baseline: PollBaseline::default(),
+        }
+    }
+
+    /// Forgets all that it did before a reset.
+    pub(crate) fn rearm(&mut self) {
+        *self = Self {
+            resets: self.resets,
+            poll_baseline: self.poll_baseline,
+            ..Self::new(self.profile.clone())
+        };
+    }
+
+    pub(crate) fn recorded(&self) -> bool {
+        self.recorded
+    }
+
+    /// Notes that this is its one record until it is reset.
+    pub(crate) fn attach(&mut self, live: Option<Live>) {
+        self.recorded = true;
+        self.live = live;
+    }
+
+    /// Forgets a failure that it has recovered from with no reset, as a datagram queue pair can.
+    pub(crate) fn recover(&mut self) {
+        if !self.recorded {
+            self.warned = false;
+            self.live = None;
+            self.outcome = Outcome::default();
+        }
+    }
+
+    /// Changes the outcome, here and in the record.
+    pub(crate) fn update(&mut self, change: impl FnOnce(&mut Outcome)) {
+        change(&mut self.outcome);
+        if let Some(live) = &self.live {
+            live.lock().outcome = self.outcome;
+        }
+    }
+}
