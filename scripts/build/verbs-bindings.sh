@@ -12,15 +12,15 @@ set -euo pipefail
 # These become the methods of Ibverbs, which loads the library at run time.
 FUNCTIONS=(
 	'ibv_(get|free)_device_list' ibv_get_device_name 'ibv_(open|close)_device'
-	ibv_query_port _ibv_query_gid_table
+	'ibv_query_(device|port)' _ibv_query_gid_table
 	'ibv_(alloc|dealloc)_pd' 'ibv_(reg|dereg)_mr' 'ibv_(create|destroy)_(comp_channel|cq|qp|ah)'
-	ibv_get_cq_event ibv_ack_cq_events ibv_modify_qp
+	ibv_get_cq_event ibv_ack_cq_events 'ibv_(get|ack)_async_event' ibv_modify_qp
 )
 TYPES=(
 	'ibv_(port_attr|gid_type|access_flags|send_flags|qp_attr_mask)' 'ib_user_mad_(hdr|reg_req2)'
 )
 # The tool only passes pointers to these.
-HANDLES=(ibv_ah ibv_cq ibv_device ibv_mw ibv_mw_bind ibv_pd ibv_qp ibv_srq ibv_device_attr)
+HANDLES=(ibv_ah ibv_cq ibv_device ibv_mw ibv_mw_bind ibv_pd ibv_srq ibv_wq)
 
 any() {
 	local IFS='|'
@@ -37,7 +37,7 @@ cat <<-EOT
 	#![allow(dead_code, nonstandard_style, unsafe_code)]
 
 	use core::ffi;
-	use libc::pthread_mutex_t;
+	use libc::{pthread_cond_t, pthread_mutex_t};
 
 EOT
 {
@@ -45,8 +45,8 @@ EOT
 	bindgen /usr/include/infiniband/verbs.h \
 		--allowlist-function "$(any "${FUNCTIONS[@]}")" --allowlist-type "$(any "${TYPES[@]}")" \
 		--allowlist-var RDMA_IOCTL_MAGIC \
-		--opaque-type "$(any "${HANDLES[@]}" pthread_mutex_t)" \
-		--blocklist-type "$(any "${HANDLES[@]}" pthread_mutex_t)" \
+		--opaque-type "$(any "${HANDLES[@]}" 'pthread_(cond|mutex)_t')" \
+		--blocklist-type "$(any "${HANDLES[@]}" 'pthread_(cond|mutex)_t')" \
 		--dynamic-loading Ibverbs --dynamic-link-require-all \
 		--ctypes-prefix ffi --use-core --no-prepend-enum-name --with-derive-default --no-derive-debug \
 		--no-layout-tests --no-doc-comments --disable-header-comment --formatter none \

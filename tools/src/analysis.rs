@@ -7,4 +7,5 @@ pub mod mad;
 pub mod metrics;
 pub mod ping;
 pub mod ring;
+pub mod selftest;
 pub mod snapshot;

@@ -14,6 +14,7 @@ mod metrics;
 mod ping;
 mod prf;
 mod report;
+mod selftest;
 mod snap;
 
 use crate::render::terminal;
@@ -54,6 +55,8 @@ enum Command {
     Explain(explain::Args),
     /// Give Prometheus metrics, as a file or over HTTP
     Metrics(metrics::Args),
+    /// Break loopback connections on a device, and check their snapshots against libibverbs
+    Selftest(selftest::Args),
     /// Write the manual pages or a shell's completions
     #[command(hide = true)]
     Generate(generate::Args),
@@ -80,6 +83,7 @@ impl Cli {
             Command::Report(args) => report::run(args, json),
             Command::Explain(args) => explain::run(args, json),
             Command::Metrics(args) => metrics::run(args, json),
+            Command::Selftest(args) => selftest::run(args, json),
             Command::Generate(args) => generate::run(args, &Self::command(), json),
         };
         match result {

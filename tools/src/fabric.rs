@@ -3,7 +3,8 @@
 //! Everything that is sent: verbs, umad and routes.
 //!
 //! A target becomes a route, a link carries datagrams along that, and a session sends the requests.
-//! [`ping`] puts those together, and returns what it measured.
+//! [`ping`] puts those together, and returns what it measured. [`selftest`] breaks
+//! connections within one port.
 
 mod error;
 mod infiniband;
@@ -13,6 +14,7 @@ pub mod ping;
 mod recorded;
 mod roce;
 mod route;
+pub mod selftest;
 mod session;
 mod stop;
 mod sweep;

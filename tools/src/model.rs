@@ -9,5 +9,6 @@ pub mod mad;
 pub(crate) mod named;
 pub mod ping;
 pub mod ring;
+pub mod selftest;
 pub mod snapshot;
 pub mod verbs;

@@ -8,6 +8,7 @@ pub mod mad;
 pub mod metrics;
 pub mod ping;
 pub mod ring;
+pub mod selftest;
 pub mod snapshot;
 pub mod terminal;
 pub mod words;

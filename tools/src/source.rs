@@ -10,6 +10,7 @@ pub mod mad;
 pub mod modules;
 pub mod ports;
 pub mod ring;
+pub mod selftest;
 pub mod snapshot;
 pub mod targets;
 pub mod text;

@@ -20,7 +20,9 @@ fn every_public_command_has_a_page() {
     assert!(generate(&["man", man1.to_str().unwrap()]).status.success());
 
     let page = |name: &str| fs::read_to_string(man1.join(format!("rdmadiag{name}.1")));
-    for command in ["ping", "snap", "prf", "mad", "report", "explain", "metrics"] {
+    for command in [
+        "ping", "snap", "prf", "mad", "report", "explain", "metrics", "selftest",
+    ] {
         assert!(page("").unwrap().contains(&format!("\\-{command}(1)")));
         let text = page(&format!("-{command}")).unwrap();
         assert!(text.contains(r"\-\-json") && text.contains("EXIT STATUS"));

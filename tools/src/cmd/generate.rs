@@ -22,6 +22,7 @@ Success.
 .TP
 .B 1
 From ping, explain and snap show \-\-ask\-peer: a bad path, a finding or no answer.
+From selftest: a mismatch.
 .TP
 .B 2
 A wrong call or missing set\-up. The message names the fix.

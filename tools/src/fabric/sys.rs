@@ -6,7 +6,7 @@
 #![allow(dead_code, nonstandard_style, unsafe_code)]
 
 use core::ffi;
-use libc::pthread_mutex_t;
+use libc::{pthread_cond_t, pthread_mutex_t};
 
 #[repr(C)]
 pub struct ibv_ah([u8; 0]);
@@ -21,11 +21,9 @@ pub struct ibv_mw_bind([u8; 0]);
 #[repr(C)]
 pub struct ibv_pd([u8; 0]);
 #[repr(C)]
-pub struct ibv_qp([u8; 0]);
-#[repr(C)]
 pub struct ibv_srq([u8; 0]);
 #[repr(C)]
-pub struct ibv_device_attr([u8; 0]);
+pub struct ibv_wq([u8; 0]);
 pub const RDMA_IOCTL_MAGIC: u32 = 27;
 pub type __u8 = ffi::c_uchar;
 pub type __u16 = ffi::c_ushort;
@@ -113,6 +111,63 @@ impl Default for ibv_gid_entry {
         }
     }
 }
+pub const IBV_ATOMIC_NONE: ibv_atomic_cap = 0;
+pub const IBV_ATOMIC_HCA: ibv_atomic_cap = 1;
+pub const IBV_ATOMIC_GLOB: ibv_atomic_cap = 2;
+pub type ibv_atomic_cap = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct ibv_device_attr {
+    pub fw_ver: [ffi::c_char; 64usize],
+    pub node_guid: __be64,
+    pub sys_image_guid: __be64,
+    pub max_mr_size: u64,
+    pub page_size_cap: u64,
+    pub vendor_id: u32,
+    pub vendor_part_id: u32,
+    pub hw_ver: u32,
+    pub max_qp: ffi::c_int,
+    pub max_qp_wr: ffi::c_int,
+    pub device_cap_flags: ffi::c_uint,
+    pub max_sge: ffi::c_int,
+    pub max_sge_rd: ffi::c_int,
+    pub max_cq: ffi::c_int,
+    pub max_cqe: ffi::c_int,
+    pub max_mr: ffi::c_int,
+    pub max_pd: ffi::c_int,
+    pub max_qp_rd_atom: ffi::c_int,
+    pub max_ee_rd_atom: ffi::c_int,
+    pub max_res_rd_atom: ffi::c_int,
+    pub max_qp_init_rd_atom: ffi::c_int,
+    pub max_ee_init_rd_atom: ffi::c_int,
+    pub atomic_cap: ibv_atomic_cap,
+    pub max_ee: ffi::c_int,
+    pub max_rdd: ffi::c_int,
+    pub max_mw: ffi::c_int,
+    pub max_raw_ipv6_qp: ffi::c_int,
+    pub max_raw_ethy_qp: ffi::c_int,
+    pub max_mcast_grp: ffi::c_int,
+    pub max_mcast_qp_attach: ffi::c_int,
+    pub max_total_mcast_qp_attach: ffi::c_int,
+    pub max_ah: ffi::c_int,
+    pub max_fmr: ffi::c_int,
+    pub max_map_per_fmr: ffi::c_int,
+    pub max_srq: ffi::c_int,
+    pub max_srq_wr: ffi::c_int,
+    pub max_srq_sge: ffi::c_int,
+    pub max_pkeys: u16,
+    pub local_ca_ack_delay: u8,
+    pub phys_port_cnt: u8,
+}
+impl Default for ibv_device_attr {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
 pub const IBV_MTU_256: ibv_mtu = 1;
 pub const IBV_MTU_512: ibv_mtu = 2;
 pub const IBV_MTU_1024: ibv_mtu = 3;
@@ -154,6 +209,60 @@ pub struct ibv_port_attr {
     pub active_speed_ex: u32,
 }
 impl Default for ibv_port_attr {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+pub const IBV_EVENT_CQ_ERR: ibv_event_type = 0;
+pub const IBV_EVENT_QP_FATAL: ibv_event_type = 1;
+pub const IBV_EVENT_QP_REQ_ERR: ibv_event_type = 2;
+pub const IBV_EVENT_QP_ACCESS_ERR: ibv_event_type = 3;
+pub const IBV_EVENT_COMM_EST: ibv_event_type = 4;
+pub const IBV_EVENT_SQ_DRAINED: ibv_event_type = 5;
+pub const IBV_EVENT_PATH_MIG: ibv_event_type = 6;
+pub const IBV_EVENT_PATH_MIG_ERR: ibv_event_type = 7;
+pub const IBV_EVENT_DEVICE_FATAL: ibv_event_type = 8;
+pub const IBV_EVENT_PORT_ACTIVE: ibv_event_type = 9;
+pub const IBV_EVENT_PORT_ERR: ibv_event_type = 10;
+pub const IBV_EVENT_LID_CHANGE: ibv_event_type = 11;
+pub const IBV_EVENT_PKEY_CHANGE: ibv_event_type = 12;
+pub const IBV_EVENT_SM_CHANGE: ibv_event_type = 13;
+pub const IBV_EVENT_SRQ_ERR: ibv_event_type = 14;
+pub const IBV_EVENT_SRQ_LIMIT_REACHED: ibv_event_type = 15;
+pub const IBV_EVENT_QP_LAST_WQE_REACHED: ibv_event_type = 16;
+pub const IBV_EVENT_CLIENT_REREGISTER: ibv_event_type = 17;
+pub const IBV_EVENT_GID_CHANGE: ibv_event_type = 18;
+pub const IBV_EVENT_WQ_FATAL: ibv_event_type = 19;
+pub type ibv_event_type = ffi::c_uint;
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub struct ibv_async_event {
+    pub element: ibv_async_event__bindgen_ty_1,
+    pub event_type: ibv_event_type,
+}
+#[repr(C)]
+#[derive(Copy, Clone)]
+pub union ibv_async_event__bindgen_ty_1 {
+    pub cq: *mut ibv_cq,
+    pub qp: *mut ibv_qp,
+    pub srq: *mut ibv_srq,
+    pub wq: *mut ibv_wq,
+    pub port_num: ffi::c_int,
+}
+impl Default for ibv_async_event__bindgen_ty_1 {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+impl Default for ibv_async_event {
     fn default() -> Self {
         let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
         unsafe {
@@ -647,6 +756,31 @@ impl Default for ibv_recv_wr {
     }
 }
 #[repr(C)]
+pub struct ibv_qp {
+    pub context: *mut ibv_context,
+    pub qp_context: *mut ffi::c_void,
+    pub pd: *mut ibv_pd,
+    pub send_cq: *mut ibv_cq,
+    pub recv_cq: *mut ibv_cq,
+    pub srq: *mut ibv_srq,
+    pub handle: u32,
+    pub qp_num: u32,
+    pub state: ibv_qp_state,
+    pub qp_type: ibv_qp_type,
+    pub mutex: pthread_mutex_t,
+    pub cond: pthread_cond_t,
+    pub events_completed: u32,
+}
+impl Default for ibv_qp {
+    fn default() -> Self {
+        let mut s = ::core::mem::MaybeUninit::<Self>::uninit();
+        unsafe {
+            ::core::ptr::write_bytes(s.as_mut_ptr(), 0, 1);
+            s.assume_init()
+        }
+    }
+}
+#[repr(C)]
 #[derive(Copy, Clone)]
 pub struct ibv_comp_channel {
     pub context: *mut ibv_context,
@@ -775,6 +909,13 @@ pub struct Ibverbs {
     pub ibv_get_device_name: unsafe extern "C" fn(device: *mut ibv_device) -> *const ffi::c_char,
     pub ibv_open_device: unsafe extern "C" fn(device: *mut ibv_device) -> *mut ibv_context,
     pub ibv_close_device: unsafe extern "C" fn(context: *mut ibv_context) -> ffi::c_int,
+    pub ibv_get_async_event:
+        unsafe extern "C" fn(context: *mut ibv_context, event: *mut ibv_async_event) -> ffi::c_int,
+    pub ibv_ack_async_event: unsafe extern "C" fn(event: *mut ibv_async_event),
+    pub ibv_query_device: unsafe extern "C" fn(
+        context: *mut ibv_context,
+        device_attr: *mut ibv_device_attr,
+    ) -> ffi::c_int,
     pub ibv_query_port: unsafe extern "C" fn(
         context: *mut ibv_context,
         port_num: u8,
@@ -843,6 +984,9 @@ impl Ibverbs {
         let ibv_get_device_name = __library.get(b"ibv_get_device_name\0").map(|sym| *sym)?;
         let ibv_open_device = __library.get(b"ibv_open_device\0").map(|sym| *sym)?;
         let ibv_close_device = __library.get(b"ibv_close_device\0").map(|sym| *sym)?;
+        let ibv_get_async_event = __library.get(b"ibv_get_async_event\0").map(|sym| *sym)?;
+        let ibv_ack_async_event = __library.get(b"ibv_ack_async_event\0").map(|sym| *sym)?;
+        let ibv_query_device = __library.get(b"ibv_query_device\0").map(|sym| *sym)?;
         let ibv_query_port = __library.get(b"ibv_query_port\0").map(|sym| *sym)?;
         let _ibv_query_gid_table = __library.get(b"_ibv_query_gid_table\0").map(|sym| *sym)?;
         let ibv_alloc_pd = __library.get(b"ibv_alloc_pd\0").map(|sym| *sym)?;
@@ -871,6 +1015,9 @@ impl Ibverbs {
             ibv_get_device_name,
             ibv_open_device,
             ibv_close_device,
+            ibv_get_async_event,
+            ibv_ack_async_event,
+            ibv_query_device,
             ibv_query_port,
             _ibv_query_gid_table,
             ibv_alloc_pd,
@@ -904,6 +1051,23 @@ impl Ibverbs {
     }
     pub unsafe fn ibv_close_device(&self, context: *mut ibv_context) -> ffi::c_int {
         (self.ibv_close_device)(context)
+    }
+    pub unsafe fn ibv_get_async_event(
+        &self,
+        context: *mut ibv_context,
+        event: *mut ibv_async_event,
+    ) -> ffi::c_int {
+        (self.ibv_get_async_event)(context, event)
+    }
+    pub unsafe fn ibv_ack_async_event(&self, event: *mut ibv_async_event) {
+        (self.ibv_ack_async_event)(event)
+    }
+    pub unsafe fn ibv_query_device(
+        &self,
+        context: *mut ibv_context,
+        device_attr: *mut ibv_device_attr,
+    ) -> ffi::c_int {
+        (self.ibv_query_device)(context, device_attr)
     }
     pub unsafe fn ibv_query_port(
         &self,

@@ -17,6 +17,6 @@ pub use failure::{
     TerminateReason, WorkError,
 };
 pub use queues::{Completion, Progress, Request, SharedQueue, Wait, WorkQueue};
-pub use record::{Class, Facts, Outcome, Owner, PortEvent, Record, Trigger};
+pub use record::{Class, Facts, Outcome, Owner, PortEvent, Record, Trigger, Unread};
 pub use status::{DeviceStatus, Loss, Status};
 pub use summary::{QueueKind, StallKind, Summary, SummaryClass};

@@ -13,7 +13,14 @@ named! {
 named! {
     /// `enum ib_qp_type`.
     #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
-    QpType { Smi, Gsi, Rc, Uc, Ud, RawPacket, XrcIni, XrcTgt, Driver, }
+    QpType { Smi, Gsi, Rc, Uc, Ud, RawPacket, XrcIni, XrcTgt, Driver, Dci, Dct, }
+}
+
+impl QpType {
+    /// Whether the QP that it sends to has it as its one peer.
+    pub fn is_one_to_one(&self) -> bool {
+        !matches!(self, Self::Ud | Self::Dci | Self::Dct)
+    }
 }
 
 named! {

@@ -130,6 +130,7 @@ fn of_boot(mut bundles: Vec<Bundle>) -> Vec<Host> {
             // The rest share a clock on which only the wall time means anything.
             earlier.resize_with(MAX_EARLIER_BOOTS + 1, Default::default);
             (facts.time_ns, facts.owner.created_ns) = (facts.wall_ns, None);
+            facts.outcome.latest_ns = None;
             earlier[MAX_EARLIER_BOOTS].1.push(facts);
         }
     }

@@ -150,6 +150,8 @@ fn in_list<'a>(bundle: &'a Bundle, device: Option<&str>, ours: &Facts) -> Trace<
             Trace::Listed(qp.state.as_ref())
         }
         Some(_) => Trace::NumberReused,
+        // Its peer is likely to be of its kind, which is seen only if ib_qpsnap saw it being made.
+        None if ours.unlisted || !ours.kind.is_one_to_one() => Trace::NoList,
         None if bundle.all_live || (bundle.listed.is_some() && !ours.iwarp) => Trace::Absent,
         None => Trace::NoList,
     }

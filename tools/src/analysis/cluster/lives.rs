@@ -7,6 +7,7 @@ use crate::{
     model::{
         cluster::{Closure, Life, Ns, SECOND},
         ring::{ring_name, Entry, Event, SLACK_NS},
+        selftest,
         snapshot::{Class, Facts},
         verbs::QpState,
     },
@@ -154,6 +155,7 @@ pub fn sort_out(records: Vec<Facts>, entries: Vec<Entry>, epoch: Ns) -> Vec<Life
         }
     }
     all.extend(in_ring.into_values().flatten());
+    all.retain(|life| !life.facts().is_some_and(selftest::owns));
     all.sort_by_cached_key(|life| (life.known_by(), life.device.clone(), life.qpn));
     all
 }

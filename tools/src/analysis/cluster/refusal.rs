@@ -13,7 +13,9 @@ use crate::model::{
 pub fn was_refused(requester: &Facts, responder: &Facts) -> bool {
     let got_terminate = |facts: &Facts| facts.site() == Some(&Site::PeerTerminated);
     let nak = (requester.first_error.as_ref()).is_some_and(|error| error.name.is_remote());
+    let side = (responder.first_error.as_ref()).and_then(|error| error.side.as_ref());
     let refused = responder.refusal.is_some()
+        || side == Some(&Site::Responder)
         || matches!(
             responder.outcome.event,
             Some(AsyncEvent::QpAccessErr | AsyncEvent::QpReqErr)

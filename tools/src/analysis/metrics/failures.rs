@@ -5,6 +5,7 @@
 use crate::{
     analysis::snapshot::{cause, Cause},
     model::{
+        selftest,
         snapshot::{Class, Facts},
         verbs::QpType,
     },
@@ -16,14 +17,14 @@ use std::collections::{BTreeMap, HashSet};
 pub struct FailureKind {
     pub device: String,
     pub cause: Cause,
-    /// Whether the QP was one of our own probes.
+    /// Whether the QP was one of our own probes, or one that `selftest` broke.
     pub probe: bool,
 }
 
 impl FailureKind {
     fn of(facts: &Facts) -> Self {
         let (device, cause) = (facts.device.clone(), cause(facts));
-        let probe = is_probe(facts, &cause);
+        let probe = is_probe(facts, &cause) || selftest::owns(facts);
         Self {
             device,
             cause,

@@ -19,6 +19,10 @@ pub enum NotVisible {
     KernelCompletions,
     /// A request has completed by the time that the peer refuses it.
     RefusedRequest,
+    /// Hardware's queues hold no `wr_id`, and do not show how far the hardware has come.
+    RequestIds,
+    /// Why is in the record's outcome.
+    FirstError,
     KeyFaults,
     CqEntries,
     Retries,
@@ -32,13 +36,16 @@ pub enum NotVisible {
 
 pub fn not_visible(facts: &Facts) -> Vec<NotVisible> {
     use NotVisible::*;
-    let (user, blind) = (facts.user, !facts.sees(Capability::Failures));
+    let (user, reads) = (facts.user, facts.sees(Capability::ErrorCqes));
+    let blind = !facts.sees(Capability::Failures) && !reads;
     // Without a back end, these go without saying.
-    let lacks = |capability| facts.has_backend() && !facts.sees(capability);
+    let lacks = |capability| facts.has_backend() && !reads && !facts.sees(capability);
     let closed = facts.asked.is_some() && facts.class != Class::Failure;
     [
-        (QueueEntries, !facts.sees(Capability::Queues)),
-        (Checks, blind),
+        (QueueEntries, !facts.sees(Capability::Queues) && !reads),
+        (Checks, blind || reads),
+        (RequestIds, reads),
+        (FirstError, facts.outcome.unread.is_some()),
         (UserCompletions, blind && user),
         (EarlierFailure, blind && user && closed),
         (FailedRequest, blind && !user && facts.polls_watched),

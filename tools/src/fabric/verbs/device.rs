@@ -1,14 +1,15 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Opening devices, and querying their ports.
+//! Opening devices, querying them, and reading their events.
 
 use super::library::{self, check, Owned};
-use crate::fabric::sys::{
-    ibv_context, ibv_gid_entry, ibv_port_attr, Ibverbs, IBV_GID_TYPE_ROCE_V2,
-};
+use crate::{fabric::sys::*, model::verbs::AsyncEvent};
 use anyhow::{bail, Context, Result};
-use rustix::io::Errno;
-use std::{ffi::CStr, io, net::Ipv6Addr, ptr::NonNull, rc::Rc};
+use rustix::{
+    event::{poll, PollFd, PollFlags, Timespec},
+    io::Errno,
+};
+use std::{ffi::CStr, io, net::Ipv6Addr, os::fd::BorrowedFd, ptr::NonNull, rc::Rc};
 
 /// An entry of a port's GID table.
 pub struct Gid {
@@ -82,6 +83,45 @@ impl Device {
 
     pub fn open(name: &str) -> Result<Rc<Self>> {
         Ok(Self::open_all(Some(name))?.swap_remove(0).1?.into())
+    }
+
+    pub fn attributes(&self) -> io::Result<ibv_device_attr> {
+        let mut attributes = ibv_device_attr::default();
+        // SAFETY: `self` keeps the context open, and `attributes` is writable.
+        check(unsafe {
+            self.verbs
+                .ibv_query_device(self.context.as_ptr(), &mut attributes)
+        })?;
+        Ok(attributes)
+    }
+
+    /// Returns the next event that is fatal to a QP, with that QP's number, without waiting.
+    ///
+    /// Events of other kinds are dropped.
+    pub fn next_qp_failure(&self) -> io::Result<Option<(u32, AsyncEvent)>> {
+        let context = self.context.as_ptr();
+        // SAFETY: `self` keeps the context open, and with it this descriptor.
+        let file = unsafe { BorrowedFd::borrow_raw((*context).async_fd) };
+        let file = &mut [PollFd::from_borrowed_fd(file, PollFlags::IN)];
+        while poll(file, Some(&Timespec::default()))? != 0 {
+            let mut event = ibv_async_event::default();
+            // SAFETY: `self` keeps the context open, and `event` is writable.
+            check(unsafe { self.verbs.ibv_get_async_event(context, &mut event) })?;
+            let kind = match event.event_type {
+                IBV_EVENT_QP_FATAL => Some(AsyncEvent::QpFatal),
+                IBV_EVENT_QP_REQ_ERR => Some(AsyncEvent::QpReqErr),
+                IBV_EVENT_QP_ACCESS_ERR => Some(AsyncEvent::QpAccessErr),
+                _ => None,
+            };
+            // SAFETY: These kinds name a QP, whose destruction waits for the acknowledgement below.
+            let failure = kind.map(|kind| (unsafe { (*event.element.qp).qp_num }, kind));
+            // SAFETY: The event is from `ibv_get_async_event`, and is acknowledged only here.
+            unsafe { self.verbs.ibv_ack_async_event(&mut event) };
+            if failure.is_some() {
+                return Ok(failure);
+            }
+        }
+        Ok(None)
     }
 
     /// Returns a port's active MTU in bytes.

@@ -4,7 +4,7 @@
 
 use super::{
     device::Device,
-    library::{check, Owned},
+    library::{check, provider, Owned},
 };
 use crate::fabric::{packet::GRH_SIZE, sys::*};
 use std::{
@@ -77,14 +77,6 @@ pub struct Endpoint {
     sending: usize,
     qkey: u32,
     failed: bool,
-}
-
-/// Returns a verb of the data path. The header has those inline, as calls of the provider's own.
-macro_rules! provider {
-    ($device:expr, $verb:ident) => {
-        // SAFETY: The device keeps its context open, and `ops` is not written after the opening.
-        unsafe { (*$device.context.as_ptr()).ops.$verb }.ok_or(io::ErrorKind::Unsupported)?
-    };
 }
 
 impl Endpoint {

@@ -30,6 +30,16 @@ pub fn check(result: c_int) -> io::Result<()> {
     }
 }
 
+/// Returns a verb of the data path. The header has those inline, as calls of the provider's own.
+macro_rules! provider {
+    ($device:expr, $verb:ident) => {
+        // SAFETY: The device keeps its context open, and `ops` is not written after the opening.
+        unsafe { (*$device.context.as_ptr()).ops.$verb }.ok_or(std::io::ErrorKind::Unsupported)?
+    };
+}
+
+pub(super) use provider;
+
 type Destroy<T> = unsafe extern "C" fn(*mut T) -> c_int;
 
 /// A live object, and the verb that destroys it.

@@ -106,21 +106,30 @@ impl Life {
 
     /// When it failed or became stuck, if it did.
     pub fn failed(&self) -> Option<Span> {
-        let in_ring = self.ring_error().map(|entry| self.time(entry.time_ns));
+        let in_ring = self.ring_error().map(|entry| {
+            let high = self.time(entry.time_ns);
+            let late = matches!(*entry.event, Event::ErrorFound(_));
+            let low = if late { high - SECOND } else { high };
+            Span { low, high }
+        });
         let Some(facts) = self.trouble() else {
-            return in_ring.map(Span::at);
+            return in_ring;
         };
+        if let Some((low, high)) = facts.interval_ns() {
+            let (low, high) = (self.time(low), self.time(high));
+            return Some(Span { low, high });
+        }
         let high = self.time(facts.time_ns);
         let low = match (&facts.trigger, &facts.stall) {
             (Trigger::Driver | Trigger::Overrun, _) => high,
             (Trigger::Event | Trigger::Completion, _) => high - NOTICE,
             (_, Some(stall)) => return Some(Span::at(high - Ns::from(stall.for_ns))),
-            _ if in_ring.is_some() => return in_ring.map(Span::at),
+            _ if in_ring.is_some() => return in_ring,
             // It was found so, and may have been so for long.
             _ => self.created().map_or(-ENDLESS, |created| created.min(high)),
         };
         // The ring may have had an event before the driver gave up.
-        let low = in_ring.map_or(low, |time| time.min(low));
+        let low = in_ring.map_or(low, |span| span.low.min(low));
         Some(Span { low, high })
     }
 

@@ -51,6 +51,8 @@ pub enum Event {
     },
     QpDestroyed,
     WorkFailed(WcStatus),
+    /// As `WorkFailed`, but logged up to a second later.
+    ErrorFound(WcStatus),
     RequestRefused,
     CqOverrun,
     /// An error of a QP that this release does not know.
@@ -87,7 +89,7 @@ impl Event {
     /// Whether it tells that a QP has failed, and not only that it was closed.
     pub fn is_qp_error(&self) -> bool {
         match self {
-            Self::WorkFailed(status) => *status != WcStatus::WrFlushErr,
+            Self::WorkFailed(status) | Self::ErrorFound(status) => *status != WcStatus::WrFlushErr,
             Self::RequestRefused | Self::CqOverrun | Self::OtherError => true,
             Self::Async(event) => event.is_fatal_to_qp(),
             _ => false,

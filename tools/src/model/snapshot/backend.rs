@@ -38,6 +38,8 @@ pub enum Capability {
     CqEntries,
     /// Resends and RNR NAKs.
     Retries,
+    /// Error completions and their requests, read from the CQs some time later.
+    ErrorCqes,
 }
 
 /// A way in which a driver departs from the verbs specification.

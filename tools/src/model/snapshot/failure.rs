@@ -30,6 +30,8 @@ pub struct WorkError {
     pub hidden: bool,
     pub driver_status: Option<u32>,
     pub vendor_error: Option<u32>,
+    /// Which of its queues it is of, if it was read from a CQ.
+    pub side: Option<Site>,
     #[serde(flatten)]
     pub request: Request,
 }

@@ -63,6 +63,9 @@ pub struct Facts {
     pub kind: QpType,
     pub state: Option<QpState>,
     pub user: bool,
+    /// Whether `rdma resource` does not show it, as with DEVX.
+    #[serde(default)]
+    pub unlisted: bool,
     pub pid: Option<u32>,
     pub comm: String,
     pub class: Class,
@@ -115,6 +118,16 @@ pub struct Outcome {
     pub event: Option<AsyncEvent>,
     pub flushed: u64,
     pub lost_completions: u64,
+    pub unread: Option<Unread>,
+    /// When the failure happened, on the clock of `time_ns`, if it was found later.
+    pub earliest_ns: Option<u64>,
+    pub latest_ns: Option<u64>,
+}
+
+named! {
+    /// Why a first error may be missing from its record.
+    #[strum(serialize_all = "snake_case")]
+    Unread { Overwritten, Unreadable, }
 }
 
 #[derive(Deserialize)]
@@ -137,6 +150,13 @@ impl Facts {
 
     pub fn has_quirk(&self, quirk: Quirk) -> bool {
         (self.quirks.as_ref()).is_some_and(|set| set.0.contains(&quirk))
+    }
+
+    /// The earliest and the latest time of a failure that was found in a CQ.
+    pub fn interval_ns(&self) -> Option<(u64, u64)> {
+        // An event can have told of it before its completion was read.
+        let latest = self.outcome.latest_ns?.min(self.time_ns);
+        Some((self.outcome.earliest_ns?.min(latest), latest))
     }
 
     pub fn site(&self) -> Option<&Site> {

@@ -48,7 +48,7 @@ fn shared_queue(name: &str, queue: Option<&SharedQueue>) -> Option<String> {
     )
 }
 
-fn failure(facts: &Facts) -> [Option<String>; 6] {
+fn failure(facts: &Facts) -> [Option<String>; 7] {
     [
         facts.first_error.as_ref().map(|error| {
             format!(
@@ -71,6 +71,11 @@ fn failure(facts: &Facts) -> [Option<String>; 6] {
                     "; the owner saw no such completion, at most a flush"
                 ),
             )
+        }),
+        facts.interval_ns().map(|(earliest, latest)| {
+            let ago = |ns| duration(facts.time_ns - ns);
+            let (earliest, latest) = (ago(earliest), ago(latest));
+            format!("It failed between {earliest} and {latest} before this record")
         }),
         facts.refusal.as_ref().and_then(|refusal| {
             labelled(

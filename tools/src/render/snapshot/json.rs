@@ -65,6 +65,10 @@ impl Serialize for Report<'_> {
             for key in ["wr_id", "opcode"] {
                 error.entry(key).or_insert(Value::Null);
             }
+            // As `struct ibv_wc` spells it.
+            if let Some(code) = error.get("vendor_error").cloned() {
+                error.insert("vendor_err".into(), code);
+            }
         }
         // A record that was read from a file may have these from when it was saved.
         for key in ["seen", "guessed", "next", "not_visible", "events", "peer"] {

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     analysis::snapshot::{operation_stage, Cause, Stage},
     model::{
-        snapshot::{Facts, SharedQueue, Terminate, TerminateReason, Trigger},
+        snapshot::{Facts, SharedQueue, Terminate, TerminateReason, Trigger, Unread},
         verbs::rnr_pause_ns,
     },
     render::words::{count, duration, optional},
@@ -85,13 +85,7 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
         }
         InvalidRequest => format!("The device refused a request from {peer} as invalid."),
         QpFatal => "The device reported a fatal error on the QP.".into(),
-        ErrorState => format!(
-            "The QP to {peer} was in the error state {}, and nobody was seen to ask for that.",
-            match facts.trigger {
-                Trigger::Destroy => "when it was destroyed",
-                _ => "with no error reported",
-            }
-        ),
+        ErrorState => error_state(facts, &peer),
 
         StuckRnr => format!("Stuck {}", live::backing_off(facts, stall?)),
         StuckRetrying => format!("Stuck {}", live::retrying(facts, stall?)),
@@ -129,6 +123,24 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
             )
         }
     })
+}
+
+fn error_state(facts: &Facts, peer: &str) -> String {
+    let when = match facts.trigger {
+        Trigger::Destroy => "when it was destroyed",
+        _ => "with no error reported",
+    };
+    let why = match facts.outcome.unread {
+        None => {
+            return format!(
+                "The QP to {peer} was in the error state {when}, and nobody was seen to ask for \
+                 that."
+            )
+        }
+        Some(Unread::Overwritten) => "later completions overwrote any error before it was read",
+        Some(_) => "its CQ cannot be read",
+    };
+    format!("The QP to {peer} has failed, and the status is not known: {why}.")
 }
 
 fn retry_exceeded(facts: &Facts, peer: &str) -> Option<String> {

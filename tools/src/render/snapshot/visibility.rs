@@ -4,14 +4,17 @@
 
 use crate::{
     analysis::snapshot::{not_visible, NotVisible},
-    model::snapshot::{Backend, Facts},
+    model::snapshot::{Backend, Capability, Facts},
 };
 
 pub(super) fn notes(facts: &Facts) -> Vec<String> {
     let items = not_visible(facts);
     let notes = [inside_driver(facts, &items)].into_iter();
     let completions = items.iter().filter_map(completions).map(String::from);
-    let record = items.iter().filter_map(record).map(String::from);
+    let record = items
+        .iter()
+        .filter_map(|item| record(facts, item))
+        .map(String::from);
     (notes.flatten().chain(completions))
         .chain(backend(facts, &items))
         .chain(record)
@@ -45,6 +48,13 @@ fn completions(item: &NotVisible) -> Option<&'static str> {
             "If a request failed with no event before that state was asked for, it looks just \
              like this."
         }
+        NotVisible::RequestIds => {
+            "The card's queues hold no wr_id. A queue is listed only from a request that failed or \
+             was flushed."
+        }
+        NotVisible::FirstError => {
+            "Not all of its completions could be read, so an error may be in its owner's log only."
+        }
         NotVisible::FailedRequest => "An error completion names no opcode, length or address.",
         NotVisible::KernelCompletions => {
             "Completions are not being watched: see ib_qpsnap's parameter \"completions\"."
@@ -76,7 +86,7 @@ fn backend(facts: &Facts, items: &[NotVisible]) -> Option<String> {
     }
 }
 
-fn record(item: &NotVisible) -> Option<&'static str> {
+fn record(facts: &Facts, item: &NotVisible) -> Option<&'static str> {
     Some(match item {
         NotVisible::KernelAddresses => {
             "The owner is in the kernel: its wr_id is hashed, and its addresses are left out."
@@ -84,6 +94,9 @@ fn record(item: &NotVisible) -> Option<&'static str> {
         NotVisible::History => {
             "The QP is older than ib_qpsnap: its owner is as restrack knew it then, and earlier \
              events are unknown."
+        }
+        NotVisible::CurrentAttributes if facts.sees(Capability::ErrorCqes) => {
+            "The firmware was not asked, so the attributes are those that the QP was given."
         }
         NotVisible::CurrentAttributes => {
             "The QP could not be queried in time, so its attributes are those that it was given."

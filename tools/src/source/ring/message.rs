@@ -133,6 +133,9 @@ fn control_event(subject: Subject, mut text: &str) -> Option<Event> {
         }
         (Subject::Qp(_), "modify") => modify_failed(rest)?,
         (Subject::Qp(_), "destroyed") => Event::QpDestroyed,
+        (Subject::Qp(_), "error") if rest.ends_with(", found in its CQ") => {
+            Event::ErrorFound(word(rest).0.parse().ok()?)
+        }
         (Subject::Qp(_), "error") => Event::WorkFailed(word(rest).0.parse().ok()?),
         (Subject::Qp(_), "error:") => match rest {
             _ if rest.starts_with("refused the peer's request") => Event::RequestRefused,
