@@ -42,7 +42,9 @@ no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M $parameters"
 	-serial "file:$job/console" -device virtio-serial-pci
 )
 if [ -n "${LAB_ICOUNT-}" ]; then
-	qemu+=(-accel tcg -icount "shift=0,sleep=off")
+	# A clock that skipped idle time would time the model's commands out.
+	sleep=${LAB_NIC:+on}
+	qemu+=(-accel tcg -icount "shift=0,sleep=${sleep:-off}")
 elif has_kvm; then
 	qemu+=(-accel kvm -cpu host)
 else

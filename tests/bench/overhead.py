@@ -5,6 +5,8 @@
 On rxe only the kernel's threads are counted, which is where the driver works at both ends.
 perftest's own spinning would make the baseline larger and the share smaller. siw works within
 perftest's system calls, where nothing has to be waited for, so there every task is counted.
+
+usage: overhead.py JSON, which is what mlx5_cost.py printed
 """
 
 import contextlib
@@ -15,6 +17,7 @@ import os
 import signal
 import statistics
 import subprocess
+import sys
 import time
 
 from lib import cost, lab
@@ -155,4 +158,5 @@ for name, loaded in with_us.items():
     share = loaded / without[name] - 1
     print(f"{name:26} {without[name]:9.0f} {loaded:9.0f} {share:+7.2%}")
     results[name] = {"without": round(without[name]), "with": round(loaded)}
-print(json.dumps({"benchmark": "overhead", "instructions_per_message": results}))
+mlx5 = {"mlx5_instructions_per_sweep": json.loads(sys.argv[1])}
+print(json.dumps({"benchmark": "overhead", "instructions_per_message": results} | mlx5))

@@ -2,7 +2,9 @@
 # SPDX-License-Identifier: GPL-2.0
 """What all four modules at their defaults cost with ten times the usual QPs and devices.
 
-usage: scale.py memory, or scale.py all JSON, where JSON is what the first printed with more CPUs
+usage: scale.py memory, or scale.py all JSON MLX5-JSON
+
+JSON is what the first printed with more CPUs, and MLX5-JSON what mlx5_cost.py did.
 """
 
 import contextlib
@@ -188,7 +190,7 @@ def main():
     results["rxe devices"] = many_devices()
     report_late(results)
     sizes = report_memory(narrow, json.loads(sys.argv[2]))
-    return {"benchmark": "scale", **results, "bytes": sizes}
+    return {"benchmark": "scale", **results, "bytes": sizes, "mlx5 QPs": json.loads(sys.argv[3])}
 
 
 print(json.dumps(main()))

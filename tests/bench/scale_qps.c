@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
- * usage: scale_qps DEVICE COUNT
+ * usage: scale_qps DEVICE COUNT [CQ-SIZE]
  *
  * Does to each of COUNT RC QPs what a line of its input names: create, connect,
- * disconnect or destroy. Answers with an empty line at the start and after each.
+ * write, disconnect or destroy. Answers with an empty line at the start and after
+ * each. They share a CQ, unless there is a size for one each.
  *
  * DEVICE is a name for libibverbs, or the path of ib_testdev's character device.
  * That has no provider library, and is driven through the write() ABI.
@@ -38,6 +39,8 @@ static const int masks[IBV_QPS_ERR + 1] = {
 
 static struct ibv_pd *pd;
 static struct ibv_cq *cq;
+static int own_cq_size;
+static struct ibv_port_attr port;
 static union ibv_gid gid;
 static struct ibv_qp *qps[MAX_QPS];
 
@@ -55,17 +58,19 @@ static void verbs_open(const char *device)
 		err(2, "cannot open %s", device);
 	pd = ibv_alloc_pd(verbs);
 	cq = ibv_create_cq(verbs, DEPTH, NULL, NULL, 0);
-	if (!pd || !cq || ibv_query_gid(verbs, 1, 1, &gid))
+	if (!pd || !cq || ibv_query_port(verbs, 1, &port) ||
+	    (!port.lid && ibv_query_gid(verbs, 1, 1, &gid)))
 		err(2, "cannot set up %s", device);
 }
 
 static void verbs_create(int n)
 {
+	struct ibv_cq *own = own_cq_size ? ibv_create_cq(pd->context, own_cq_size, NULL, NULL, 0) : cq;
 	struct ibv_qp_init_attr attr = {
-		.qp_type = IBV_QPT_RC, .send_cq = cq, .recv_cq = cq, .cap = { DEPTH, DEPTH, 1, 1 },
+		.qp_type = IBV_QPT_RC, .send_cq = own, .recv_cq = own, .cap = { DEPTH, DEPTH, 1, 1 },
 	};
 
-	qps[n] = ibv_create_qp(pd, &attr);
+	qps[n] = own ? ibv_create_qp(pd, &attr) : NULL;
 	if (!qps[n])
 		err(2, "cannot create QP %d", n);
 }
@@ -75,9 +80,9 @@ static void verbs_modify(int n, enum ibv_qp_state state)
 {
 	struct ibv_qp_attr attr = {
 		.qp_state = state, .port_num = 1, .path_mtu = IBV_MTU_1024,
-		.dest_qp_num = qps[n]->qp_num,
+		.qp_access_flags = IBV_ACCESS_REMOTE_WRITE, .dest_qp_num = qps[n]->qp_num,
 		.ah_attr = {
-			.is_global = 1, .port_num = 1,
+			.is_global = !port.lid, .dlid = port.lid, .port_num = 1,
 			.grh = { .dgid = gid, .sgid_index = 1, .hop_limit = 64 },
 		},
 	};
@@ -85,6 +90,22 @@ static void verbs_modify(int n, enum ibv_qp_state state)
 	errno = ibv_modify_qp(qps[n], &attr, IBV_QP_STATE | masks[state]);
 	if (errno)
 		err(2, "cannot move QP %d to state %d", n, state);
+}
+
+/* Completes 1,024 empty writes. */
+static void verbs_write(int n)
+{
+	struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED };
+	struct ibv_wc wc;
+
+	for (int i = 0; i < 1024; i++) {
+		if (ibv_post_send(qps[n], &wr, &bad))
+			errx(2, "cannot post to QP %d", n);
+		while (!ibv_poll_cq(qps[n]->send_cq, 1, &wc))
+			;
+		if (wc.status)
+			errx(2, "a write of QP %d failed with status %d", n, wc.status);
+	}
 }
 
 static void verbs_destroy(int n)
@@ -174,12 +195,13 @@ static void disconnect_qp(int n)
 
 int main(int argc, char **argv)
 {
-	int count = argc == 3 ? atoi(argv[2]) : -1;
+	int count = argc == 3 || argc == 4 ? atoi(argv[2]) : -1;
 	void (*step)(int n);
 	char word[16];
 
 	if (count < 0 || count > MAX_QPS)
-		errx(2, "usage: scale_qps DEVICE COUNT, with a COUNT of up to %d", MAX_QPS);
+		errx(2, "usage: scale_qps DEVICE COUNT [CQ-SIZE], with a COUNT of up to %d", MAX_QPS);
+	own_cq_size = argc == 4 ? atoi(argv[3]) : 0;
 	driver = argv[1][0] == '/' ? &raw : &verbs;
 	driver->open(argv[1]);
 	setlinebuf(stdout);
@@ -188,6 +210,8 @@ int main(int argc, char **argv)
 			step = driver->create;
 		else if (!strcmp(word, "connect"))
 			step = connect_qp;
+		else if (!strcmp(word, "write") && driver == &verbs)
+			step = verbs_write;
 		else if (!strcmp(word, "disconnect"))
 			step = disconnect_qp;
 		else if (!strcmp(word, "destroy"))
