@@ -43,7 +43,7 @@ lab:
 	@$(ENTER) scripts/build/lab.sh $(TEST_BUILDS)
 
 run: lab
-	@$(ENTER) scripts/lab/vm.sh scripts/lab/demo.sh
+	@LAB_NIC=mlx5 $(ENTER) scripts/lab/vm.sh scripts/lab/demo.sh
 
 vm:
 	@[ -z "$$RUN" ] || { [ -f "$$RUN" ] && [ -x "$$RUN" ]; } || \
@@ -100,7 +100,6 @@ intree:
 test-deb: deb
 	@tests/suites/deb.sh
 
-test-mlx5: export LAB_NIC := mlx5
 test-builtin test-cross test-debug test-intree test-mlx5 test-upstream: lab
 	@$(ENTER) tests/suites/$(@:test-%=%).sh $$T
 

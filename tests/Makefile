@@ -1,7 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # What the selftests need besides the product: the fault program, the test device,
-# modules that log into the ring, one that makes calls fail, those written for earlier
-# releases, and siw from the kernel's source. For snap_builds.py alone, two odd builds.
+# modules that log into the ring, one that makes calls fail, a kernel user of mlx5, those
+# written for earlier releases, and siw from the kernel's source. For snap_builds.py alone, two odd builds.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 OUTPUT ?= $(abspath ../build)
@@ -25,7 +25,7 @@ endef
 .PHONY: all basics run_tests FORCE
 all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic)
 basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko rdmadiag_refuse.ko) \
-	$(RELEASES:%=$(OUTPUT)/release_%_c.ko)
+	$(OUTPUT)/rdmadiag_initiator.ko $(RELEASES:%=$(OUTPUT)/release_%_c.ko)
 
 run_tests: all
 	./run.sh
@@ -39,6 +39,9 @@ $(OUTPUT)/ib_testdev.ko: $(wildcard fixtures/testdev/*) $(KDIR)/Module.symvers
 
 $(OUTPUT)/rdmadiag_refuse.ko: $(wildcard fixtures/refuse/*) $(KDIR)/Module.symvers
 	$(call kbuild,$(CURDIR)/fixtures/refuse,rdmadiag_refuse)
+
+$(OUTPUT)/rdmadiag_initiator.ko: $(wildcard fixtures/initiator/*) $(KDIR)/Module.symvers
+	$(call kbuild,$(CURDIR)/fixtures/initiator,rdmadiag_initiator)
 
 # prf_bench.ko comes with it.
 $(OUTPUT)/prf_test.ko: $(wildcard fixtures/ring/* ../include/rdma/*) $(PRODUCT)/rust/libprf.rmeta \

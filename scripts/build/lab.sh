@@ -55,7 +55,7 @@ if [ "$LAB_KERNEL" = stock ]; then
 else
 	for_grafted_kernel
 fi
-if [ "${LAB_NIC-}" = mlx5 ]; then
+if grep -q '^CONFIG_MLX5_INFINIBAND=' "$OBJTREE/.config"; then
 	"$TOP/scripts/setup/mlx5.sh"
 	progress "Building the model of a ConnectX" "$OUT/mlx5-model.log" \
 		cargo build --manifest-path "$TOP/tests/fixtures/mlx5/Cargo.toml" --locked --release

@@ -44,3 +44,9 @@ show rdmadiag snap list
 show rdmadiag snap show 1
 show rdmadiag mad
 rdmadiag snap list | grep -q RETRY_EXC_ERR
+
+heading "Break one on a model of a ConnectX, under the real driver: a write with a bad rkey"
+show rdmadiag snap clear
+rdma-fault --mlx5 bad-rkey >/dev/null
+show rdmadiag snap list
+rdmadiag snap list | grep -q REM_ACCESS_ERR

@@ -62,7 +62,7 @@ lay_out() {
 	gather include include
 	gather samples "$SAMPLES"
 	gather Documentation "$MANUAL" ! -name conf.py
-	gather tests "$SELFTESTS" ! -path './bench/*' ! -path './suites/*'
+	gather tests "$SELFTESTS" ! -path './bench/*' ! -path './suites/*' ! -path './fixtures/mlx5/*'
 	mv "$new/$SELFTESTS"/{Makefile,build.mk}
 	gather scripts/package/kselftest "$SELFTESTS"
 }

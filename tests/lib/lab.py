@@ -47,6 +47,12 @@ def rdmadiag(arguments, status=0):
     return json.loads(run(f"rdmadiag {arguments} --json", status))
 
 
+def bare_report(path):
+    """Collect a bundle without the fabric's tools, which wait long for a subnet manager."""
+    run(f"unshare --mount sh -c 'mount -t tmpfs none /usr/sbin && rdmadiag report -o {path}'")
+    defer(os.remove, path)
+
+
 def read(path):
     with open(path) as file:
         return file.read()

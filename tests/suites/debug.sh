@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Build the debug kernel, check that its reports fail a run, and run the KUnit tests
-# and the selftests on it. Runs in the Debian root.
+# and the selftests on it, and the mlx5 suite. Runs in the Debian root.
 #
 # usage: debug.sh [FILE[:CASE]]...
 
@@ -42,4 +42,5 @@ verdict "debug: a sleep in atomic context is reported" "$LAB/report.log" reporte
 verdict "debug: kCFI reports" "$LAB/report.log" reported 'CFI failure.*take_a_long'
 verdict "debug: kmemleak reports" "$LAB/report.log" leak_reported
 LAB_TIMEOUT=${LAB_TIMEOUT:-21600} "$TOP/scripts/lab/vm.sh" "$TOP/tests/run.sh" "$@" || failed=1
+[ $# != 0 ] || LAB_TIMEOUT=${LAB_TIMEOUT:-21600} "$TOP/tests/suites/mlx5.sh" || failed=1
 exit "$failed"

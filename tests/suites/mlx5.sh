@@ -1,7 +1,7 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# Check the model of a ConnectX: its own tests, and then programs under the stock driver.
-# Runs in the Debian root, after build/lab.sh with LAB_NIC=mlx5.
+# Check the model of a ConnectX, and the mlx5 back end on it, under the real driver.
+# Runs in the Debian root, after build/lab.sh.
 #
 # usage: mlx5.sh [CASE]...
 

@@ -347,7 +347,8 @@ def packet_loss_runs_the_retries_out():
     seen = lab.release(process)
     record = snap.only()
     holds(record, cause="retry_exceeded", qpn=seen["requester"]["qpn"])
-    holds(record["first_error"], **seen["requester"]["first"])
+    first = seen["requester"]["first"]
+    holds(record["first_error"], status=first["status"], wr_id=first["wr_id"])
     ids = [entry["wr_id"] for entry in record["send_cq"]["latest"]]
     failed = record["first_error"]["wr_id"]
     equal(ids, list(range(failed - min(seen["requester"]["succeeded"], 16), failed)))

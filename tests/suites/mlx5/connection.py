@@ -19,25 +19,38 @@ SHORT_TIMEOUT, LONG_TIMEOUT = 10, 18
 
 
 class End:
-    def __init__(self, card):
+    def __init__(self, card, beside=None, entries=15, depth=8):
+        """With `beside`, it shares that end's CQ and region."""
         self.lid = model.CARDS[card]
-        self.context = Context(name=card)
-        defer(self.context.close)
-        self.pd = PD(self.context)
-        self.channel = CompChannel(self.context)
-        self.cq = CQ(self.context, 15, None, self.channel)
-        self.mr = MR(self.pd, SIZE, e.IBV_ACCESS_LOCAL_WRITE | REMOTE)
-        cap = QPCap(max_send_wr=8, max_recv_wr=8, max_send_sge=3, max_recv_sge=3)
+        if beside:
+            self.context, self.pd, self.cq, self.mr = (
+                beside.context,
+                beside.pd,
+                beside.cq,
+                beside.mr,
+            )
+        else:
+            self.context = Context(name=card)
+            defer(self.context.close)
+            self.pd = PD(self.context)
+            self.channel = CompChannel(self.context)
+            self.cq = CQ(self.context, entries, None, self.channel)
+            self.mr = MR(self.pd, SIZE, e.IBV_ACCESS_LOCAL_WRITE | REMOTE)
+        cap = QPCap(max_send_wr=8, max_recv_wr=depth, max_send_sge=3, max_recv_sge=3)
         self.qp = QP(self.pd, QPInitAttr(e.IBV_QPT_RC, scq=self.cq, rcq=self.cq, cap=cap))
+        self.qpn = self.qp.qp_num
 
     def connect(self, peer, timeout):
         self.peer = peer
         attr = QPAttr(port_num=1, path_mtu=e.IBV_MTU_1024)
         attr.ah_attr = AHAttr(dlid=peer.lid, port_num=1)
-        attr.dest_qp_num, attr.qp_access_flags = peer.qp.qp_num, REMOTE
+        attr.dest_qp_num, attr.qp_access_flags = peer.qpn, REMOTE
         attr.max_rd_atomic = attr.max_dest_rd_atomic = 1
         attr.timeout, attr.retry_cnt, attr.rnr_retry, attr.min_rnr_timer = timeout, 7, 7, 20
         self.qp.to_rts(attr)
+
+    def move(self, state):
+        self.qp.modify(QPAttr(qp_state=state), e.IBV_QP_STATE)
 
     def _list(self, parts):
         sg = [SGE(self.mr.buf + offset, length, self.mr.lkey) for offset, length in parts]
@@ -81,9 +94,9 @@ class End:
         return int.from_bytes(self.mr.read(8, 0), "little")
 
 
-def connect(timeout=SHORT_TIMEOUT):
+def connect(timeout=SHORT_TIMEOUT, near=None, far=None):
     """Return both ends, which last until the case ends."""
-    near, far = map(End, model.CARDS)
+    near, far = near or End("mlx5_0"), far or End("mlx5_1")
     near.connect(far, timeout)
     far.connect(near, timeout)
     return near, far

@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
-"""The faults of rdma-fault, with the statuses and events that the specification gives them."""
+"""The faults of rdma-fault: what the specification has an application see, and their records."""
 
-from lib import lab
+import records
+from lib import lab, snap
 from lib.ktap import case, cases, equal, holds
 
 LENGTH, PROTECTION, FLUSHED = 1, 4, 5
@@ -69,9 +70,11 @@ def fault(arguments, *expected):
         equal(failed(first.get("status"), *end["events"], state=end["state"]), outcome)
         if first and end["request"]:
             equal(first["wr_id"], end["request"]["wr_id"])
+    records.match_fault(seen)
 
 
 @case
 def requests_behind_a_failed_one_are_flushed():
     seen = lab.fault("--mlx5 peer-gone")
     holds(seen["requester"], succeeded=0, failed=1, flushed=seen["writes"] - 1)
+    holds(snap.only()["sq"], outstanding=seen["writes"])

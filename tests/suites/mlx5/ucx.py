@@ -6,8 +6,8 @@ import re
 import signal
 
 import model
-from lib import lab
-from lib.ktap import cases, defer, wait_for
+from lib import lab, ring, snap
+from lib.ktap import cases, defer, equal, holds, wait_for
 
 ITERATIONS = 50
 TRANSPORTS = {"rc_mlx5": (), "dc_mlx5": ()}
@@ -51,6 +51,7 @@ def run(tests, options, settings=""):
     # Only DEVX makes umems.
     made = model.commands("mlx5_0") - before
     assert made["CREATE_UMEM"] == made["DESTROY_UMEM"] > 0, made
+    equal(snap.records(), [])
 
 
 @cases(TRANSPORTS)
@@ -83,3 +84,13 @@ def ucx_peer_killed(transport):
     client.send_signal(signal.SIGCONT)
     status, output = client.wait(), lab.read("/tmp/output")
     assert status != 0 and "(synd 0x15 vend 0x81" in output, output
+
+    kind, qpn = re.search(r"(RC|DCI) QP (0x\w+) wqe", output).groups()
+    record = snap.only()
+    holds(record, device="mlx5_0", qpn=int(qpn, 16), type=kind, unlisted=True, pid=client.pid)
+    holds(record, cause="retry_exceeded", comm="ucx_perftest")
+    holds(record["first_error"], status=12, vendor_err=0x81, opcode="RDMA_WRITE", length=8)
+    holds(record["first_error"], remote_addr=int(re.search(r"rva (0x\w+)", output)[1], 16))
+    holds(record["path"], dlid=2)
+    peer = ring.story("mlx5_1", record["dest_qpn"])
+    ring.in_order(peer, "created, DRIVER" if kind == "DCI" else "created, RC", "destroyed")
