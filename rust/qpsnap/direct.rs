@@ -3,7 +3,7 @@
 //! Following the queue pairs that a process makes or changes past the RDMA core.
 
 use crate::{
-    params::LEVEL,
+    params::{enabled, LEVEL},
     reading::{check_cqs, resolve_source},
     rules::check_event,
     snapshot::{Action, Class, Profile, Reason, Trigger},
@@ -85,7 +85,7 @@ fn destroying(table: &mut Table, device: &Device, qp: Identity) {
     if let Some(entry) = table.entries.get(&qp).filter(|entry| !entry.recorded()) {
         // No query can settle that.
         let doubtful = entry.history.may_have_failed(false) && table.unread(qp).is_some();
-        if doubtful && LEVEL.get() != 0 {
+        if doubtful && enabled() {
             table.missing.add(Class::Routine);
         }
         if LEVEL.get() >= 2 {

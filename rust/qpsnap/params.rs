@@ -2,6 +2,11 @@
 
 //! The module's parameters.
 
+/// Whether failures are recorded.
+pub(crate) fn enabled() -> bool {
+    LEVEL.get() != 0
+}
+
 support::param!(
     pub(crate) LEVEL = "snapdump_dbg_lvl",
     1,

@@ -3,7 +3,6 @@
 //! Recording what a back end reads from the CQs of hardware.
 
 use crate::{
-    rules::fail,
     snapshot::{Reason, Trigger},
     table::Table,
 };
@@ -112,7 +111,7 @@ fn record(table: &mut Table, device: &Device, qp: Identity, finding: Finding) {
         resolve_source(attributes, device, attributes.port);
     }
     let reason = Reason::failure(Trigger::Completion, !(unreliable || target));
-    fail(table, qp, None, reason, None);
+    table.fail(qp, None, reason, None);
     if let Some(entry) = table.entries.get_mut(&qp) {
         let attributes = &mut entry.history.attributes;
         (attributes.dest_qpn, attributes.path) = own;

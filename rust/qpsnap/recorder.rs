@@ -5,11 +5,10 @@
 use crate::{
     direct,
     entry::Entry,
-    params::LEVEL,
+    params::{enabled, LEVEL},
     reading::{check_cqs, Pass},
     rules::{
-        check_abandoned, check_completion, check_event, check_unreported, count_flushes, enabled,
-        report,
+        check_abandoned, check_completion, check_event, check_unreported, count_flushes, report,
     },
     snapshot::{Action, Class, Outcome, PortEvent, Reason, Stall, Trigger},
     table::{Table, MAX_SHARERS},

@@ -4,7 +4,6 @@
 
 use crate::{
     entry::Entry,
-    params::LEVEL,
     reading::check_cqs,
     snapshot::{Reason, Trigger},
     table::Table,
@@ -23,24 +22,6 @@ use support::{identity::Identity, monotonic_ns};
 /// To give up on a request that has been retried for this long is no healthy teardown.
 const ABANDONED_AFTER_NS: u64 = 2_000_000_000;
 
-pub(crate) fn enabled() -> bool {
-    LEVEL.get() != 0
-}
-
-/// Records a failure, unless the queue pair has one like it on record.
-pub(crate) fn fail(
-    table: &mut Table,
-    identity: Identity,
-    qp: Option<QpRef>,
-    reason: Reason,
-    failure: Option<&Failure>,
-) {
-    let known = |entry: &Entry| entry.recorded() || (entry.warned && !reason.fatal);
-    if enabled() && !table.entries.get(&identity).is_some_and(known) {
-        table.record(identity, qp, reason, failure);
-    }
-}
-
 /// Records what a back end has seen, unless the owner had asked for the end before.
 pub(crate) fn report(table: &mut Table, qp: QpRef, failure: &Failure) {
     if let Some(entry) = table.entries.get_mut(&qp.identity()) {
@@ -55,7 +36,7 @@ pub(crate) fn report(table: &mut Table, qp: QpRef, failure: &Failure) {
         enters_error: failure.fatal && !failure.keeps_state,
         ..Reason::failure(Trigger::Driver, failure.fatal)
     };
-    fail(table, qp.identity(), Some(qp), reason, Some(failure));
+    table.fail(qp.identity(), Some(qp), reason, Some(failure));
 }
 
 /// Records a failure that the owner has learnt of before us, now that it acts on the queue pair.
@@ -108,7 +89,7 @@ pub(crate) fn check_event(
     // On iWARP a close cuts off what is being sent, and that raises events too.
     let closing = asked && device.is_iwarp();
     if !(explained || early || closing) {
-        fail(table, qp, held, Reason::failure(Trigger::Event, true), None);
+        table.fail(qp, held, Reason::failure(Trigger::Event, true), None);
     }
 }
 
@@ -143,7 +124,7 @@ pub(crate) fn check_abandoned(table: &mut Table, qp: &QpRef) {
             enters_error: false,
             ..Reason::failure(Trigger::Abandoned, true)
         };
-        fail(table, qp.identity(), qp.try_get(), reason, None);
+        table.fail(qp.identity(), qp.try_get(), reason, None);
     }
 }
 
@@ -168,13 +149,7 @@ pub(crate) fn check_completion(
         (failed, !datagram)
     });
     if failed {
-        fail(
-            table,
-            qp,
-            held,
-            Reason::failure(Trigger::Completion, fatal),
-            None,
-        );
+        table.fail(qp, held, Reason::failure(Trigger::Completion, fatal), None);
     }
 }
 

@@ -4,7 +4,7 @@
 
 use crate::{
     coverage::Coverage,
-    params::{BACKENDS, COMPLETIONS, LEVEL, SWEEP_MS},
+    params::{enabled, BACKENDS, COMPLETIONS, SWEEP_MS},
     recorder::Recorder,
     store::Store,
     worker::Tracker,
@@ -79,7 +79,7 @@ impl Sweeper {
 
 impl Job for Sweeper {
     fn run(&self, sleep: &MaySleep) {
-        if SWEEP_MS.get() != 0 && LEVEL.get() != 0 {
+        if SWEEP_MS.get() != 0 && enabled() {
             self.0.sweep(&self.1, sleep);
         }
     }

@@ -6,7 +6,7 @@
 
 use crate::{
     entry::Entry,
-    params::CONTEXTS,
+    params::{enabled, CONTEXTS},
     retention::Missing,
     revoked::Revoked,
     snapshot::{
@@ -292,6 +292,20 @@ impl Table {
             live,
         });
         KBox::init(snapshot, atomic())
+    }
+
+    /// Records a failure, unless the queue pair has one like it on record.
+    pub(crate) fn fail(
+        &mut self,
+        identity: Identity,
+        qp: Option<QpRef>,
+        reason: Reason,
+        failure: Option<&Failure>,
+    ) {
+        let known = |entry: &Entry| entry.recorded() || (entry.warned && !reason.fatal);
+        if enabled() && !self.entries.get(&identity).is_some_and(known) {
+            self.record(identity, qp, reason, failure);
+        }
     }
 
     /// Takes a snapshot and queues it for the worker. Returns the part that can still change.
