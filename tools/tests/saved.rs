@@ -444,3 +444,22 @@ fn what_a_back_end_declares_counts_and_its_name_does_not() {
         "{notes}"
     );
 }
+
+#[test]
+fn the_records_of_mlx5_read_whole() {
+    let text = include_str!("samples/snapshots-mlx5-v1.txt");
+    let records = snap("list --json", text).json();
+    let found = records.as_array().unwrap().iter().map(|record| {
+        let error = &record["first_error"];
+        json!([record["cause"], error["side"], error["vendor_err"]])
+    });
+    let expected = json!([
+        ["access_violation", null, null],
+        ["remote_access_error", "requester", 0x88],
+        ["remote_invalid_request", "requester", 0x8a],
+        ["local_length_error", "responder", 0xd7],
+    ]);
+    assert_eq!(Value::from_iter(found), expected);
+    let shown = snap("show 2", text).output;
+    assert!(shown.contains("It failed between 265 ms and 6.21 ms before this record"));
+}
