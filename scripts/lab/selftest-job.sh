@@ -17,9 +17,13 @@ cd "$PYTHONPATH"
 for test; do
 	number=$((number + 1)) status=0
 	[ -n "$test" ] || continue
-	# Only one guest can make the folder.
-	mkdir "$queue/$number" 2>/dev/null || continue
-	echo "$guest" >"$queue/$number/guest"
-	run_test "$test" >"$queue/$number/output" || status=$?
-	echo "$status" >"$queue/$number/status"
+	folder=$queue/$number
+	# Only one guest can make the folder. If QEMU failed under it, what it had printed stays.
+	if mkdir "$folder" 2>/dev/null; then
+		echo "$guest" >"$folder/guest"
+	elif [ -e "$folder/status" ] || ! grep -qsx "$guest" "$folder/guest"; then
+		continue
+	fi
+	run_test "$test" >>"$folder/output" || status=$?
+	echo "$status" >"$folder/status"
 done

@@ -61,7 +61,8 @@ boot() {
 			offered[index]=''
 		done
 	fi
-	LAB_CONSOLE=$LAB/console-$1.log "$TOP/scripts/lab/vm.sh" "$queue/job" "$1" "${offered[@]}" \
+	LAB_RESUMABLE=1 LAB_CONSOLE=$LAB/console-$1.log \
+		"$TOP/scripts/lab/vm.sh" "$queue/job" "$1" "${offered[@]}" \
 		>"$queue/guest-$1.log" 2>&1 || status=$?
 	echo "$status" >"$queue/guest-$1.status"
 }

@@ -94,20 +94,27 @@ run_job() {
 		-device virtserialport,chardev=io,name=output </dev/null | cat || status=$?
 }
 
-# With two emulated CPUs, QEMU now and then aborts while they set up the PCI devices, or
-# traps on a breakpoint that the kernel's patching of its text has already removed.
-# Until the job begins, the stock kernel holds no code of ours.
+# Whether the kernel's first complaint is of a breakpoint that its own dump shows is not there.
+# No real CPU does that: QEMU has run a stale translation of text that another CPU has patched.
+stale_breakpoint() {
+	! has_kvm && grep -m 1 -E "$SPLAT" "$job/console" | grep 'Oops: int3' >&2 &&
+		grep -m 1 ' Code: ' "$job/console" | grep -v 'cc <' >&2
+}
+
+# With two emulated CPUs, QEMU now and then also aborts while they set up the PCI devices.
 emulator_failed() {
-	[ ! -e "$job/started" ] || return 1
-	[ "$status" != 134 ] || return 0
-	[ "$LAB_KERNEL" = stock ] && ! has_kvm && grep 'Oops: int3' "$job/console" >&2
+	if [ -e "$job/started" ]; then
+		[ -n "${LAB_RESUMABLE-}" ] && stale_breakpoint
+	else
+		[ "$status" = 134 ] || stale_breakpoint
+	fi
 }
 
 status=0
 if [ $# != 0 ]; then
 	run_job
 	if emulator_failed; then
-		say "QEMU failed before the job began; booting again"
+		say "QEMU itself has failed; booting again"
 		run_job
 	fi
 else

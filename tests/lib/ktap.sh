@@ -43,7 +43,8 @@ report() {
 		while IFS= read -r line || [ -n "$line" ]; do
 			printf '  %s\n' "$line"
 			case $line in
-			1..*) planned=${line#1..} ;;
+			# A file starts again if QEMU has failed under it.
+			1..*) planned=${line#1..} passes=0 skips=0 ;;
 			'not ok '*) failures=$((failures + 1)) ;;
 			'ok '*' # SKIP'*) skips=$((skips + 1)) ;;
 			'ok '*) passes=$((passes + 1)) ;;

@@ -8,7 +8,7 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../../scripts/lib.sh"
 
-export LAB_NIC=mlx5 LAB_TIMEOUT=${LAB_TIMEOUT:-2400}
+export LAB_NIC=mlx5 LAB_RESUMABLE=1 LAB_TIMEOUT=${LAB_TIMEOUT:-2400}
 rdma_core=$OUT/mlx5-rdma-core
 failed=0
 
