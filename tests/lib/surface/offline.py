@@ -137,7 +137,7 @@ def exports(symvers):
 
 
 def targets(makefile):
-    rules = re.findall(r"^([a-z][a-z -]*):(?!.*:=)", makefile, re.MULTILINE)
+    rules = re.findall(r"^([a-z][a-z0-9 -]*):(?!.*:=)", makefile, re.MULTILINE)
     return {f"make {target}" for rule in rules for target in rule.split()}
 
 
