@@ -31,6 +31,7 @@ suite() {
 	failures=$(grep -cE "$fail" "$log" || true)
 	failures=$((failures == 0 && (status != 0 || passes == 0) ? 1 : failures))
 	echo "$passes $failures $((SECONDS - start)) $title" >>"$work/results"
+	grep -E -B 4 "$fail" "$log" >>"$work/failures" || true
 }
 
 script_suite() {
@@ -79,6 +80,10 @@ say "Waiting for the linters and the host tests"
 wait "$host" || echo "0 1 0 Running the host's suites" >>"$work/results"
 cat "$work/host"
 
+if [ -s "$work/failures" ]; then
+	say "What failed"
+	cat "$work/failures"
+fi
 passed=0 failed=0
 while read -r passes failures seconds title; do
 	printf '%5d s  %4d ok  %3d not ok  %s\n' "$seconds" "$passes" "$failures" "$title"

@@ -7,7 +7,7 @@ import signal
 
 import model
 from lib import lab, ring, snap
-from lib.ktap import cases, defer, equal, holds, wait_for
+from lib.ktap import case, cases, defer, equal, holds, wait_for
 
 ITERATIONS = 50
 TRANSPORTS = {"rc_mlx5": (), "dc_mlx5": ()}
@@ -66,14 +66,29 @@ def ucx_tags(transport):
     run(tests, "", f"UCX_TLS={transport}")
 
 
-@cases(TRANSPORTS)
-def ucx_peer_killed(transport):
+def flood(transport):
+    """Start a stream of small writes, and return its server and its client."""
     options = f"-x {transport} -d {{card}}:1 -t put_bw -n 10000000 -w 0"
     server_command, client_command = commands(options, "UCX_RC_TIMEOUT=10ms")
     server = model.serve(server_command, stdin=terminal())
     with open("/tmp/output", "w") as output:
         client = lab.start(client_command, stdin=terminal(), stdout=output, stderr=output)
     wait_for(lambda: "[thread 0]" in lab.read("/tmp/output") or client.poll() is not None, 120)
+    return server, client
+
+
+@case
+def a_flood_of_doorbells_holds_up_no_command():
+    _, client = flood("rc_mlx5")
+    wait_for(lambda: lab.read("/tmp/output").count("[thread 0]") > 5, 120)
+    assert "Gb/sec" in lab.read("/sys/class/infiniband/mlx5_0/ports/1/rate")
+    equal(client.poll(), None)
+    equal(snap.records(), [])
+
+
+@cases(TRANSPORTS)
+def ucx_peer_killed(transport):
+    server, client = flood(transport)
     # A dying process loses its keys before its DC target, so a write meanwhile would be refused.
     client.send_signal(signal.SIGSTOP)
     os.waitid(os.P_PID, client.pid, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
