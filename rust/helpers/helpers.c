@@ -18,7 +18,9 @@
 #include "probe.c"
 #include "relay.h"
 #include "route.c"
+#include "task.c"
 #include "traffic.c"
+#include "uverbs.c"
 #include "verbs.c"
 #include "witness.c"
 

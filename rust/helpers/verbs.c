@@ -3,6 +3,7 @@
 #include <net/netlink.h>
 #include <rdma/ib_cache.h>
 #include <rdma/ib_mad.h>
+#include <rdma/ib_pma.h>
 #include <rdma/ib_verbs.h>
 #include <rdma/iw_cm.h>
 #include <rdma/rdma_cm.h>
@@ -95,4 +96,23 @@ void rdma_helper_dma_unmap(struct ib_device *device, u64 address, size_t size)
 int rdma_helper_poll_cq(struct ib_cq *cq, struct ib_wc *wc)
 {
 	return ib_poll_cq(cq, 1, wc);
+}
+
+bool rdma_helper_uses_virt_dma(struct ib_device *device)
+{
+	return ib_uses_virt_dma(device);
+}
+
+bool rdma_helper_is_grh_required(const struct ib_device *device, u32 port)
+{
+	return rdma_is_grh_required(device, port);
+}
+
+void *rdma_helper_cg_device(struct ib_device *device)
+{
+#ifdef CONFIG_CGROUP_RDMA
+	return &device->cg_device;
+#else
+	return NULL;
+#endif
 }

@@ -9,6 +9,7 @@
 //! To add one, implement [`Backend`] in a folder of its own, declare that here, and add a line to
 //! `list.rs`. No other code tests for a driver: it asks for a [`Capability`] or a [`Quirk`].
 
+mod backlog;
 mod interface;
 mod list;
 #[cfg(RDMA_PRIVATE_MLX5)]
@@ -20,8 +21,9 @@ mod rxe;
 #[cfg(RDMA_PRIVATE_SIW)]
 mod siw;
 
+pub use backlog::{Backlog, Waiting};
 pub use interface::{Absence, Backend, Capability, Quirk};
-pub(crate) use list::{of, plan, plan_work, sets_vendor_error};
+pub(crate) use list::{of, plan, plan_verbs, plan_work, sets_vendor_error};
 pub use reader::{
-    CqReader, Direct, DirectQp, ErrorCqe, Finding, Interval, Sweep, Transport, Unread,
+    CqReader, Direct, DirectQp, ErrorCqe, Finding, Interval, Scan, Sweep, Transport, Unread,
 };

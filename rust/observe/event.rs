@@ -13,6 +13,9 @@ mod mr;
 mod poll;
 mod port;
 mod qp;
+mod verb;
 mod work;
 
-pub use {contents::*, failure::*, key::*, mad::*, mr::*, poll::*, port::*, qp::*, work::*};
+pub use {
+    contents::*, failure::*, key::*, mad::*, mr::*, poll::*, port::*, qp::*, verb::*, work::*,
+};

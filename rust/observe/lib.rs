@@ -7,6 +7,7 @@
 
 mod poll_array;
 mod post;
+mod uverbs;
 mod wc;
 
 pub mod backend;

@@ -12,6 +12,7 @@ mod poll;
 mod port;
 mod qp;
 mod relay;
+mod verb;
 mod work;
 
 pub use mad::{MadCoverage, MadProbes};
@@ -20,4 +21,5 @@ pub use poll::{PollProbes, Subscription};
 pub use port::PortProbes;
 pub use qp::QpProbes;
 pub use relay::relay;
+pub use verb::VerbProbes;
 pub use work::WorkProbes;

@@ -14,12 +14,12 @@ mod responder;
 mod wire;
 
 use core::fmt::Write;
-use counters::Counters;
 use kernel::{
     prelude::*,
     sync::{new_mutex, Arc, Mutex},
     InPlaceModule,
 };
+use port::Port;
 use rdma::{
     client::Client,
     device::{Device, DeviceName},
@@ -61,18 +61,17 @@ impl InPlaceModule for PingModule {
 }
 
 /// One line of `/proc/driver/ib_pingd`.
-struct Port {
+struct Line {
     device: Identity,
     name: DeviceName,
-    number: u32,
     states: [&'static str; 2],
-    counters: Arc<Counters>,
+    port: Arc<Port>,
 }
 
 #[pin_data]
 struct Ports {
     #[pin]
-    list: Mutex<KVec<Port>>,
+    list: Mutex<KVec<Line>>,
 }
 
 /// The responders of one device.
@@ -118,12 +117,11 @@ impl MadClient for Ports {
     ) -> Result {
         for responder in &served.responders {
             let port = responder.port();
-            let line = Port {
+            let line = Line {
                 device: served.device,
                 name: port.device.name(),
-                number: port.number,
                 states: responder.start(&mut agents, sleep),
-                counters: port.counters.clone(),
+                port: port.clone(),
             };
             self.list.lock().push(line, GFP_KERNEL)?;
         }
@@ -148,19 +146,18 @@ impl procfs::File for Ports {
         Ok(0)
     }
 
-    fn read(&self, index: &mut usize, text: &mut Text, _: &MaySleep) -> Result {
-        if let Some(port) = self.list.lock().get(*index) {
-            let Port {
-                name,
-                number,
-                states: [state, sysstat],
-                counters,
-                ..
-            } = port;
+    fn read(&self, index: &mut usize, text: &mut Text, sleep: &MaySleep) -> Result {
+        if let Some(line) = self.list.lock().get(*index) {
+            let (name, port) = (line.name, &line.port);
+            let deaf = port.has_lost_qp1(sleep);
+            let [state, sysstat] = line.states.map(|state| match state {
+                "serving" if deaf => "qp1_failed",
+                state => state,
+            });
             writeln!(
                 text,
-                "device=\"{name}\" port={number} state={state} {} sysstat={sysstat}",
-                **counters
+                "device=\"{name}\" port={} state={state} {} sysstat={sysstat}",
+                port.number, *port.counters
             )?;
             *index = index.saturating_add(1);
         }

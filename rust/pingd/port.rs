@@ -17,6 +17,8 @@ use kernel::{
 use rdma::{
     address::{Origin, Path, Sender},
     device::{Device, DeviceRef},
+    names::QpState,
+    qp::QpRef,
 };
 use support::{workqueue::Workqueue, MaySleep};
 
@@ -59,6 +61,8 @@ pub(crate) struct Port {
     slots: Mutex<KBox<Slots<Sender>>>,
     #[pin]
     mtu: Mutex<Cached<u32>>,
+    #[pin]
+    qp1_failed: Mutex<Cached<bool>>,
     workers: Workqueue,
 }
 
@@ -75,6 +79,7 @@ impl Port {
             slow_limiter <- new_mutex!(slow_limiter),
             slots <- new_mutex!(slots),
             mtu <- new_mutex!(Cached::new()),
+            qp1_failed <- new_mutex!(Cached::new()),
             workers: Workqueue::new(c"ib_pingd", WORKERS)?,
         });
         Arc::pin_init(port, GFP_KERNEL)
@@ -89,6 +94,17 @@ impl Port {
     pub(crate) fn mtu(&self, sleep: &MaySleep) -> Option<u32> {
         let ask = || self.device.mtu(self.number, sleep).ok();
         self.mtu.lock().get(support::monotonic_ns(), ask)
+    }
+
+    /// Whether no MAD can arrive any more. rxe fails QP1 when its interface is taken down, and the
+    /// core never brings it back. Hardware is not asked, since that would be a firmware command.
+    pub(crate) fn has_lost_qp1(&self, sleep: &MaySleep) -> bool {
+        let ask = || {
+            let mut qps = QpRef::numbered(&self.device, 1, sleep);
+            Some(qps.next()?.query(sleep).ok()?.state? == QpState::Error)
+        };
+        let now_ns = support::monotonic_ns();
+        self.device.is_software() && self.qp1_failed.lock().get(now_ns, ask) == Some(true)
     }
 
     /// Counts a reply to `origin` against the limits.

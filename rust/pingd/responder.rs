@@ -161,7 +161,7 @@ impl Responder {
         EchoQp::new(Port::new(device, number, counters)?).map(Self)
     }
 
-    pub(crate) fn port(&self) -> &Port {
+    pub(crate) fn port(&self) -> &Arc<Port> {
         &self.0.port
     }
 

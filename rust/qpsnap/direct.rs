@@ -3,6 +3,7 @@
 //! Following the queue pairs that a process makes or changes past the RDMA core.
 
 use crate::{
+    closing::closing,
     params::{enabled, LEVEL},
     reading::{check_cqs, resolve_source},
     rules::check_event,
@@ -28,6 +29,9 @@ pub(crate) fn apply(table: &mut Table, device: &Device, qp: Identity, what: Dire
         Direct::Modifying(state) => {
             check_cqs(table, device, qp);
             let ending = matches!(state, QpState::Error | QpState::Reset);
+            if ending {
+                closing(table, qp, None);
+            }
             if let Some(entry) = table.entries.get_mut(&qp).filter(|_| ending) {
                 entry.history.asked.get_or_insert((state, Action::now()));
             }
@@ -78,10 +82,12 @@ fn created(table: &mut Table, identity: Identity, qp: DirectQp) {
             table.missing.add(Class::Routine);
         }
     }
+    table.recount(identity);
 }
 
 fn destroying(table: &mut Table, device: &Device, qp: Identity) {
     check_cqs(table, device, qp);
+    closing(table, qp, None);
     if let Some(entry) = table.entries.get(&qp).filter(|entry| !entry.recorded()) {
         // No query can settle that.
         let doubtful = entry.history.may_have_failed(false) && table.unread(qp).is_some();

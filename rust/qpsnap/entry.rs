@@ -5,6 +5,7 @@
 use crate::snapshot::{History, Live, Outcome, Profile};
 use kernel::sync::Arc;
 use observe::{event::Posted, PollBaseline};
+use rdma::names::QpType;
 
 pub(crate) struct Entry {
     pub(crate) profile: Arc<Profile>,
@@ -21,6 +22,8 @@ pub(crate) struct Entry {
     pub(crate) flushed_to: Option<Posted>,
     /// The error completions that are from before its present use.
     pub(crate) poll_baseline: PollBaseline,
+    /// Whether its owner's count of connected queue pairs includes it.
+    pub(crate) counted: bool,
 }
 
 impl Entry {
@@ -35,6 +38,7 @@ impl Entry {
             warned: false,
             flushed_to: None,
             poll_baseline: PollBaseline::default(),
+            counted: false,
         }
     }
 
@@ -43,8 +47,19 @@ impl Entry {
         *self = Self {
             resets: self.resets,
             poll_baseline: self.poll_baseline,
+            counted: self.counted,
             ..Self::new(self.profile.clone())
         };
+    }
+
+    /// Whether it has a peer, or is a DCI or a DCT, and nobody has asked for its end.
+    pub(crate) fn is_connected(&self) -> bool {
+        !matches!(self.profile.kind, QpType::Ud | QpType::RawPacket) && self.is_in_use()
+    }
+
+    /// Whether it is past INIT, or is older than this module, and nobody has asked for its end.
+    pub(crate) fn is_in_use(&self) -> bool {
+        self.history.may_have_failed(false)
     }
 
     pub(crate) fn recorded(&self) -> bool {

@@ -156,6 +156,7 @@ impl procfs::File for Listing {
             (b"clear", (b"", _)) => {
                 self.catch_up(sleep);
                 store.clear();
+                self.0.recorder.history.lock().clear();
             }
             (b"take", (b"all", device)) => self.take(None, device, sleep)?,
             (b"take", (qpn, device @ [_, ..])) => self.take(Some(number(qpn)?), device, sleep)?,

@@ -56,3 +56,24 @@ support::param!(
     0o644,
     "Keep raw QP and CQ contexts, which can hold keys: 0 never, 1 when querying (default), 2 always"
 );
+support::param!(
+    pub(crate) STALL_MS = "stall_ms",
+    10_000,
+    0..=3_600_000,
+    0o644,
+    "Record a QP whose work makes no progress for this long; 0 for never (default: 10000)"
+);
+support::param!(
+    pub(crate) COUNTERS_MS = "counters_ms",
+    2000,
+    0..=60_000,
+    0o644,
+    "On mlx5 and rxe, the pause between readings of the counters; 0 for none (default: 2000)"
+);
+support::param!(
+    pub(crate) REFUSALS = "refusals",
+    1,
+    0..=1,
+    0o444,
+    "Record the set-up verbs that fail (default: 1)"
+);

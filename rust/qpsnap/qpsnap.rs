@@ -5,28 +5,42 @@
 //! Probes tell the [`recorder`] what happens to queue pairs, and the [`rules`] say what counts as
 //! a failure. That is noted on the spot in the device's [`table`]. The device's [`worker`] then
 //! adds what takes sleeping to find out, and puts the record into the [`store`].
+//!
+//! The [`watchdog`] records the queue pairs that hang. What breaks none goes into the [`history`]:
+//! what befalls [`processes`], and what the [`sampler`] reads from the counters.
 
+mod closing;
 mod coverage;
 mod direct;
 mod entry;
 mod fields;
 mod file;
+mod history;
+mod history_file;
+mod holders;
+mod notes;
 mod params;
 mod peer;
+mod processes;
 mod reading;
 mod recorder;
+mod refusals;
 mod render;
 mod retention;
 mod revoked;
 mod rules;
+mod sampler;
 mod snapshot;
 mod sources;
+mod stalls;
 mod store;
 mod summary;
 mod table;
+mod watchdog;
 mod worker;
 
 use file::Listing;
+use history_file::HistoryFile;
 use kernel::{prelude::*, sync::Arc, InPlaceModule};
 use rdma::client;
 use sources::Sources;
@@ -43,6 +57,7 @@ module! {
 struct SnapModule {
     _queries: rdma::peer::Registration<Sources>,
     _file: procfs::Entry<Listing>,
+    _history: procfs::Entry<HistoryFile>,
     #[pin]
     _client: client::Registration<Sources>,
 }
@@ -52,9 +67,15 @@ impl InPlaceModule for SnapModule {
         pin_init::pin_init_scope(|| {
             let sources = Sources::new()?;
             let listing = Arc::new(Listing(sources.clone()), GFP_KERNEL)?;
+            let history = Arc::new(HistoryFile(sources.clone()), GFP_KERNEL)?;
             Ok(try_pin_init!(Self {
                 _client <- client::Registration::new(c"qpsnap", sources.clone()),
                 _file: procfs::Entry::new(Place::Root(c"driver/ib_qpsnap"), 0o600, listing)?,
+                _history: procfs::Entry::new(
+                    Place::Root(c"driver/ib_qpsnap_history"),
+                    0o400,
+                    history,
+                )?,
                 _queries: rdma::peer::Registration::new(sources)?,
             }))
         })

@@ -3,10 +3,13 @@
 //! Applying what the probes see to the table of its device.
 
 use crate::{
+    closing::{closing, sever},
     direct,
     entry::Entry,
+    history::{History, LinkEvent},
     params::{enabled, LEVEL},
     reading::{check_cqs, Pass},
+    refusals::Clue,
     rules::{
         check_abandoned, check_completion, check_event, check_unreported, count_flushes, report,
     },
@@ -21,7 +24,7 @@ use kernel::{
     sync::{new_spinlock_irq, Arc, SpinLockIrq},
 };
 use observe::{
-    backend::Unread,
+    backend::{Direct, Unread},
     event::{Failure, Key, PollEvents, PolledError, QpEvents, Retry, WorkError},
     PollBaseline,
 };
@@ -35,7 +38,7 @@ use rdma::{
 use support::{
     identity::Identity,
     monotonic_ns,
-    process::current_is_oom_victim,
+    process::{current_is_oom_victim, Process},
     workqueue::{Worker, Workqueue},
     MaySleep,
 };
@@ -44,6 +47,8 @@ use support::{
 pub(crate) struct Recorder {
     #[pin]
     trackers: SpinLockIrq<RBTree<Identity, Arc<Worker<Tracker>>>>,
+    #[pin]
+    pub(crate) history: SpinLockIrq<History>,
     /// A storage driver that reconnects waits for the workers, so they have to make progress.
     workqueue: Workqueue,
 }
@@ -52,6 +57,7 @@ impl Recorder {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
             trackers <- new_spinlock_irq!(RBTree::new()),
+            history <- new_spinlock_irq!(History::default()),
             workqueue: Workqueue::for_reclaim(c"ib_qpsnap")?,
         })
     }
@@ -89,7 +95,11 @@ impl Recorder {
         }
     }
 
-    fn lock<R>(&self, tracker: &Arc<Worker<Tracker>>, f: impl FnOnce(&mut Table) -> R) -> R {
+    pub(crate) fn lock<R>(
+        &self,
+        tracker: &Arc<Worker<Tracker>>,
+        f: impl FnOnce(&mut Table) -> R,
+    ) -> R {
         let mut table = tracker.table.lock();
         let result = f(&mut table);
         if table.has_work() {
@@ -98,7 +108,13 @@ impl Recorder {
         result
     }
 
-    fn tracker(&self, device: Identity) -> Option<Arc<Worker<Tracker>>> {
+    /// Keeps what the current task's verb, which is about to fail, will not say itself.
+    pub(crate) fn leave_clue(&self, error: Error, clue: Clue) {
+        let tid = Process::current().tid;
+        (self.history.lock().refusals).leave_clue(tid, error, monotonic_ns(), clue);
+    }
+
+    pub(crate) fn tracker(&self, device: Identity) -> Option<Arc<Worker<Tracker>>> {
         self.trackers.lock().get(&device).cloned()
     }
 
@@ -151,6 +167,7 @@ impl QpEvents for Recorder {
         };
         self.with_qp(qp, |table, qp| {
             check_unreported(table, &qp);
+            closing(table, qp.identity(), Some(&qp));
             if let Some(entry) = table.entries.get_mut(&qp.identity()) {
                 entry.history.asked.get_or_insert((state, Action::now()));
                 // A driver can flush for a modify without any hook seeing it begin.
@@ -169,6 +186,11 @@ impl QpEvents for Recorder {
         self.with_qp(qp, |table, qp| {
             check_cqs(table, qp.device(), qp.identity());
             let state = change.state();
+            if let Some(error) = result.err().filter(|_| qp.is_user()) {
+                let entry = table.entries.get(&qp.identity());
+                let from = entry.and_then(|entry| entry.history.attributes.state);
+                self.leave_clue(error, Clue::not_modified(&qp, from, change));
+            }
             table.modified(qp.identity(), state, result, |old| change.apply(old));
             let afresh = result.is_ok() && matches!(state, Some(QpState::Reset | QpState::Rts));
             if let Some(entry) = table.entries.get_mut(&qp.identity()).filter(|_| afresh) {
@@ -180,6 +202,8 @@ impl QpEvents for Recorder {
     fn destroying(&self, qp: &Qp) {
         self.with_qp(qp, |table, qp| {
             check_unreported(table, &qp);
+            closing(table, qp.identity(), Some(&qp));
+            sever(table, qp.identity(), &self.history);
             check_abandoned(table, &qp);
             let sees_failures = table.sees_failures();
             let all_read = table.has_read_all(qp.identity());
@@ -235,6 +259,9 @@ impl QpEvents for Recorder {
         };
         self.lock(&tracker, |table| {
             if let Some((qp, what)) = table.reader.as_mut().and_then(|r| r.notice(notice)) {
+                if matches!(what, Direct::Destroying) {
+                    sever(table, qp, &self.history);
+                }
                 direct::apply(table, &tracker.device, qp, what);
             }
         });
@@ -280,6 +307,15 @@ impl QpEvents for Recorder {
     }
 
     fn port_event(&self, device: &Device, port: Option<u32>, event: Event) {
+        if let Some(port) = port.filter(|_| matches!(event, Event::PortErr | Event::PortActive)) {
+            let note = LinkEvent {
+                time_ns: monotonic_ns(),
+                device: device.name(),
+                port,
+                event,
+            };
+            self.history.lock().links.add(note, |_| Some(0));
+        }
         if matches!(
             event,
             Event::PortErr | Event::DeviceFatal | Event::LidChange | Event::PkeyChange
@@ -297,7 +333,11 @@ impl QpEvents for Recorder {
 
     fn revoking(&self, device: &Device, lkey: Key, rkey: Key) {
         self.with_table(device, |table| {
-            table.revoked.push([lkey, rkey], Action::now())
+            let action = Action::now();
+            if let Some(holder) = table.holders.0.get_mut(&action.by.pid) {
+                holder.revoked_ns = Some(action.time_ns);
+            }
+            table.revoked.push([lkey, rkey], action)
         });
     }
 

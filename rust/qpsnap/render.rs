@@ -6,6 +6,7 @@
 //! addresses in its requests can be too, so the first is hashed and the others are left out.
 
 mod capture;
+pub(crate) mod history;
 mod writer;
 
 use crate::{
@@ -71,6 +72,7 @@ pub(crate) fn device(text: &mut Text, device: &DeviceRecords) -> fmt::Result {
         "unchecked" = losses.missing.unchecked,
         "lost_routine" = losses.routine,
         "lost_manual" = losses.manual,
+        "lost_stall" = losses.stall,
     );
     text.write_char('\n')
 }
@@ -120,7 +122,16 @@ pub(crate) fn record(text: &mut Text, id: u64, record: &Record, hasher: &Hasher)
         "unread"? = record.unread.filter(|_| outcome.first_error.is_none()),
         "earliest_ns"? = outcome.interval.map(|interval| interval.earliest_ns),
         "latest_ns"? = outcome.interval.map(|interval| interval.latest_ns),
+        "closed_ns"? = outcome.closed_ns,
     );
+    if let Some(end) = state.hang_end {
+        section!(
+            text,
+            "hang",
+            "ended_ns" = end.time_ns,
+            "recovered" = end.recovered
+        );
+    }
     text.write_str("\nend\n")
 }
 

@@ -34,7 +34,7 @@ impl Missing {
     /// Counts a snapshot of this class.
     pub(crate) fn add(&mut self, class: Class) {
         let counter = match class {
-            Class::Failure => &mut self.unrecorded,
+            Class::Failure | Class::Stall => &mut self.unrecorded,
             _ => &mut self.unchecked,
         };
         *counter = counter.saturating_add(1);
@@ -51,6 +51,7 @@ pub(crate) struct Losses {
     pub(crate) missing: Missing,
     pub(crate) routine: u64,
     pub(crate) manual: u64,
+    pub(crate) stall: u64,
 }
 
 impl Losses {
@@ -66,6 +67,7 @@ impl Losses {
             unchecked,
             self.routine,
             self.manual,
+            self.stall,
         ]
         .into_iter()
         .fold(0, u64::saturating_add)
@@ -76,8 +78,9 @@ impl Losses {
 #[derive(Default)]
 pub(crate) struct Ring {
     automatic: KVVec<Held>,
-    /// These have room of their own, so that looking never evicts a failure.
+    /// These have room of their own, so that neither looking nor a hang evicts a failure.
     manual: KVVec<u64>,
+    stalls: KVVec<u64>,
     /// The times of the first and the last failure of the present burst.
     burst: Option<(u64, u64)>,
     pub(crate) losses: Losses,
@@ -91,18 +94,23 @@ impl Ring {
     pub(crate) fn ids(&self) -> impl Iterator<Item = u64> + '_ {
         Iterator::chain(
             self.automatic.iter().map(|held| held.id),
-            self.manual.iter().copied(),
+            Iterator::chain(self.manual.iter(), self.stalls.iter()).copied(),
         )
     }
 
     /// Offers a new record. Returns the ID of the one that has to go, which may be the new one.
     pub(crate) fn offer(&mut self, id: u64, class: Class, time_ns: u64) -> Result<Option<u64>> {
         let capacity = CAPACITY.get() as usize;
-        if class == Class::Manual {
-            let full = self.manual.len() >= capacity;
-            let evicted = full.then(|| self.manual.remove(0).ok()).flatten();
-            evicted.inspect(|_| count(&mut self.losses.manual));
-            self.manual.push(id, GFP_KERNEL)?;
+        let apart = match class {
+            Class::Manual => Some((&mut self.manual, &mut self.losses.manual)),
+            Class::Stall => Some((&mut self.stalls, &mut self.losses.stall)),
+            Class::Failure | Class::Routine => None,
+        };
+        if let Some((ids, lost)) = apart {
+            let full = ids.len() >= capacity;
+            let evicted = full.then(|| ids.remove(0).ok()).flatten();
+            evicted.inspect(|_| count(lost));
+            ids.push(id, GFP_KERNEL)?;
             return Ok(evicted);
         }
 

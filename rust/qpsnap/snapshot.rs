@@ -17,7 +17,11 @@ use rdma::{
     owner::Owner,
     qp::SharedQueues,
 };
-use support::{identity::Identity, process::Process};
+use support::{
+    identity::Identity,
+    named_enum,
+    process::{Process, RunState},
+};
 
 /// What never changes about a queue pair.
 pub(crate) struct Profile {
@@ -32,6 +36,21 @@ pub(crate) struct Profile {
     pub(crate) owner: Owner,
     /// `None` if it is older than this module.
     pub(crate) created_ns: Option<u64>,
+}
+
+impl Profile {
+    /// Returns the ID of the process that owns it, if one does.
+    pub(crate) fn pid(&self) -> Option<i32> {
+        match &self.owner {
+            Owner::User { process, .. } => Some(process.pid),
+            Owner::Kernel(_) => None,
+        }
+    }
+
+    /// Whether a process with its owner's ID that started at this time can be that owner.
+    pub(crate) fn is_of(&self, start_ns: u64) -> bool {
+        self.created_ns.is_none_or(|created| start_ns <= created)
+    }
 }
 
 /// Something that a process did.
@@ -129,6 +148,8 @@ pub(crate) struct Outcome {
     pub(crate) flushed: u32,
     /// The answer that it failed on, which its [`Stall`] does not include.
     pub(crate) last_retry: Option<Retry>,
+    /// When its owner closed it, unless that was by dying.
+    pub(crate) closed_ns: Option<u64>,
 }
 
 impl Outcome {
@@ -137,12 +158,40 @@ impl Outcome {
     }
 }
 
-/// The part of a record that goes on changing after the failure.
+named_enum! {
+    /// Which queue gets nowhere.
+    Stuck {
+        /// The send queue.
+        Sends => "send",
+        /// A CQ.
+        Completions => "completion",
+    }
+}
+
+/// Work that has been outstanding for too long.
 #[derive(Clone, Copy)]
+pub(crate) struct Hang {
+    pub(crate) stuck: Stuck,
+    /// When it was first seen waiting.
+    pub(crate) since_ns: u64,
+    pub(crate) owner: RunState,
+}
+
+/// When a [`Hang`] was seen to be over.
+#[derive(Clone, Copy)]
+pub(crate) struct HangEnd {
+    pub(crate) time_ns: u64,
+    /// If not, the queue pair failed or was closed.
+    pub(crate) recovered: bool,
+}
+
+/// The part of a record that goes on changing after the failure.
+#[derive(Clone, Copy, Default)]
 pub(crate) struct LiveState {
     pub(crate) outcome: Outcome,
     /// Completions that did not fit into the CQ.
     pub(crate) lost: u32,
+    pub(crate) hang_end: Option<HangEnd>,
 }
 
 pub(crate) type Live = Arc<SpinLockIrq<LiveState>>;
@@ -154,6 +203,8 @@ pub(crate) enum Class {
     /// Of a healthy queue pair, at level 2.
     Routine,
     Manual,
+    /// Of a [`Hang`].
+    Stall,
 }
 
 /// What made us look.
@@ -167,6 +218,7 @@ pub(crate) enum Trigger {
     Abandoned,
     Destroy,
     Manual,
+    Watchdog,
 }
 
 /// Why a snapshot is taken.
@@ -180,6 +232,7 @@ pub(crate) struct Reason {
     pub(crate) enters_error: bool,
     /// The CQ or SRQ that has failed.
     pub(crate) queue: Option<Identity>,
+    pub(crate) hang: Option<Hang>,
 }
 
 impl Reason {
@@ -190,6 +243,7 @@ impl Reason {
             fatal,
             enters_error: fatal,
             queue: None,
+            hang: None,
         }
     }
 
@@ -225,6 +279,8 @@ pub(crate) struct Snapshot {
     /// Whether the worker should ask the driver about it, and so hold up its destruction.
     pub(crate) query: bool,
     pub(crate) port_event: Option<PortEvent>,
+    /// When the owner of one that failed last deregistered memory.
+    pub(crate) revoked_ns: Option<u64>,
     pub(crate) live: Live,
 }
 

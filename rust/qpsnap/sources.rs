@@ -4,15 +4,17 @@
 
 use crate::{
     coverage::Coverage,
-    params::{enabled, BACKENDS, COMPLETIONS, SWEEP_MS},
+    params::{enabled, BACKENDS, COMPLETIONS, REFUSALS, SWEEP_MS},
     recorder::Recorder,
+    sampler::Sampler,
     store::Store,
+    watchdog::Watchdog,
     worker::Tracker,
 };
 use kernel::{prelude::*, sync::Arc};
 use observe::{
     backend::{Absence, Capability},
-    probes::{PollProbes, QpProbes, Subscription},
+    probes::{MadProbes, PollProbes, QpProbes, Subscription, VerbProbes},
 };
 use rdma::{
     client::Client,
@@ -20,6 +22,8 @@ use rdma::{
     qp::QpRef,
 };
 use support::{
+    probe::Tracepoint,
+    process::watch_exits,
     ticker::Ticker,
     workqueue::{Job, Worker},
     MaySleep,
@@ -31,6 +35,9 @@ pub(crate) struct Sources {
     qps: QpProbes<Recorder>,
     #[pin]
     polls: PollProbes<Recorder>,
+    pub(crate) verbs: Option<VerbProbes<Recorder>>,
+    _mads: MadProbes<Recorder>,
+    _exits: Pin<KBox<Tracepoint<Recorder>>>,
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) store: Arc<Store>,
 }
@@ -39,9 +46,16 @@ impl Sources {
     pub(crate) fn new() -> Result<Arc<Self>> {
         let store = Arc::pin_init(Store::new(), GFP_KERNEL)?;
         let recorder = Arc::pin_init(Recorder::new(), GFP_KERNEL)?;
+        let verbs = || VerbProbes::new(recorder.clone(), BACKENDS.get() != 0);
+        // First, so that no process that is followed can end unseen.
+        let exits = watch_exits(recorder.clone())?;
+        let verbs = (REFUSALS.get() != 0).then(verbs).transpose()?;
         let sources = try_pin_init!(Self {
             qps: QpProbes::new(recorder.clone(), BACKENDS.get() != 0)?,
             polls <- PollProbes::new(recorder.clone()),
+            verbs,
+            _mads: MadProbes::new(recorder.clone())?,
+            _exits: exits,
             recorder,
             store,
         });
@@ -53,6 +67,7 @@ impl Sources {
         self.qps
             .missed(sleep)
             .saturating_add(self.polls.missed(sleep))
+            .saturating_add(self.verbs.as_ref().map_or(0, |verbs| verbs.missed(sleep)))
     }
 }
 
@@ -62,6 +77,8 @@ pub(crate) struct Attached<'a> {
     tracker: Arc<Worker<Tracker>>,
     _completions: Option<Subscription<'a, Recorder>>,
     sweeps: Option<Pin<KBox<Ticker<Sweeper>>>>,
+    watchdog: Option<Pin<KBox<Ticker<Watchdog>>>>,
+    sampler: Option<Pin<KBox<Ticker<Sampler>>>>,
 }
 
 /// Reads the CQs of one device at intervals.
@@ -113,6 +130,8 @@ impl Client for Sources {
             tracker: Tracker::new(device, coverage, self.store.clone())?,
             _completions: completions,
             sweeps: None,
+            watchdog: None,
+            sampler: None,
         };
         attached.tracker.open(sleep)?;
         self.recorder.insert(attached.tracker.clone())?;
@@ -130,6 +149,13 @@ impl Client for Sources {
             let sweeper = Sweeper(self.recorder.clone(), attached.tracker.clone());
             attached.sweeps = Some(Ticker::start(Sweeper::pause_ms, sweeper)?);
         }
+        if let Ok(backend) = backend {
+            let watchdog = Watchdog(self.recorder.clone(), attached.tracker.clone());
+            attached.watchdog = Some(Ticker::start(Watchdog::pause_ms, watchdog)?);
+            let sampler = Sampler::new(self.recorder.clone(), device, backend, sleep)?;
+            sampler.run(sleep);
+            attached.sampler = Some(Ticker::start(Sampler::pause_ms, sampler)?);
+        }
         Ok(attached)
     }
 
@@ -140,7 +166,7 @@ impl Client for Sources {
 
 impl Drop for Attached<'_> {
     fn drop(&mut self) {
-        self.sweeps = None;
+        (self.sweeps, self.watchdog, self.sampler) = (None, None, None);
         self.recorder.remove(&self.tracker);
         self.tracker.close();
     }

@@ -73,7 +73,7 @@ impl Summary {
 
     pub(crate) fn answers(&self, query: &Query) -> bool {
         (self.qpn, self.dest_qpn) == (query.qpn, Some(query.asker_qpn))
-            && self.class != Class::Manual
+            && matches!(self.class, Class::Failure | Class::Routine)
             && query.matches_path(self.port, self.path.as_ref())
     }
 

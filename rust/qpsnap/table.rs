@@ -6,21 +6,24 @@
 
 use crate::{
     entry::Entry,
+    holders::Holders,
+    notes::atomic,
     params::{enabled, CONTEXTS},
     retention::Missing,
     revoked::Revoked,
     snapshot::{
-        Action, Class, Live, LiveState, PortEvent, Profile, Reason, Sharers, Snapshot, Trigger,
+        Action, Class, Live, LiveState, PortEvent, Profile, Reason, Sharers, Snapshot, Stuck,
+        Trigger,
     },
+    stalls::Stalls,
 };
 use kernel::{
-    alloc::Flags,
     prelude::*,
     rbtree::RBTree,
     sync::{new_spinlock_irq, Arc},
 };
 use observe::{
-    backend::{Backend, Capability, CqReader, Transport, Unread},
+    backend::{Backend, Backlog, Capability, CqReader, Transport, Unread},
     event::Failure,
     PollBaseline,
 };
@@ -33,10 +36,6 @@ const MAX_TRACKED: u32 = 1 << 18;
 const MAX_PENDING: u64 = 4096;
 /// The most queue pairs that are listed for one CQ or SRQ.
 pub(crate) const MAX_SHARERS: usize = 64;
-
-fn atomic() -> Flags {
-    GFP_ATOMIC | __GFP_NOWARN
-}
 
 /// A CQ or SRQ.
 pub(crate) struct Queue {
@@ -60,11 +59,13 @@ pub(crate) struct Table {
     pub(crate) reader: Option<KBox<dyn CqReader>>,
     pub(crate) entries: RBTree<Identity, Entry>,
     pub(crate) queues: RBTree<Identity, Queue>,
+    pub(crate) holders: Holders,
+    pub(crate) stalls: Stalls,
     pub(crate) revoked: Revoked,
     pub(crate) port_event: Option<PortEvent>,
     /// What the store has not been told of yet.
     pub(crate) missing: Missing,
-    tracked: u32,
+    pub(crate) tracked: u32,
     pending: RBTree<u64, Pending>,
     /// How many snapshots have been queued, and how many of those the worker is through with.
     pub(crate) queued: u64,
@@ -125,6 +126,7 @@ impl Table {
         } else if let Some(reader) = &mut self.reader {
             reader.add(qp);
         }
+        self.recount(identity);
         result
     }
 
@@ -135,10 +137,11 @@ impl Table {
         if !self.open || self.tracked >= MAX_TRACKED {
             return Err(ENOSPC);
         }
-        let entry = Entry::new(Arc::new(profile, atomic())?);
+        let profile = Arc::new(profile, atomic())?;
         self.entries
-            .try_create_and_insert(identity, entry, atomic())?;
+            .try_create_and_insert(identity, Entry::new(profile.clone()), atomic())?;
         self.tracked = self.tracked.saturating_add(1);
+        self.holders.add(&profile)?;
 
         for shared in queues.iter() {
             if self.queues.get(&shared.identity).is_none() {
@@ -169,6 +172,8 @@ impl Table {
             return;
         };
         self.tracked = self.tracked.saturating_sub(1);
+        self.holders.remove(&entry.profile, entry.counted);
+        self.stalls.give_up(identity);
         for shared in entry.profile.queues.iter() {
             let unused = self.queues.get_mut(&shared.identity).is_some_and(|queue| {
                 queue.users.remove(&identity);
@@ -212,6 +217,32 @@ impl Table {
                 entry.update(|outcome| outcome.flushed = 0);
             }
         }
+        self.recount(identity);
+    }
+
+    /// Brings its owner's count of connected queue pairs up to date.
+    pub(crate) fn recount(&mut self, identity: Identity) {
+        if let Some(entry) = self.entries.get_mut(&identity) {
+            let connected = entry.is_connected();
+            (self.holders).recount(&entry.profile, &mut entry.counted, connected);
+        }
+    }
+
+    /// Notes what waits in its queues. Without a reader, that takes a reference.
+    pub(crate) fn inspect(&mut self, identity: Identity, qp: Option<&QpRef>) {
+        let backlog = match (&mut self.reader, self.backend.zip(qp)) {
+            (Some(reader), _) => reader.backlog(identity),
+            (None, Some((backend, qp))) => backend.backlog(qp),
+            (None, None) => return,
+        };
+        let entry = self.entries.get(&identity);
+        let Some(entry) = entry.filter(|entry| entry.is_in_use() && !entry.recorded()) else {
+            return self.stalls.give_up(identity);
+        };
+        // Some kernel users poll only when they need the room.
+        let completions = backlog.completions.filter(|_| entry.profile.user);
+        let sends = backlog.sends;
+        self.stalls.update(identity, Backlog { sends, completions });
     }
 
     /// Starts afresh with a queue pair that has been reset, and with its queues.
@@ -250,7 +281,11 @@ impl Table {
 
     /// With a reader, a failure needs no firmware command, which might never be answered.
     fn wants_query(&self, entry: &Entry, reason: Reason) -> bool {
-        let needed = reason.class != Class::Failure || entry.profile.created_ns.is_none();
+        let needed = match reason.class {
+            Class::Failure => entry.profile.created_ns.is_none(),
+            Class::Stall => false,
+            Class::Routine | Class::Manual => true,
+        };
         entry.profile.id.is_some() && (self.reader.is_none() || needed || CONTEXTS.get() == 2)
     }
 
@@ -267,12 +302,18 @@ impl Table {
         outcome.first_error = failure
             .and_then(|failure| failure.error)
             .or(outcome.first_error);
-        let live = Arc::pin_init(new_spinlock_irq!(LiveState { outcome, lost: 0 }), atomic())?;
+        let state = LiveState {
+            outcome,
+            ..LiveState::default()
+        };
+        let live = Arc::pin_init(new_spinlock_irq!(state), atomic())?;
         // A failure is about to flush the queues; otherwise the worker has time.
         let urgent = qp.filter(|_| reason.class == Class::Failure);
         let (read, query) = (self.reader.as_ref(), self.wants_query(entry, reason));
         let failed = reason.class == Class::Failure;
         let unread = read.and_then(|reader| reader.unread(identity, failed));
+        let holder = entry.profile.pid().and_then(|pid| self.holders.0.get(&pid));
+        let stuck = reason.hang.is_some_and(|hang| hang.stuck == Stuck::Sends);
         let snapshot = init!(Snapshot {
             reason,
             time_ns: support::monotonic_ns(),
@@ -285,8 +326,12 @@ impl Table {
                 .backend
                 .zip(urgent)
                 .and_then(|(backend, qp)| backend.contents(qp))
-                .or_else(|| read?.contents(identity)),
-            unread,
+                .or_else(|| read?.contents(identity))
+                .or_else(|| read.filter(|_| stuck)?.waiting(identity)),
+            unread: unread.filter(|_| reason.class != Class::Stall),
+            revoked_ns: holder
+                .and_then(|holder| holder.revoked_ns)
+                .filter(|_| failed),
             query,
             port_event: self.port_event,
             live,
@@ -326,8 +371,17 @@ impl Table {
         if reason.enters_error && self.reader.is_some() {
             entry.history.attributes.state = Some(QpState::Error);
         }
+        if let Some(stall) = entry
+            .history
+            .stall
+            .as_mut()
+            .filter(|_| reason.hang.is_some())
+        {
+            stall.taken = true;
+        }
         if reason.fatal {
             entry.attach(live.clone());
+            self.stalls.give_up(identity);
         } else if reason.class == Class::Failure && reason.queue.is_none() {
             entry.warned = true;
             // A datagram queue pair in SQE goes on flushing sends until it recovers.

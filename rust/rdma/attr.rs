@@ -167,6 +167,14 @@ impl<'a> Change<'a> {
         self.raw.qp_state.try_into().ok().filter(|_| asked)
     }
 
+    /// Whether it sets a path with no global route, on a port that needs one.
+    pub fn lacks_grh(&self) -> bool {
+        let path = &self.raw.ah_attr;
+        self.mask & bindings::IB_QP_AV != 0
+            && u32::from(path.ah_flags) & bindings::IB_AH_GRH == 0
+            && self.device.needs_grh(path.port_num)
+    }
+
     /// Applies the change to a copy of the attributes.
     pub fn apply(&self, attributes: &mut Attributes) {
         attributes.update(self.device, self.raw, self.mask);

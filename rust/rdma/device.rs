@@ -144,6 +144,19 @@ impl Device {
         self.ports().contains(&port) && roce()
     }
 
+    /// Whether `port` exists, and takes no address vector without a global route.
+    pub fn needs_grh(&self, port: u32) -> bool {
+        // SAFETY: `&self` borrows the device, and this is called only if it has `port`.
+        let required = || unsafe { bindings::rdma_helper_is_grh_required(self.as_raw(), port) };
+        self.is_roce(port) || (self.ports().contains(&port) && required())
+    }
+
+    /// Whether it has no hardware, so that no query of it costs a firmware command.
+    pub fn is_software(&self) -> bool {
+        // SAFETY: `&self` borrows the device, whose DMA device is fixed once it is registered.
+        unsafe { bindings::rdma_helper_uses_virt_dma(self.as_raw()) }
+    }
+
     /// Asks the driver for a port's active MTU, in bytes.
     pub fn mtu(&self, port: u32, _: &MaySleep) -> Result<u32> {
         let mut attr = bindings::ib_port_attr::default();

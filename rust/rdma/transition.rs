@@ -51,4 +51,13 @@ impl Mask {
             // SAFETY: The function only indexes the table, and all three are within it.
             && unsafe { bindings::ib_modify_qp_is_ok(from as u32, to as u32, kind as u32, self.0) }
     }
+
+    /// Returns the attribute, or else the two, to add or to take away for it to be valid.
+    pub fn correction(self, kind: QpType, from: QpState, to: QpState) -> Option<Self> {
+        let bits = || Self(u32::MAX).iter().map(|attribute| attribute as u32);
+        let pairs = bits().flat_map(|first| bits().map(move |second| first | second));
+        Iterator::chain(bits(), pairs)
+            .find(|bits| Self(self.0 ^ bits).is_valid_for(kind, from, to))
+            .map(Self)
+    }
 }

@@ -90,6 +90,8 @@ kinds! {
 pub(crate) const NONE: u32 = 0xff;
 /// A number that no QP and no GID has.
 pub(crate) const NO_NUMBER: u32 = u32::MAX;
+/// In place of the index of a GID: the port needs a global route, and none was given.
+pub(crate) const NO_GRH: u32 = NO_NUMBER - 1;
 
 /// What fits into a short record. It holds no pointer, since it outlives what it speaks of.
 #[derive(FromBytes, IntoBytes)]

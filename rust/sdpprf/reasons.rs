@@ -2,7 +2,7 @@
 
 //! Why a modify or a connection failed, in words.
 
-use crate::event::{Extra, NO_NUMBER};
+use crate::event::{Extra, NO_GRH, NO_NUMBER};
 use core::{
     fmt::{self, Write},
     net::Ipv6Addr,
@@ -107,6 +107,7 @@ pub(crate) fn modify(
     let (routed, peer) = (!peer.is_unspecified(), peer.to_canonical());
     let is = |code: Error| code.to_errno() == error;
     match (state, kind) {
+        _ if empty_gid == NO_GRH => out.write_str("the port needs a GRH, and is_global is 0"),
         _ if empty_gid != NO_NUMBER => write!(out, "there is no source GID at index {empty_gid}"),
         _ if routed && is(ETIMEDOUT) => write!(out, "neighbour {peer} did not resolve"),
         _ if routed && (is(ENETUNREACH) || is(EHOSTUNREACH)) => write!(out, "no route to {peer}"),
@@ -135,30 +136,24 @@ fn invalid(out: &mut impl Write, mask: Mask, kind: QpType, to: QpState) -> fmt::
         Rts => Rtr,
         Sqd | Sqe => Rts,
     };
-    let bits = || Mask(u32::MAX).iter().map(|attribute| attribute as u32);
-    let pairs = bits().flat_map(|first| bits().map(move |second| first | second));
-    let fix = Iterator::chain(bits(), pairs)
-        .find(|bits| Mask(mask.0 ^ bits).is_valid_for(kind, usual, to));
+    let fix = mask.correction(kind, usual, to);
     let from = [usual, to, Sqd]
         .into_iter()
         .find(|&from| mask.is_valid_for(kind, from, to));
 
     match (from, fix) {
         (Some(from), _) => write!(out, "the QP is not in {from}, or a value is not valid"),
-        (None, Some(bits)) => {
+        (None, Some(wrong)) => {
             out.write_str("the mask")?;
-            Mask(bits)
-                .iter()
-                .enumerate()
-                .try_for_each(|(n, attribute)| {
-                    let and = if n == 0 { "" } else { " and" };
-                    let verb = if mask.0 & attribute as u32 == 0 {
-                        "lacks"
-                    } else {
-                        "must not have"
-                    };
-                    write!(out, "{and} {verb} {attribute}")
-                })
+            wrong.iter().enumerate().try_for_each(|(n, attribute)| {
+                let and = if n == 0 { "" } else { " and" };
+                let verb = if mask.0 & attribute as u32 == 0 {
+                    "lacks"
+                } else {
+                    "must not have"
+                };
+                write!(out, "{and} {verb} {attribute}")
+            })
         }
         (None, None) => write!(out, "the mask {:#x} does not fit that change", mask.0),
     }

@@ -3,7 +3,7 @@
 //! The RDMA activity that is logged, but for work requests.
 
 use crate::{
-    event::{Event, Extra, Kind, NONE, NO_NUMBER},
+    event::{Event, Extra, Kind, NONE, NO_GRH, NO_NUMBER},
     log::Log,
 };
 use core::net::Ipv6Addr;
@@ -56,11 +56,16 @@ impl QpEvents for Log {
         change.apply(&mut asked);
         let route = asked.path.and_then(|path| path.route);
         let empty = route.filter(|route| route.source.is_none());
+        let no_index = if change.lacks_grh() {
+            NO_GRH
+        } else {
+            NO_NUMBER
+        };
         let extra = Extra {
             bytes: route.map_or([0; 16], |route| route.destination.octets()),
             numbers: [
                 change.mask().0,
-                empty.map_or(NO_NUMBER, |route| route.source_index.into()),
+                empty.map_or(no_index, |route| route.source_index.into()),
             ],
         };
         let (state, errno) = (state.unwrap_or(NONE), error.to_errno() as u32);

@@ -2,8 +2,11 @@
 
 //! What a back end is.
 
-use super::reader::{CqReader, Transport};
-use crate::event::{Contents, Failure, Posted, QpEvents, WorkEvents};
+use super::{
+    backlog::Backlog,
+    reader::{CqReader, Transport},
+};
+use crate::event::{Contents, Failure, Posted, QpEvents, VerbEvents, WorkEvents};
 use kernel::prelude::*;
 use rdma::{
     device::Device,
@@ -113,6 +116,14 @@ pub trait Backend: Sync {
         Ok(())
     }
 
+    /// Adds probes on the methods of uverbs that are the driver's own.
+    fn plan_verbs<O: VerbEvents>(&self, plan: &mut Plan<O>) -> Result
+    where
+        Self: Sized,
+    {
+        Ok(())
+    }
+
     /// Returns a reader for the CQs of `device`, given [`Capability::ErrorCqes`].
     fn reader(&self, device: &Device) -> Result<Option<KBox<dyn CqReader>>> {
         Ok(None)
@@ -131,6 +142,17 @@ pub trait Backend: Sync {
     /// Whether [`QpRef::query`] is likely to return soon, and to do no harm.
     fn answers_query(&self, qp: &Qp) -> bool {
         true
+    }
+
+    /// Whether reading [`PortCounters`](rdma::counters::PortCounters) is likely to return soon,
+    /// and disturbs no other reader.
+    fn answers_counters(&self, device: &Device) -> bool {
+        false
+    }
+
+    /// Returns what `qp` waits for, given [`Capability::Queues`].
+    fn backlog(&self, qp: &QpRef) -> Backlog {
+        Backlog::default()
     }
 
     /// Copies the queues of `qp`, given [`Capability::Queues`].

@@ -10,7 +10,7 @@
 use super::interface::{Absence, Backend};
 use crate::{
     bindings,
-    event::{QpEvents, WorkEvents},
+    event::{QpEvents, VerbEvents, WorkEvents},
 };
 use kernel::prelude::*;
 use rdma::device::Device;
@@ -39,6 +39,15 @@ macro_rules! backends {
             $(
                 #[cfg($built)]
                 $backend.plan(plan)?;
+            )+
+            Ok(())
+        }
+
+        /// Calls [`Backend::plan_verbs`] of every back end that was built.
+        pub(crate) fn plan_verbs<O: VerbEvents>(plan: &mut Plan<O>) -> Result {
+            $(
+                #[cfg($built)]
+                $backend.plan_verbs(plan)?;
             )+
             Ok(())
         }

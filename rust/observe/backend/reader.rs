@@ -2,6 +2,7 @@
 
 //! Reading errors from CQs that hardware writes and that their owners poll with no system call.
 
+use super::backlog::Backlog;
 use crate::event::{Contents, Site, WorkError};
 use core::any::Any;
 use kernel::prelude::*;
@@ -109,6 +110,26 @@ impl Sweep {
     };
 }
 
+/// How far one search for work that waits has come.
+pub struct Scan {
+    /// The next queue pair, and after the last of those the next CQ.
+    pub(super) qp: Option<Identity>,
+    pub(super) cq: Option<Identity>,
+}
+
+impl Scan {
+    /// A search that has not begun.
+    pub const START: Self = Self {
+        qp: Some(Identity::NONE),
+        cq: Some(Identity::NONE),
+    };
+
+    /// Whether it has ended.
+    pub fn is_over(&self) -> bool {
+        self.cq.is_none()
+    }
+}
+
 /// Follows the CQs of one device.
 ///
 /// It writes to no queue and sends no command. No method sleeps, and each does a bounded amount of
@@ -140,6 +161,15 @@ pub trait CqReader: Send {
     /// Copies each queue from its first request that has had an error or a flush. With no such
     /// send, none counts as outstanding.
     fn contents(&self, qp: Identity) -> Option<Contents>;
+
+    /// Takes one step of a search, which may find a queue pair that has a [`CqReader::backlog`].
+    fn next_waiting(&mut self, scan: &mut Scan) -> Option<Identity>;
+
+    /// Returns what a queue pair waits for. Of its sends, only those that are signalled show that.
+    fn backlog(&mut self, qp: Identity) -> Backlog;
+
+    /// Copies the sends from the one that [`CqReader::backlog`] last found waiting.
+    fn waiting(&self, qp: Identity) -> Option<Contents>;
 
     /// Takes in a [`QpEvents::driver_notice`](crate::event::QpEvents::driver_notice).
     fn notice(&mut self, notice: &dyn Any) -> Option<(Identity, Direct)>;

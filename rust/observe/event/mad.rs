@@ -2,6 +2,7 @@
 
 //! The MADs that pass through the core and through umad.
 
+use super::verb::AddressVector;
 use crate::bindings;
 use kernel::prelude::*;
 use rdma::device::Device;
@@ -139,6 +140,9 @@ pub trait MadEvents: Send + Sync + 'static {
 
     /// The current task has read a MAD from umad, or a request of its own that timed out.
     fn umad_read(&self, mad: &UserMad) {}
+
+    /// The current task has read a request of its own that timed out.
+    fn umad_timed_out(&self, mad: &UserMad, to: AddressVector) {}
 
     /// The current task is writing a MAD to umad, which may yet refuse it.
     fn umad_written(&self, mad: &UserMad, writer: &UmadWriter) {}

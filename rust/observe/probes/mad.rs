@@ -9,7 +9,7 @@
 
 use crate::{
     bindings,
-    event::{Mad, MadEvents, MadHeader, UmadWriter, UserMad},
+    event::{AddressVector, Mad, MadEvents, MadHeader, UmadWriter, UserMad},
 };
 use kernel::{prelude::*, sync::Arc};
 use rdma::device::Device;
@@ -55,10 +55,11 @@ impl<O: MadEvents> MadProbes<O> {
             (O::HAS_UMAD_READ, c"ib_umad_read_recv", umad_read::<O> as *mut c_void),
             (O::HAS_UMAD_READ, c"ib_umad_read_send", umad_read::<O> as *mut c_void),
             (O::HAS_UMAD_WRITTEN, c"ib_umad_write", umad_written::<O> as *mut c_void),
+            (O::HAS_UMAD_TIMED_OUT, c"ib_umad_read_send", umad_timed_out::<O> as *mut c_void),
         ];
-        let attach = |wanted: [(bool, &'static CStr, *mut c_void); 3]| -> Result<Hooks<O>> {
+        let attach = |wanted: &[(bool, &'static CStr, *mut c_void)]| -> Result<Hooks<O>> {
             let mut hooks = KVec::new();
-            for (_, name, callback) in wanted.into_iter().filter(|hook| hook.0) {
+            for &(_, name, callback) in wanted.iter().filter(|hook| hook.0) {
                 // SAFETY: Each callback is paired with a tracepoint that its safety section names.
                 let hook = unsafe { Callback::attach(name, callback, observer.clone()) };
                 hooks.push(hook?, GFP_KERNEL)?;
@@ -76,8 +77,8 @@ impl<O: MadEvents> MadProbes<O> {
                 .ok();
         }
         Ok(Self {
-            core: attach(core)?,
-            umad: attach(umad)?,
+            core: attach(&core)?,
+            umad: attach(&umad)?,
             timeouts,
         })
     }
@@ -167,6 +168,29 @@ unsafe extern "C" fn umad_read<O: MadEvents>(
     // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. `header` is in the
     // kernel's packet, which the read frees only afterwards.
     unsafe { (*observer.cast::<O>()).umad_read(&UserMad::from_raw(file, header)) }
+}
+
+/// # Safety
+///
+/// For `ib_umad_read_send`, with an `O` as the data. Only a send that timed out is ever read.
+unsafe extern "C" fn umad_timed_out<O: MadEvents>(
+    observer: *mut c_void,
+    file: *mut bindings::ib_umad_file,
+    address: *mut bindings::ib_user_mad_hdr,
+    header: *mut bindings::ib_mad_hdr,
+) {
+    // SAFETY: `observer` is the `O` that the tracepoint's `Callback` keeps. `address` and `header`
+    // are in the kernel's packet, which the read frees only afterwards.
+    let (observer, mad, address) = unsafe {
+        let mad = UserMad::from_raw(file, header);
+        (&*observer.cast::<O>(), mad, address.read_unaligned())
+    };
+    let to = AddressVector {
+        port: mad.port as u8,
+        dlid: u16::from_be(address.lid),
+        route: (address.grh_present != 0).then(|| (address.gid_index, address.gid.into())),
+    };
+    observer.umad_timed_out(&mad, to);
 }
 
 /// # Safety

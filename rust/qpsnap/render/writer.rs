@@ -91,6 +91,7 @@ impl Writer<'_> {
                 Class::Failure => "failure",
                 Class::Routine => "routine",
                 Class::Manual => "manual",
+                Class::Stall => "stall",
             },
             "trigger" = match reason.trigger {
                 Trigger::Event => "event",
@@ -100,6 +101,7 @@ impl Writer<'_> {
                 Trigger::Abandoned => "abandoned",
                 Trigger::Destroy => "destroy",
                 Trigger::Manual => "manual",
+                Trigger::Watchdog => "watchdog",
             },
             "time_ns" = snapshot.time_ns,
             "wall_ns" = snapshot.wall_ns,
@@ -113,7 +115,8 @@ impl Writer<'_> {
         section!(
             self.text,
             "owner",
-            "created_ns"? = snapshot.profile.created_ns
+            "created_ns"? = snapshot.profile.created_ns,
+            "deregistered_ns"? = snapshot.revoked_ns,
         );
         match &snapshot.profile.owner {
             Owner::User { process, cgroup } => {
@@ -194,6 +197,15 @@ impl Writer<'_> {
         if let Some((state, action)) = history.asked {
             section!(self.text, "asked", "state" = state);
             self.action(action, now_ns)?;
+        }
+        if let Some(hang) = snapshot.reason.hang {
+            section!(
+                self.text,
+                "hang",
+                "queue" = hang.stuck,
+                "for_ns" = now_ns.saturating_sub(hang.since_ns),
+                "owner" = hang.owner,
+            );
         }
         if let Some(event) = snapshot.port_event {
             section!(

@@ -7,7 +7,7 @@ use super::{
     cursor::{Cursor, Ring},
 };
 use crate::backend::reader::Interval;
-use rdma::qp::SharedQueue;
+use rdma::{names::Status, qp::SharedQueue};
 use support::monotonic_ns;
 
 /// A CQ as its creator described it.
@@ -48,6 +48,8 @@ pub(super) struct Cq {
     pub(super) hides: bool,
     /// Whether we saw its creation, and so keep it until its destruction.
     pub(super) lasting: bool,
+    /// Whether its owner has to tell the card how far it has polled.
+    pub(super) keeps_index: bool,
     /// How many calls are resizing it. The driver frees the old ring in there.
     resizers: u32,
     /// How often entries may have gone unread.
@@ -67,6 +69,7 @@ impl Cq {
             users: 0,
             hides: false,
             lasting: false,
+            keeps_index: false,
             resizers: 0,
             gaps: 0,
             read_ns: 0,
@@ -80,6 +83,14 @@ impl Cq {
 
     pub(super) fn is_needed(&self) -> bool {
         self.lasting || self.users != 0 || self.resizers != 0
+    }
+
+    /// Returns the owner's index, and the number of the queue pair whose success is there.
+    pub(super) fn unpolled(&self) -> Option<(u32, u32)> {
+        let in_use = self.users != 0 && self.resizers == 0;
+        let (index, cqe) = self.cursor.as_ref().filter(|_| in_use)?.unpolled()?;
+        let (_, status) = cqe.outcome().filter(|_| !cqe.is_compressed())?;
+        (status == Status::Success).then(|| (index, cqe.qpn()))
     }
 
     /// Gives up reading it.

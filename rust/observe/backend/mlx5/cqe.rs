@@ -64,6 +64,10 @@ impl Cqe {
         matches!(self.opcode(), MLX5_CQE_REQ_ERR | MLX5_CQE_RESP_ERR)
     }
 
+    pub(super) fn is_sent(self) -> bool {
+        self.opcode() == bindings::MLX5_CQE_REQ
+    }
+
     pub(super) fn qpn(self) -> u32 {
         u32::from_be(self.opcode_and_qpn) & 0xff_ffff
     }

@@ -163,6 +163,12 @@ impl Cursor {
         Some(consumed.wrapping_add(self.next.wrapping_sub(consumed) & mask))
     }
 
+    /// Returns the owner's index and the entry there, if it has one to poll.
+    pub(super) fn unpolled(&self) -> Option<(u32, Cqe)> {
+        let index = self.ring.consumer_index()?;
+        Some((index, self.ring.entry(index)?))
+    }
+
     /// Places it in the new ring of a CQ whose [`Cursor::count`] was `count` before a resize.
     ///
     /// The card ends the old ring with a marker, and the owner copies what it has not polled into

@@ -71,6 +71,10 @@ pub(super) fn cq_ring(command: Command<'_>, umems: &Umems) -> Option<Ring> {
     )
 }
 
+pub(super) fn ignores_overruns(command: Command<'_>) -> bool {
+    command.flag(cqc!(oi)) != Some(false)
+}
+
 pub(super) fn is_resize(command: Command<'_>) -> bool {
     let modifier = command.get(field!(mlx5_ifc_modify_cq_in_bits, op_mod));
     command.opcode() == Some(bindings::MLX5_CMD_OP_MODIFY_CQ)

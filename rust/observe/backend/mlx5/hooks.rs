@@ -34,7 +34,8 @@ impl Notice {
 }
 
 pub(super) enum Kind {
-    CqCreated(*mut bindings::ib_cq),
+    /// With its creation flags.
+    CqCreated(*mut bindings::ib_cq, u32),
     Resizing(*mut bindings::ib_cq),
     Resized(*mut bindings::ib_cq, Result),
     /// A `struct devx_umem`.
@@ -96,8 +97,12 @@ unsafe fn on_cq<O: QpEvents>(
 /// For the return from `mlx5_ib_create_user_cq(cq, attr, attrs)`.
 unsafe fn cq_created<O: QpEvents>(observer: &O, arguments: &Arguments, result: ReturnValue) {
     if result.int() == 0 {
-        // SAFETY: The CQ has been created, and this task has yet to hand it to its process.
-        unsafe { on_cq(observer, arguments, Kind::CqCreated) };
+        // SAFETY: The CQ has been created, and this task has yet to hand it to its process. The
+        // caller keeps `attr`.
+        unsafe {
+            let flags = (*arguments.pointer::<1, bindings::ib_cq_init_attr>()).flags;
+            on_cq(observer, arguments, |cq| Kind::CqCreated(cq, flags))
+        };
     }
 }
 

@@ -14,6 +14,7 @@ mod cqe;
 mod cursor;
 mod devx;
 mod hooks;
+mod methods;
 mod notice;
 mod qp;
 mod reader;
@@ -24,7 +25,7 @@ use super::{
     interface::{Backend, Capability, Quirk},
     reader::{CqReader, Transport},
 };
-use crate::event::QpEvents;
+use crate::event::{QpEvents, VerbEvents};
 use kernel::prelude::*;
 use rdma::{device::Device, qp::Qp};
 use support::probe::Plan;
@@ -62,6 +63,10 @@ impl Backend for Mlx5 {
         hooks::plan(plan)
     }
 
+    fn plan_verbs<O: VerbEvents>(&self, plan: &mut Plan<O>) -> Result {
+        methods::plan(plan)
+    }
+
     fn reader(&self, device: &Device) -> Result<Option<KBox<dyn CqReader>>> {
         Ok(Some(KBox::new(reader::Reader::new(device), GFP_KERNEL)?))
     }
@@ -72,6 +77,10 @@ impl Backend for Mlx5 {
 
     fn transport(&self, qp: &Qp) -> Option<Transport> {
         Mlx5Qp::new(qp)?.transport()
+    }
+
+    fn answers_counters(&self, device: &Device) -> bool {
+        verbs::is_well(device)
     }
 
     fn answers_query(&self, qp: &Qp) -> bool {

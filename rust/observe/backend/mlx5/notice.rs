@@ -48,8 +48,11 @@ impl DevxUmem {
 impl Reader {
     pub(super) fn apply(&mut self, notice: &Notice) -> Option<(Identity, Direct)> {
         match *notice.kind() {
-            // SAFETY: The notice keeps the CQ, which has just been created.
-            Kind::CqCreated(cq) => self.cq_created(unsafe { verbs::cq_layout(cq) }?),
+            Kind::CqCreated(cq, flags) => {
+                let ignores_overruns = flags & bindings::IB_UVERBS_CQ_FLAGS_IGNORE_OVERRUN != 0;
+                // SAFETY: The notice keeps the CQ, which has just been created.
+                self.cq_created(unsafe { verbs::cq_layout(cq) }?, ignores_overruns);
+            }
             Kind::Resizing(cq) => {
                 self.catch_up(Identity::of(cq));
                 // SAFETY: The notice keeps the CQ.
@@ -139,11 +142,12 @@ impl Reader {
                     size: devx::cq_size(command),
                 };
                 let ring = devx::cq_ring(command, &self.umems);
-                self.cq_created(CqLayout {
+                let layout = CqLayout {
                     queue,
                     number,
                     ring,
-                });
+                };
+                self.cq_created(layout, devx::ignores_overruns(command));
                 return None;
             }
             _ => return None,

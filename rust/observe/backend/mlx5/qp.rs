@@ -3,7 +3,7 @@
 //! A queue pair that is being followed, and the errors that have been read for it.
 
 use super::{
-    cq::Seen,
+    cq::{Cq, Seen},
     cqe::{Cqe, Queue},
     wqe::{send_opcode, WorkQueues},
 };
@@ -33,6 +33,10 @@ pub(super) struct Followed {
     pub(super) direct: bool,
     /// The first send and the first receive that have had an error or a flush.
     pub(super) failed: [Option<u16>; 2],
+    /// No send from this counter on has completed, as long as its CQ has this count of gaps.
+    pub(super) unfinished: (u16, u32),
+    /// How many send completions have been read, since a counter of 16 bits soon comes round.
+    pub(super) finished: u32,
     news: Option<News>,
 }
 
@@ -45,6 +49,8 @@ impl Followed {
             connected: false,
             direct: false,
             failed: [None; 2],
+            unfinished: (0, 0),
+            finished: 0,
             news: None,
         }
     }
@@ -63,6 +69,10 @@ impl Followed {
         // A process can write anything into its own CQs, but must not speak for another's.
         self.cqs.get(queue as usize)?.filter(|own| own.0 == cq)?;
         if status == Status::Success {
+            if queue == Queue::Send {
+                self.unfinished = (seen.cqe.wqe_counter().wrapping_add(1), seen.gaps);
+                self.finished = self.finished.wrapping_add(1);
+            }
             let own = self.cqs.iter_mut().flatten().filter(|own| own.0 == cq);
             own.filter(|_| self.failed == [None; 2])
                 .for_each(|(_, gaps)| *gaps = seen.gaps);
@@ -83,6 +93,29 @@ impl Followed {
             news.interval = interval;
         }
         Some(fresh)
+    }
+
+    /// Takes all that has been posted for done, as of the count of gaps that its send CQ has now.
+    pub(super) fn forget_sends(&mut self, gaps: u32) {
+        let posted = self.queues.as_ref().and_then(WorkQueues::posted);
+        self.unfinished = (posted.unwrap_or(0), gaps);
+    }
+
+    pub(super) fn may_have_sends(&self) -> bool {
+        let posted = self.queues.as_ref().and_then(WorkQueues::posted);
+        posted.is_some_and(|posted| posted != self.unfinished.0)
+    }
+
+    /// Returns the counter of a send that has not completed. Its CQ has just been read to its end.
+    pub(super) fn oldest_send(&mut self, cq: Option<&Cq>) -> Option<u16> {
+        let gaps = cq.filter(|cq| cq.is_readable()).map(|cq| cq.gaps);
+        if gaps != Some(self.unfinished.1) || self.failed != [None; 2] {
+            self.forget_sends(gaps.unwrap_or(0));
+            return None;
+        }
+        let (counter, waits) = self.queues.as_ref()?.next_signalled(self.unfinished.0)?;
+        self.unfinished.0 = counter;
+        waits.then_some(counter)
     }
 
     /// Takes its news.

@@ -13,7 +13,10 @@ use super::{
     verbs::{self, Mlx5Qp},
 };
 use crate::{
-    backend::reader::{CqReader, Direct, Finding, Sweep, Unread},
+    backend::{
+        backlog::{Backlog, Waiting},
+        reader::{CqReader, Direct, Finding, Scan, Sweep, Unread},
+    },
     bindings,
     event::Contents,
 };
@@ -70,8 +73,9 @@ fn deliver<'a>(
     let mut well = None;
     move |seen| {
         let success = (!seen.cqe.is_error()).then(|| seen.cqe.qpn());
-        // A success tells something only after a gap, and a run of them no more than one.
+        // A receive tells something only after a gap, and a run of them no more than one.
         if success.is_some()
+            && !seen.cqe.is_sent()
             && (seen.gaps == 0 || core::mem::replace(&mut well, success) == success)
         {
             return;
@@ -83,6 +87,26 @@ fn deliver<'a>(
             let _ = found.try_create_and_insert(identity, (), atomic());
         }
     }
+}
+
+/// Takes one step through `tree` from `next`, which becomes `None` at its end.
+fn search<T>(
+    tree: &mut RBTree<Identity, T>,
+    next: &mut Option<Identity>,
+    inspect: impl Fn(Identity, &T) -> Option<Identity>,
+) -> Option<Identity> {
+    let (mut found, mut spent) = (None, 0u32);
+    let mut cursor = tree.cursor_lower_bound_mut(&next.take()?);
+    while let Some(place) = cursor {
+        let (&identity, value) = place.current();
+        if found.is_some() || spent >= STEP {
+            *next = Some(identity);
+            break;
+        }
+        (found, spent) = (inspect(identity, value), spent.saturating_add(1));
+        cursor = place.move_next();
+    }
+    found
 }
 
 impl Reader {
@@ -143,10 +167,10 @@ impl Reader {
         self.insert_cq(Cq::new(unsafe { verbs::cq_layout(cq) }?))
     }
 
-    pub(super) fn cq_created(&mut self, layout: CqLayout) {
+    pub(super) fn cq_created(&mut self, layout: CqLayout, ignores_overruns: bool) {
         let (identity, number) = (layout.queue.identity, layout.number);
         let mut cq = Cq::new(layout);
-        cq.lasting = true;
+        (cq.lasting, cq.keeps_index) = (true, !ignores_overruns);
         // Its address is that of one whose users have yet to be removed, and must not be theirs.
         if let Some(old) = self.cqs.get(&identity).filter(|old| old.users != 0) {
             cq.users = old.users;
@@ -193,6 +217,8 @@ impl Reader {
                 None => *cq = Identity::NONE,
             }
         }
+        let [send_cq, _] = qp.cqs;
+        qp.forget_sends(send_cq.map_or(0, |(_, gaps)| gaps));
         let (number, cqs) = (qp.number, qp.distinct_cqs());
         let flags = atomic();
         if self.qps.try_create_and_insert(identity, qp, flags).is_err() {
@@ -249,6 +275,8 @@ impl CqReader for Reader {
                 cq.expect_moves();
             }
         }
+        let [send_cq, _] = qp.cqs;
+        qp.forget_sends(send_cq.map_or(0, |(_, gaps)| gaps));
     }
 
     fn read(&mut self, identity: Identity) -> Option<Finding> {
@@ -314,6 +342,43 @@ impl CqReader for Reader {
     fn contents(&self, identity: Identity) -> Option<Contents> {
         let qp = self.qps.get(&identity)?;
         (qp.failed != [None; 2]).then(|| Some(qp.queues.as_ref()?.contents(qp.failed)))?
+    }
+
+    fn next_waiting(&mut self, scan: &mut Scan) -> Option<Identity> {
+        if scan.qp.is_some() {
+            return search(&mut self.qps, &mut scan.qp, |identity, qp| {
+                qp.may_have_sends().then_some(identity)
+            });
+        }
+        search(&mut self.cqs, &mut scan.cq, |_, cq| {
+            self.qpns.get(&cq.unpolled()?.1).copied()
+        })
+    }
+
+    fn backlog(&mut self, identity: Identity) -> Backlog {
+        self.catch_up_qp(identity);
+        let Some(qp) = self.qps.get_mut(&identity) else {
+            return Backlog::default();
+        };
+        let [send_cq, _] = qp.cqs;
+        let oldest = qp.oldest_send(send_cq.and_then(|(cq, _)| self.cqs.get(&cq)));
+        let mut cqs = qp.distinct_cqs().filter_map(|cq| self.cqs.get(&cq));
+        let completions = cqs.find_map(|cq| {
+            let (index, _) = cq.unpolled().filter(|&(_, qpn)| qpn == qp.number)?;
+            Some(Waiting {
+                position: [index, cq.number, 0],
+                sure: cq.keeps_index,
+            })
+        });
+        Backlog {
+            sends: oldest.map(|counter| Waiting::at([counter.into(), qp.finished, 0])),
+            completions,
+        }
+    }
+
+    fn waiting(&self, identity: Identity) -> Option<Contents> {
+        let qp = self.qps.get(&identity)?;
+        Some(qp.queues.as_ref()?.contents([Some(qp.unfinished.0), None]))
     }
 
     fn notice(&mut self, notice: &dyn Any) -> Option<(Identity, Direct)> {

@@ -29,13 +29,16 @@ pub(super) fn matches(device: &Device) -> bool {
         && ops.size_ib_srq == bindings::RDMA_HELPER_MLX5_SRQ_SIZE as usize
 }
 
+/// Whether its firmware was alive at the driver's last check.
+pub(super) fn is_well(device: &Device) -> bool {
+    // SAFETY: `matches` has found `device` to be of the driver that the shim was built for.
+    matches(device) && unsafe { bindings::rdma_helper_mlx5_is_well(device.as_raw()) }
+}
+
 pub(super) fn answers_query(qp: &Qp) -> bool {
     // The driver refuses a query of a DCT, and can warn in one of a raw packet queue pair.
     let target = Mlx5Qp::new(qp).and_then(Mlx5Qp::transport) == Some(Transport::Dct);
-    let device = qp.device();
-    // SAFETY: `matches` has found `device` to be of the driver that the shim was built for.
-    let well = matches(device) && unsafe { bindings::rdma_helper_mlx5_is_well(device.as_raw()) };
-    well && !target && qp.kind() != QpType::RawPacket
+    is_well(qp.device()) && !target && qp.kind() != QpType::RawPacket
 }
 
 /// # Safety

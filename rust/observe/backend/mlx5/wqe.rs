@@ -27,6 +27,8 @@ const MAX_RECEIVE_STRIDE: usize = UNIT << 7;
 const MAX_COUNTED: usize = 1024;
 /// In a data segment's length: the payload follows. In a destination: so does a global route.
 const TOP_BIT: u32 = 1 << 31;
+/// In the third word of a control segment: `MLX5_WQE_CTRL_CQ_UPDATE`.
+const SIGNALLED: u32 = 2 << 2;
 
 /// What comes between the control segment of a send and the segments of its operation.
 #[derive(Clone, Copy, PartialEq)]
@@ -161,6 +163,27 @@ impl WorkQueues {
                 Queue::Send => sends != 0,
                 Queue::Receive => receives != 0,
             })
+    }
+
+    /// Returns the counter of the slot that the next send will take.
+    pub(super) fn posted(&self) -> Option<u16> {
+        self.doorbell.read().map(|[_, sends]| sends as u16)
+    }
+
+    /// Looks from `counter` on for a send that asks for a completion. Returns where it got to, and
+    /// whether that is one.
+    pub(super) fn next_signalled(&self, counter: u16) -> Option<(u16, bool)> {
+        let Some(posted) = self.posted_from(Queue::Send, counter) else {
+            return Some((self.posted()?, false));
+        };
+        let limit = posted.min(MAX_COUNTED as u16);
+        let mut sends = (0..limit).filter_map(|ahead| self.send(counter.wrapping_add(ahead)));
+        let signalled = sends.find(|send| send.word(8).is_some_and(|word| word & SIGNALLED != 0));
+        Some(
+            signalled.map_or((counter.wrapping_add(limit), false), |send| {
+                (send.counter, true)
+            }),
+        )
     }
 
     fn sends_from(&self, counter: u16) -> Option<Excerpt<WorkRequest>> {

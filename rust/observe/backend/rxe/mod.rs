@@ -14,7 +14,10 @@ mod queues;
 mod responder;
 mod work;
 
-use super::interface::{Backend, Capability, Quirk};
+use super::{
+    backlog::Backlog,
+    interface::{Backend, Capability, Quirk},
+};
 use crate::event::{Contents, Failure, Posted, QpEvents, WorkEvents};
 use kernel::prelude::*;
 use rdma::{
@@ -54,6 +57,14 @@ impl Backend for Rxe {
 
     fn plan<O: QpEvents>(&self, plan: &mut Plan<O>) -> Result {
         hooks::plan(plan)
+    }
+
+    fn answers_counters(&self, _: &Device) -> bool {
+        true
+    }
+
+    fn backlog(&self, qp: &QpRef) -> Backlog {
+        queues::backlog(qp).unwrap_or_default()
     }
 
     fn contents(&self, qp: &QpRef) -> Option<Contents> {

@@ -4,6 +4,7 @@
 
 use super::{completions, keys, qp::RxeQp, queue::Queue};
 use crate::{
+    backend::backlog::{Backlog, Waiting},
     bindings::{self, rxe_recv_wqe, rxe_send_wqe},
     event::{
         Access, Contents, Excerpt, Failure, Indices, KeyCheck, KeyRole, Opcode, Posted, Progress,
@@ -198,6 +199,39 @@ pub(super) fn posted(reference: &QpRef) -> Option<Posted> {
     };
     let receives = receives.map(|queue| queue.indices()).unwrap_or_default();
     Some(Posted([sends.indices(), receives]))
+}
+
+pub(super) fn backlog(reference: &QpRef) -> Option<Backlog> {
+    let qp = RxeQp::new(reference)?;
+    if !matches!(qp.state(), bindings::IB_QPS_RTR | bindings::IB_QPS_RTS) {
+        return None;
+    }
+    let raw = qp.raw();
+    // SAFETY: The reference keeps the queue pair's CQs and queues, and the latter are never resized.
+    let (sends, psns, unpolled) = unsafe {
+        (
+            Queue::<rxe_send_wqe>::new(qp, (*raw).sq.queue)?.indices(),
+            [
+                peek!((*raw).req.psn),
+                peek!((*raw).comp.psn),
+                peek!((*raw).resp.psn),
+            ],
+            [(*raw).scq, (*raw).rcq].map(|cq| completions::next_unpolled(qp, cq)),
+        )
+    };
+    // The indices of a short queue soon come round again, so the PSNs count too.
+    let [sent, acknowledged, received] = psns;
+    // A reliable sender goes back for each retry.
+    let done = match reference.kind() {
+        QpType::Rc => acknowledged,
+        _ => sent,
+    };
+    let outstanding = sends.producer.wrapping_sub(sends.consumer) & sends.mask != 0;
+    let unpolled = unpolled.into_iter().flatten().next();
+    Some(Backlog {
+        sends: outstanding.then(|| Waiting::at([sends.consumer, done, 0])),
+        completions: unpolled.map(|index| Waiting::at([index, done, received])),
+    })
 }
 
 pub(super) fn contents(reference: &QpRef) -> Option<Contents> {

@@ -9,7 +9,10 @@ mod qp;
 mod queues;
 mod terminate;
 
-use super::interface::{Backend, Capability, Quirk};
+use super::{
+    backlog::Backlog,
+    interface::{Backend, Capability, Quirk},
+};
 use crate::event::{Contents, QpEvents};
 use kernel::prelude::*;
 use rdma::{
@@ -49,6 +52,13 @@ impl Backend for Siw {
 
     fn plan<O: QpEvents>(&self, plan: &mut Plan<O>) -> Result {
         hooks::plan(plan)
+    }
+
+    fn backlog(&self, qp: &QpRef) -> Backlog {
+        Backlog {
+            sends: queues::oldest_send(qp),
+            completions: None,
+        }
     }
 
     fn contents(&self, qp: &QpRef) -> Option<Contents> {

@@ -4,6 +4,7 @@
 
 use super::qp::SiwQp;
 use crate::{
+    backend::backlog::Waiting,
     bindings::{self, ib_sge, siw_rqe, siw_sge, siw_sqe},
     event::{Contents, Excerpt, Opcode, Progress, Wait, WorkRequest},
 };
@@ -141,6 +142,23 @@ pub(super) fn sends(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
             .map(|sqe| send_request(sqe, Some(Progress::Posted)));
         reads(qp).chain(active).chain(posted)
     }
+}
+
+pub(super) fn oldest_send(reference: &QpRef) -> Option<Waiting> {
+    let qp = SiwQp::new(reference).filter(|qp| qp.state() == bindings::SIW_QP_STATE_RTS)?;
+    sends(qp).next()?;
+    let raw = qp.raw();
+    // SAFETY: `raw` is the borrowed `Qp`, which `SiwQp::new` found to be a `siw_qp`.
+    let position = unsafe {
+        let sent = peek!((*raw).tx_ctx.wqe_active.processed);
+        let read = peek!((*raw).rx_tagged.wqe_active.processed);
+        [
+            peek!((*raw).sq_get),
+            peek!((*raw).orq_get),
+            sent.wrapping_add(read),
+        ]
+    };
+    Some(Waiting::at(position))
 }
 
 pub(super) fn contents(reference: &QpRef) -> Option<Contents> {

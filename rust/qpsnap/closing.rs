@@ -1,0 +1,56 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What is noted when a queue pair's owner is done with it.
+
+use crate::{
+    history::{History, Severed},
+    table::Table,
+};
+use kernel::sync::SpinLockIrq;
+use rdma::qp::QpRef;
+use support::{identity::Identity, monotonic_ns, process::Ending};
+
+/// Call before it is moved to ERR or RESET, or destroyed.
+pub(crate) fn closing(table: &mut Table, identity: Identity, qp: Option<&QpRef>) {
+    // It may have recovered since the watchdog last came by.
+    if table.stalls.is_recorded(identity) {
+        table.inspect(identity, qp);
+    }
+    table.stalls.give_up(identity);
+    let Some(entry) = table.entries.get_mut(&identity).filter(|e| e.recorded()) else {
+        return;
+    };
+    let ended = table.holders.of(&entry.profile).and_then(|h| h.ended);
+    if ended.is_none_or(|(ending, _)| ending == Ending::Code(0)) {
+        entry.update(|outcome| _ = outcome.closed_ns.get_or_insert_with(monotonic_ns));
+    }
+}
+
+/// Call before it is destroyed. If its owner has exited, that note gains its connection.
+pub(crate) fn sever(table: &mut Table, identity: Identity, history: &SpinLockIrq<History>) {
+    let Some(entry) = table.entries.get(&identity).filter(|entry| entry.counted) else {
+        return;
+    };
+    let holder = table.holders.of(&entry.profile);
+    let Some((_, Some(id))) = holder.and_then(|holder| holder.ended) else {
+        return;
+    };
+    let (path, remote) = (
+        entry.history.attributes.path,
+        entry.history.endpoints.remote,
+    );
+    let by_ip = remote.map(|remote| match remote.ip() {
+        core::net::IpAddr::V4(address) => address.to_ipv6_mapped(),
+        core::net::IpAddr::V6(address) => address,
+    });
+    let severed = Severed {
+        qpn: entry.profile.number,
+        dest_qpn: entry.history.attributes.dest_qpn,
+        destination: by_ip.or(path.and_then(|path| Some(path.route?.destination))),
+        dlid: path.and_then(|path| path.dlid),
+    };
+    if let Some(note) = history.lock().exits.get_mut(id) {
+        // The note counts those that it has no room for.
+        let _ = note.qps.push_within_capacity(severed);
+    }
+}
