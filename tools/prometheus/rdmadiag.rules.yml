@@ -6,12 +6,47 @@ groups:
     rules:
       # By the time of the record, since increase() misses the first failure of each cause.
       - alert: RdmaQueuePairFailed
-        expr: time() - rdmadiag_qp_last_failure_timestamp_seconds{probe=""} < 600
+        expr: time() - rdmadiag_qp_last_failure_timestamp_seconds{probe="",teardown=""} < 600
         labels:
           severity: warning
         annotations:
           summary: "A queue pair on {{ $labels.device }} failed: {{ $labels.cause }}"
           description: "On {{ $labels.instance }}, run: rdmadiag snap list --since 1h"
+
+      # A rank that computes leaves its completions unpolled for as long as it likes.
+      - alert: RdmaQueuePairStuck
+        expr: rdmadiag_qps_stuck{cause!="completions_not_polled"} > 0
+        for: 5m
+        labels:
+          severity: warning
+        annotations:
+          summary: "A queue pair on {{ $labels.device }} hangs: {{ $labels.cause }}"
+          description: "On {{ $labels.instance }}, run: rdmadiag explain"
+
+      - alert: RdmaSetUpRefused
+        expr: time() - rdmadiag_last_refusal_timestamp_seconds < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.verb }} on {{ $labels.device }} was refused: {{ $labels.cause }}"
+          description: "On {{ $labels.instance }}, run: rdmadiag explain"
+
+      # Not for a job that somebody has cancelled.
+      - alert: RdmaProcessDied
+        expr: time() - rdmadiag_last_exit_timestamp_seconds{cause!="process_terminated"} < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: "A process with connected queue pairs has ended: {{ $labels.cause }}"
+          description: "On {{ $labels.instance }}, run: rdmadiag explain"
+
+      - alert: RdmaPortLosesPackets
+        expr: time() - rdmadiag_last_loss_timestamp_seconds < 600
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.device }} port {{ $labels.port }} loses packets: {{ $labels.cause }}"
+          description: "On {{ $labels.instance }}, run: rdmadiag explain"
 
       - alert: RdmaFailuresNotKept
         expr: increase(rdmadiag_snapshots_lost_total{reason=~"in_burst|unrecorded"}[10m]) > 0
@@ -56,7 +91,7 @@ groups:
           severity: warning
         annotations:
           summary: "ib_pingd does not answer on {{ $labels.device }} port {{ $labels.port }}"
-          description: "On {{ $labels.instance }}, run: cat /proc/driver/ib_pingd"
+          description: "On {{ $labels.instance }}, run: rdmadiag doctor; cat /proc/driver/ib_pingd"
 
       - alert: RdmaRecorderOff
         expr: rdmadiag_module_loaded{module="ib_qpsnap"} == 0 or rdmadiag_snapshot_level == 0

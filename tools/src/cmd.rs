@@ -7,6 +7,7 @@
 //! it is escaped here.
 
 mod args;
+mod doctor;
 mod explain;
 mod generate;
 mod mad;
@@ -51,8 +52,10 @@ enum Command {
     Mad(mad::Args),
     /// Collect a support bundle
     Report(report::Args),
-    /// Find the first failure in the bundles of one or more hosts
+    /// Say what went wrong first and why, on this host or in the bundles of others
     Explain(explain::Args),
+    /// Check this host for what would stop or slow a job
+    Doctor(doctor::Args),
     /// Give Prometheus metrics, as a file or over HTTP
     Metrics(metrics::Args),
     /// Break loopback connections on a device, and check their snapshots against libibverbs
@@ -82,6 +85,7 @@ impl Cli {
             Command::Mad(args) => mad::run(args, json),
             Command::Report(args) => report::run(args, json),
             Command::Explain(args) => explain::run(args, json),
+            Command::Doctor(args) => doctor::run(args, json),
             Command::Metrics(args) => metrics::run(args, json),
             Command::Selftest(args) => selftest::run(args, json),
             Command::Generate(args) => generate::run(args, &Self::command(), json),

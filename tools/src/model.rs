@@ -5,10 +5,14 @@
 pub mod bundle;
 pub mod cluster;
 pub mod counters;
+pub mod history;
+pub mod job;
 pub mod mad;
 pub(crate) mod named;
+pub mod network;
 pub mod ping;
 pub mod ring;
 pub mod selftest;
 pub mod snapshot;
+pub mod survey;
 pub mod verbs;

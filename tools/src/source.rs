@@ -3,8 +3,10 @@
 //! Everything that is read: procfs, saved files and bundles.
 
 pub mod bundle;
+pub mod clock;
 pub mod fields;
 pub mod file;
+pub mod history;
 pub mod host;
 pub mod mad;
 pub mod modules;
@@ -12,5 +14,6 @@ pub mod ports;
 pub mod ring;
 pub mod selftest;
 pub mod snapshot;
+pub mod survey;
 pub mod targets;
 pub mod text;

@@ -4,22 +4,29 @@
 //!
 //! [`gather`] makes a host of each boot, whose QPs each have a life. [`explain`] then pairs each
 //! connection's ends, and learns from that how the clocks differ. A [`Finding`] is a failed
-//! [`Connection`], or an [`Incident`] that only the ring tells of. Each [`Kind`] of finding comes
-//! from a module of its own.
+//! [`Connection`], an [`Incident`] that only the ring tells of, or a note of a host's history.
+//! Each [`Kind`] of finding comes from a module of its own.
 
 mod boots;
 mod clock;
 mod compare;
 mod connection;
+mod directory;
 mod ends;
+mod exits;
 mod explanation;
 mod finding;
+mod host_findings;
 mod hosts;
 mod incidents;
 mod lives;
+mod network;
 mod order;
 mod pairing;
 mod refusal;
+mod refused;
+mod root_cause;
+mod selection;
 mod suggestions;
 mod timeline;
 
@@ -28,10 +35,15 @@ pub use clock::Certainty;
 pub use compare::{Disagreement, Side};
 pub use connection::{Connection, NextStep};
 pub use ends::{Condition, EndState, OtherEnd, SeenEnd, Trace, UnseenEnd};
+pub use exits::{Bereaved, Departed, Departure};
 pub use explanation::{explain, Explanation, First};
 pub use finding::{Finding, FindingCause, Kind};
 pub use hosts::{ClockOffset, HostState, Note};
 pub use incidents::{ConnectFailure, Incident, Remedy};
+pub use network::{Fault, NetworkCause, Place};
 pub use order::{Basis, Ending, Order, Sequence};
+pub use refused::Refused;
+pub use root_cause::RootCause;
+pub use selection::{Period, Selection};
 pub use suggestions::{Removal, Suggestion};
 pub use timeline::TimedEntry;

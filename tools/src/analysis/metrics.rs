@@ -5,5 +5,5 @@
 mod failures;
 mod peers;
 
-pub use failures::{kept, FailureKind, FailureTally, Kept};
+pub use failures::{kept, stuck, FailureKind, FailureTally, Kept};
 pub use peers::{is_up, loss_ratio, PeerTally, Totals};

@@ -37,6 +37,18 @@ fn of_sizes(host: Address, sizes: Sizes) -> Option<Finding> {
 
 fn of_measurements(probe: &Probe, path: &Path) -> Option<Finding> {
     let (summary, host) = (&probe.summary, path.destination);
+    let with = |passes| {
+        let tried = probe.classes.iter().filter(move |class| class.1 == passes);
+        Vec::from_iter(tried.map(|class| class.0))
+    };
+    let (passing, lost) = (with(true), with(false));
+    if !passing.is_empty() && !lost.is_empty() {
+        return Some(Finding::ClassesLost {
+            host,
+            passing,
+            lost,
+        });
+    }
     if summary.received > 0 {
         return of_sizes(host, probe.sizes?);
     }

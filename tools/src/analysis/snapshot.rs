@@ -11,15 +11,17 @@ mod classify;
 mod diagnosis;
 mod gaps;
 mod peers;
+mod teardown;
 mod timeline;
 mod visibility;
 
 pub use advice::{Guess, Probe, Step};
 pub use answer::Answer;
 pub use cause::{Cause, Stage};
-pub use classify::{cause, operation_stage};
+pub use classify::{cause, is_still_stuck, operation_stage};
 pub use diagnosis::{diagnose, Diagnosis};
 pub use gaps::{gaps, Gap};
 pub use peers::Peers;
+pub use teardown::is_teardown_race;
 pub use timeline::Timeline;
 pub use visibility::{not_visible, NotVisible};

@@ -2,19 +2,29 @@
 
 //! `rdmadiag explain`: what failed first, from the bundles of one or more hosts.
 
+use super::args;
 use crate::{
-    analysis::cluster,
+    analysis::cluster::{self, Period, Selection},
+    model::{
+        bundle::{
+            collected::{Collected, Options},
+            contents::Bundle,
+            format::MANIFEST,
+        },
+        cluster::Ns,
+    },
     render::{
         self,
         terminal::{printable, warn},
     },
-    source::bundle,
+    source::{bundle, host, snapshot::Module},
 };
 use anyhow::{bail, Result};
 use std::{
     io::{self, BufWriter, Write},
     path::PathBuf,
     process::ExitCode,
+    time::{Duration, SystemTime, UNIX_EPOCH},
 };
 
 #[derive(clap::Args)]
@@ -23,9 +33,50 @@ pub struct Args {
     #[arg(short, long)]
     all: bool,
 
-    /// Files from "rdmadiag report"; "-" is standard input
-    #[arg(value_name = "BUNDLE", required = true)]
+    /// Only what befell this Slurm job, or the pod with this UID
+    #[arg(long, value_name = "ID", value_parser = args::job)]
+    job: Option<String>,
+
+    /// Only findings from then on, as for "snap list" [default: with no BUNDLE and no --all, those
+    /// since the last ten minutes without any]
+    #[arg(long, value_name = "WHEN", value_parser = args::time)]
+    since: Option<SystemTime>,
+
+    /// Files from "rdmadiag report"; "-" is standard input [default: this host, as it is now]
+    #[arg(value_name = "BUNDLE")]
     bundles: Vec<PathBuf>,
+}
+
+impl Args {
+    fn selection(&self) -> Selection {
+        let since = self
+            .since
+            .map(|since| since.duration_since(UNIX_EPOCH).unwrap_or_default());
+        let period = match since {
+            Some(since) => Period::Since(since.as_nanos() as Ns),
+            None if self.bundles.is_empty() && !self.all => Period::Latest,
+            None => Period::All,
+        };
+        let job = self.job.clone();
+        Selection { job, period }
+    }
+}
+
+/// Collects what a bundle of this host would have for us, and writes none of it.
+fn this_host() -> Result<Bundle> {
+    let options = Options {
+        keep_keys: false,
+        timeout: Duration::from_secs(10),
+        brief: true,
+    };
+    let origin = host::origin();
+    let Collected {
+        attempts,
+        mut files,
+    } = host::collect(options, render::bundle::gid_table)?;
+    let manifest = render::bundle::manifest(origin, options, attempts);
+    files.insert(MANIFEST.into(), serde_json::to_vec(&manifest)?);
+    bundle::of_files("this host", &files)
 }
 
 pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
@@ -38,19 +89,30 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         }
     }
 
+    if args.bundles.is_empty() {
+        bundles.push(this_host()?);
+    }
+
     let mut status = ExitCode::SUCCESS;
     if !bundles.is_empty() {
         let (hosts, repeats) = cluster::gather(bundles);
         repeats.iter().map(render::cluster::repeat).for_each(warn);
-        let explanation = cluster::explain(&hosts);
+        let explanation = cluster::explain(&hosts, &args.selection());
         let out = &mut BufWriter::new(io::stdout().lock());
         match json {
             true => render::cluster::json(out, &explanation, &refusals)?,
             false => render::cluster::text(out, &explanation, args.all)?,
         }
         out.flush()?;
+        if explanation.earlier != 0 {
+            warn(render::cluster::earlier(explanation.earlier));
+        }
         if !explanation.findings.is_empty() {
             status = ExitCode::FAILURE;
+        } else if args.bundles.is_empty() && !explanation.was_recording() {
+            // Says whether that is for want of the module, or of root.
+            Module::open()?;
+            bail!("nothing is being recorded: run rdmadiag snap level 1");
         }
     }
     match refusals.as_slice() {

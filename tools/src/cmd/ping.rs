@@ -13,7 +13,7 @@ use crate::{
     },
     source::{snapshot::Module, targets},
 };
-use anyhow::{bail, Context, Result};
+use anyhow::{bail, ensure, Context, Result};
 use std::{
     io::{self, Write},
     path::PathBuf,
@@ -24,7 +24,7 @@ use std::{
 #[derive(clap::Args)]
 pub struct Args {
     /// Requests to send, from 1 to 1000000 [default: until interrupted; 5 with --json, several
-    /// targets, --sweep-size or --like]
+    /// targets, a sweep or --like]
     #[arg(short, long, value_name = "N")]
     #[arg(value_parser = clap::value_parser!(u64).range(1..=1_000_000))]
     count: Option<u64>,
@@ -91,10 +91,14 @@ pub struct Args {
     #[arg(long)]
     sweep_size: bool,
 
+    /// Find which of the usual traffic classes get there and back, on RoCE
+    #[arg(long, conflicts_with_all = ["file", "sweep_size"])]
+    sweep_class: bool,
+
     /// Probe the path of this snapshot's QP, with its addresses, class, flow label and MTU
     #[arg(long, value_name = "SNAPSHOT_ID", conflicts_with_all = [
         "targets", "file", "device", "port", "source", "ipv4", "ipv6", "tclass", "flow_label",
-        "sl", "sweep_size",
+        "sl", "sweep_size", "sweep_class",
     ])]
     like: Option<u64>,
 
@@ -119,7 +123,8 @@ impl Args {
     }
 
     fn plan(&self, json: bool) -> Plan {
-        let brief = json || self.is_table() || self.sweep_size || self.like.is_some();
+        let brief =
+            json || self.is_table() || self.sweep_size || self.sweep_class || self.like.is_some();
         let count = self
             .count
             .or((brief && self.deadline.is_none()).then_some(5));
@@ -200,7 +205,19 @@ fn run_one(out: &mut impl Write, args: &Args, stop: &Stop, json: bool) -> Result
             })?;
             ping::like(&record.facts, &plan, stop, show)?
         }
-        None => ping::target(&args.targets[0], &args.selector(), &plan, stop, show)?,
+        None => {
+            let (name, selector) = (&args.targets[0], args.selector());
+            let mut probe = ping::target(name, &selector, &plan, stop, show)?;
+            if args.sweep_class && probe.cut_short.is_none() {
+                let roce = probe.path.as_ref().is_some_and(|path| path.lid.is_none());
+                ensure!(
+                    roce,
+                    "--sweep-class is for RoCE; on InfiniBand, try each --sl"
+                );
+                probe.classes = ping::classes(name, &selector, &plan, stop);
+            }
+            probe
+        }
     });
     match json {
         true => json_line(out, &render::ping::json(&report, args.sweep_size))?,
@@ -210,6 +227,10 @@ fn run_one(out: &mut impl Write, args: &Args, stop: &Stop, json: bool) -> Result
 }
 
 pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
+    ensure!(
+        !(args.sweep_class && args.is_table()),
+        "--sweep-class takes one target"
+    );
     let targets = gather(&args.targets, &args.file)?;
     let (stop, out) = (Stop::on_signals()?, &mut io::stdout().lock());
     let reports = match args.is_table() {

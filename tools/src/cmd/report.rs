@@ -2,6 +2,7 @@
 
 //! `rdmadiag report`: one host's RDMA state in one file.
 
+use super::args;
 use crate::{
     model::bundle::collected::{Collected, Options},
     render::bundle::{self, Destination},
@@ -25,6 +26,10 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
     timeout: u64,
 
+    /// Mark the bundle as that of this Slurm job or pod, so that explain looks only at that
+    #[arg(long, value_name = "ID", value_parser = args::job)]
+    job: Option<String>,
+
     /// Be the child that reads files
     #[arg(long, hide = true)]
     reader: bool,
@@ -37,6 +42,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
     let options = Options {
         keep_keys: args.keys,
         timeout: Duration::from_secs(args.timeout),
+        brief: false,
     };
     let origin = host::origin();
     let name = bundle::name(&origin);
@@ -44,7 +50,8 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
     let destination = Destination::check(&path)?;
 
     let Collected { attempts, files } = host::collect(options, bundle::gid_table)?;
-    let manifest = bundle::manifest(origin, options, attempts);
+    let mut manifest = bundle::manifest(origin, options, attempts);
+    manifest.job.clone_from(&args.job);
     destination.write(&name, &manifest, &files)?;
 
     let shown = path.to_string_lossy();

@@ -9,7 +9,10 @@ mod show;
 mod take;
 mod watch;
 
-use crate::{render::snapshot as render, source::snapshot::Module};
+use crate::{
+    render::{history, snapshot as render},
+    source::{self, snapshot::Module},
+};
 use anyhow::Result;
 use clap::Subcommand;
 use std::{
@@ -33,7 +36,11 @@ enum Command {
     Take(take::Args),
     /// Print new records as they come, until interrupted
     Watch(watch::Args),
-    /// Forget every record, and the counts of lost ones
+    /// List what broke no queue pair: refused verbs, exits, rising counters, silent peers and links
+    History,
+    /// Show which processes hold how many queue pairs, and how much pinned memory
+    Owners,
+    /// Forget every record, the history, and the counts of lost ones
     Clear,
     /// Show the level, what can be seen on each device, and what has been lost
     Status,
@@ -51,6 +58,8 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         Command::Show(args) => return show::run(out, args, json),
         Command::Take(args) => take::run(out, args, json)?,
         Command::Watch(args) => watch::run(out, args, json)?,
+        Command::History => history::list(out, &source::history::read()?, json)?,
+        Command::Owners => history::owners(out, &source::history::read()?, json)?,
         Command::Clear => {
             let mut module = Module::open()?;
             let devices = module.status()?.devices;

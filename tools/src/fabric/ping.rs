@@ -18,10 +18,11 @@ use super::{
 };
 use crate::{
     model::{
-        ping::{Address, Event, Finding, Flow, Like, Probe, QpInfo, Refusal},
+        counters::{AgentState, PingdPort},
+        ping::{Address, Event, Finding, Flow, Like, Path, Probe, QpInfo, Refusal},
         snapshot::Facts,
     },
-    source::ports,
+    source::{modules, ports},
 };
 use anyhow::Context;
 use std::{
@@ -34,6 +35,8 @@ use std::{
 
 /// How many targets are probed at a time. Each locks about 200 KiB of memory.
 const AT_ONCE: usize = 32;
+/// The class selectors, assured forwarding 11 to 41, and expedited forwarding.
+const USUAL_DSCPS: [u8; 13] = [0, 8, 10, 16, 18, 24, 26, 32, 34, 40, 46, 48, 56];
 
 /// Takes the peer, and what has happened.
 pub type Show<'a> = dyn FnMut(Address, Event) -> io::Result<()> + 'a;
@@ -71,7 +74,22 @@ fn ping(
     let mut link = mad_link(route, plan.wait)?;
     let show = |event| show(route.path.destination, event);
     probe.summary = session::exchange(&mut *link, plan, stop, show)?;
-    Ok(link)
+    let deaf = probe.summary.is_silent().then(|| deaf_port(&route.path));
+    deaf.flatten()
+        .map_or(Ok(link), |finding| Err(finding.into()))
+}
+
+/// Tells if a path leads to a port of this host that can receive no MAD.
+fn deaf_port(path: &Path) -> Option<Finding> {
+    let (gid, ports) = (path.global?.destination, modules::read_pingd().ok()?);
+    let mut deaf = ports
+        .into_iter()
+        .filter(|port| port.state == AgentState::Qp1Failed);
+    deaf.find_map(|PingdPort { device, port, .. }| {
+        let index = ports::Port::new(&device, port.try_into().ok()?).index_of(gid)?;
+        let netdev = ports::netdev(&device, port, index.into());
+        Some(Finding::Qp1Failed { device, netdev })
+    })
 }
 
 /// Lets `fill` measure, and keeps what it has so far if the path ends that early.
@@ -119,24 +137,52 @@ fn not_tried(target: &str, error: impl Display) -> Probe {
 
 /// Returns the probes in the order of the targets, less those that a stop came before.
 pub fn targets(names: &[String], selector: &Selector, plan: &Plan, stop: &Stop) -> Vec<Probe> {
-    let one = |name: &str| {
-        let probe = target(name, selector, plan, stop, &mut |_, _| Ok(()));
-        probe.unwrap_or_else(|error| not_tried(name, error))
+    side_by_side(names, stop, |name| quietly(name, selector, plan, stop))
+}
+
+fn quietly(name: &str, selector: &Selector, plan: &Plan, stop: &Stop) -> Probe {
+    let probe = target(name, selector, plan, stop, &mut |_, _| Ok(()));
+    probe.unwrap_or_else(|error| not_tried(name, error))
+}
+
+/// Tries the usual traffic classes, and that of `selector`. Leaves out those that cannot be tried.
+pub fn classes(name: &str, selector: &Selector, plan: &Plan, stop: &Stop) -> Vec<(u8, bool)> {
+    let mut classes = Vec::from_iter(USUAL_DSCPS.map(|dscp| dscp << 2));
+    classes.push(selector.flow.traffic_class);
+    classes.sort();
+    classes.dedup();
+    let plan = Plan {
+        count: Some(3),
+        sweep: false,
+        deadline: None,
+        ..*plan
     };
+    let probes = side_by_side(&classes, stop, |&class| {
+        let mut selector = selector.clone();
+        selector.flow.traffic_class = class;
+        quietly(name, &selector, &plan, stop)
+    });
+    let tried = probes.iter().filter(|probe| probe.summary.sent != 0);
+    let passes = |probe: &Probe| !probe.summary.is_silent() || probe.summary.late != 0;
+    Vec::from_iter(tried.map(|probe| (probe.flow.traffic_class, passes(probe))))
+}
+
+/// Returns the probes in the order of the items, less those that a stop came before.
+fn side_by_side<T: Sync>(items: &[T], stop: &Stop, one: impl Fn(&T) -> Probe + Sync) -> Vec<Probe> {
     let next = AtomicUsize::new(0);
     let work = || {
         let mut done = Vec::new();
         while !stop.is_asked() {
             let index = next.fetch_add(1, Relaxed);
-            let Some(name) = names.get(index) else { break };
-            done.push((index, one(name)));
+            let Some(item) = items.get(index) else { break };
+            done.push((index, one(item)));
         }
         done
     };
     let mut probes = thread::scope(|scope| {
         // With fewer threads than were asked for, it only takes longer.
         let spawn = |_| thread::Builder::new().spawn_scoped(scope, work).ok();
-        let others: Vec<_> = (1..names.len().min(AT_ONCE)).map_while(spawn).collect();
+        let others: Vec<_> = (1..items.len().min(AT_ONCE)).map_while(spawn).collect();
         let mut probes = work();
         for other in others {
             probes.extend(
@@ -201,6 +247,20 @@ pub fn like(facts: &Facts, plan: &Plan, stop: &Stop, show: &mut Show) -> anyhow:
         }
         Ok(())
     })?;
+    let silent = probe.summary.is_silent() && probe.cut_short.is_none();
+    let roce = probe.path.as_ref().filter(|path| path.lid.is_none());
+    if let Some((path, name)) = roce.zip(facts.path.target()) {
+        if silent && default_passes != Some(true) {
+            let selector = Selector {
+                device: Some(path.device.clone()),
+                port: Some(path.port),
+                source: facts.path.source.clone(),
+                flow: path.flow,
+                ..Selector::default()
+            };
+            probe.classes = classes(&name, &selector, plan, stop);
+        }
+    }
     probe.like = Some(Like {
         snapshot: facts.id,
         mtu,

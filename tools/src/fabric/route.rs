@@ -8,7 +8,7 @@ use anyhow::{anyhow, Error, Result};
 use std::rc::Rc;
 
 /// What the user has said of the way to a target.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Selector {
     pub device: Option<String>,
     pub port: Option<u8>,

@@ -8,7 +8,7 @@ use serde::Deserialize;
 named! {
     /// Whether a class of MADs is answered on a port.
     #[strum(serialize_all = "snake_case")]
-    AgentState { Serving, Off, Taken, Failed, }
+    AgentState { Serving, Off, Taken, Failed, #[strum(serialize = "qp1_failed")] Qp1Failed, }
 }
 
 /// `Documentation/ping.rst` has the fields. A counter is `None` if the module does not show it.

@@ -160,6 +160,8 @@ pub struct Probe {
     pub summary: Summary,
     pub sizes: Option<Sizes>,
     pub like: Option<Like>,
+    /// Each traffic class that was tried, and whether it got an answer.
+    pub classes: Vec<(u8, bool)>,
     /// What ended it early.
     pub cut_short: Option<Finding>,
 }
@@ -211,6 +213,17 @@ pub enum Finding {
     FlowLost {
         host: Address,
         flow: Flow,
+    },
+    /// Pings pass in some traffic classes, and not in others.
+    ClassesLost {
+        host: Address,
+        passing: Vec<u8>,
+        lost: Vec<u8>,
+    },
+    /// The target is a port of this host, which rxe has left without a QP1.
+    Qp1Failed {
+        device: String,
+        netdev: Option<String>,
     },
     Refused {
         host: Address,
@@ -285,9 +298,11 @@ impl Finding {
             | Self::AdministratorSilent { .. }
             | Self::SourceGone { .. } => Outcome::NoRoute,
             Self::NoNeighbour { .. } => Outcome::NoNeighbour,
-            Self::NoReply { .. } | Self::LateReplies { .. } | Self::FlowLost { .. } => {
-                Outcome::Silence
-            }
+            Self::NoReply { .. }
+            | Self::LateReplies { .. }
+            | Self::FlowLost { .. }
+            | Self::ClassesLost { .. }
+            | Self::Qp1Failed { .. } => Outcome::Silence,
             Self::Refused { refusal, .. } if refusal.no_agent => Outcome::NoPingd,
             Self::Refused { .. } => Outcome::Refused,
             Self::NoEcho { .. } => Outcome::NoEcho,

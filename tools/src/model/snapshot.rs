@@ -5,6 +5,7 @@
 mod backend;
 mod connection;
 mod failure;
+mod hang;
 mod queues;
 mod record;
 mod status;
@@ -16,6 +17,7 @@ pub use failure::{
     Action, Check, Failure, Key, KeyFault, KeyRole, Refusal, Site, Stall, Terminate,
     TerminateReason, WorkError,
 };
+pub use hang::{Hang, RunState, StuckQueue};
 pub use queues::{Completion, Progress, Request, SharedQueue, Wait, WorkQueue};
 pub use record::{Class, Facts, Outcome, Owner, PortEvent, Record, Trigger, Unread};
 pub use status::{DeviceStatus, Loss, Status};

@@ -62,6 +62,12 @@ named! {
 }
 
 impl Opcode {
+    /// Whether a request of this kind takes one of the peer's receives.
+    pub fn takes_receive(&self) -> bool {
+        use Opcode::*;
+        matches!(self, Send | SendWithImm | SendWithInv | RdmaWriteWithImm)
+    }
+
     /// Whether a request of this kind counts against `max_rd_atomic`.
     pub fn is_read_or_atomic(&self) -> bool {
         use Opcode::*;

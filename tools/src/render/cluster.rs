@@ -8,14 +8,16 @@
 mod connection;
 mod document;
 mod ends;
+mod events;
 mod finding;
 mod hosts;
 mod incidents;
 mod json;
 mod names;
 mod order;
+mod root_cause;
 mod text;
 
-pub use hosts::repeat;
+pub use hosts::{earlier, repeat};
 pub use json::json;
 pub use text::text;

@@ -4,6 +4,7 @@
 
 mod exposition;
 mod failures;
+mod history;
 pub mod http;
 mod mads;
 mod modules;
@@ -32,6 +33,7 @@ pub fn page(
     if let Some(listing) = &modules.snapshots {
         failures::add(&mut metrics, listing, tally);
     }
+    history::add(&mut metrics, &modules.history);
     if let Some(sample) = &modules.mads {
         mads::add(&mut metrics, sample);
     }

@@ -9,6 +9,7 @@ mod advice;
 mod answer;
 mod checks;
 mod evidence;
+mod hang;
 mod json;
 mod keys;
 mod live;

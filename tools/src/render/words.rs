@@ -2,7 +2,12 @@
 
 //! Numbers, times and names as they stand in sentences.
 
+use crate::model::job::{Job, Scheduler};
 use std::time::{Duration, UNIX_EPOCH};
+
+fn decimals(value: f64) -> usize {
+    [100.0, 10.0].iter().filter(|&&limit| value < limit).count()
+}
 
 /// Gives three significant digits.
 pub fn duration(ns: u64) -> String {
@@ -13,8 +18,39 @@ pub fn duration(ns: u64) -> String {
         ns if ns < 6e12 => (ns / 6e10, "min"),
         ns => (ns / 3.6e12, "h"),
     };
-    let decimals = [100.0, 10.0].iter().filter(|&&limit| value < limit).count();
+    let decimals = decimals(value);
     format!("{value:.decimals$} {unit}")
+}
+
+/// Gives three significant digits, in powers of 1024.
+pub fn bytes(count: u64) -> String {
+    let power = count.max(1).ilog(1024).min(4);
+    let Some(unit) = ["KiB", "MiB", "GiB", "TiB"].get((power as usize).wrapping_sub(1)) else {
+        return format!("{count} bytes");
+    };
+    let value = count as f64 / 1024f64.powi(power as i32);
+    let decimals = if value.fract() == 0.0 {
+        0
+    } else {
+        decimals(value)
+    };
+    format!("{value:.decimals$} {unit}")
+}
+
+/// "the clock has been stepped forward by 2.00 h".
+pub fn clock_step(ns: i64) -> String {
+    let way = if ns < 0 { "back" } else { "forward" };
+    format!(
+        "the clock has been stepped {way} by {}",
+        duration(ns.unsigned_abs())
+    )
+}
+
+pub fn job(job: &Job) -> String {
+    match job.scheduler {
+        Scheduler::Slurm => format!("Slurm job {}", job.id),
+        Scheduler::Kubernetes => format!("pod {}", job.id),
+    }
 }
 
 pub fn time(wall_ns: u64) -> String {
@@ -32,7 +68,7 @@ pub fn optional<T: std::fmt::Display>(before: &str, value: Option<T>, after: &st
 
 /// Quotes a name, if need be, for a command that someone may paste into a shell.
 pub fn shell_word(name: &str) -> String {
-    let plain = |c: char| c.is_ascii_alphanumeric() || "_-.:".contains(c);
+    let plain = |c: char| c.is_ascii_alphanumeric() || "_-.:%".contains(c);
     match name.chars().all(plain) {
         true => name.into(),
         false => format!("'{}'", name.replace('\'', r"'\''")),

@@ -8,7 +8,10 @@ mod records;
 mod room;
 mod unpack;
 
-use crate::{model::bundle::contents::Bundle, source::file};
+use crate::{
+    model::bundle::{contents::Bundle, format::Files},
+    source::file,
+};
 use anyhow::{ensure, Context, Result};
 use room::Room;
 use std::{num::NonZero, path::PathBuf, sync::Mutex, thread};
@@ -16,6 +19,11 @@ use std::{num::NonZero, path::PathBuf, sync::Mutex, thread};
 const MAX_BUNDLES: usize = 4096;
 /// Each may hold a whole bundle unpacked.
 const MAX_THREADS: usize = 4;
+
+/// Reads the files of a bundle that was never packed.
+pub fn of_files(name: &str, files: &Files) -> Result<Bundle> {
+    load::load(name.into(), files, &Room::default())
+}
 
 /// Returns the bundles in the order of their paths, or why each was refused.
 pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Result<Bundle>>> {
@@ -29,7 +37,11 @@ pub fn load_all(paths: &[PathBuf]) -> Result<Vec<Result<Bundle>>> {
     let next = || queue.lock().ok()?.next();
     let work = || {
         while let Some((path, result)) = next() {
-            *result = Some(load::load(path, &room).with_context(|| file::name(path)));
+            let files = room
+                .check()
+                .and_then(|()| unpack::read(path, load::is_wanted));
+            let bundle = files.and_then(|files| load::load(file::name(path), &files, &room));
+            *result = Some(bundle.with_context(|| file::name(path)));
         }
     };
     let threads = thread::available_parallelism().map_or(1, NonZero::get);

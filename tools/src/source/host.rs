@@ -7,9 +7,11 @@
 
 mod collection;
 mod command;
+mod counters;
 mod deadline;
 mod files;
 pub mod mask;
+mod network;
 mod parameters;
 mod plan;
 mod reader;
@@ -18,21 +20,17 @@ mod sysfs;
 pub use plan::file_name;
 pub use reader::serve as serve_reads;
 
+use super::clock;
 use crate::model::bundle::{
     collected::{Collected, Options, Origin},
     format::Devices,
 };
 use anyhow::{ensure, Result};
 use collection::Collection;
+use counters::Reading;
 use deadline::Budget;
 use reader::Reader;
-use rustix::time::{clock_gettime, ClockId};
-use std::{fs, time::Duration};
-
-fn now_ns(clock: ClockId) -> u64 {
-    let now = Duration::try_from(clock_gettime(clock)).unwrap_or_default();
-    now.as_nanos() as u64
-}
+use std::fs;
 
 pub fn origin() -> Origin {
     let system = rustix::system::uname();
@@ -41,8 +39,8 @@ pub fn origin() -> Origin {
         host: system.nodename().to_string_lossy().into(),
         kernel: system.release().to_string_lossy().into(),
         boot_id: boot_id.ok().map(|id| id.trim().into()),
-        wall_ns: now_ns(ClockId::Realtime),
-        monotonic_ns: now_ns(ClockId::Monotonic),
+        wall_ns: clock::wall_ns(),
+        monotonic_ns: clock::monotonic_ns(),
     }
 }
 
@@ -52,14 +50,29 @@ pub fn collect(options: Options, gid_table: impl Fn(&Devices) -> String) -> Resu
     let (mut collection, mut reader) = (Collection::new(options.keep_keys), Reader::new(&budget));
     // First what changes fastest, and matters most.
     files::modules(&mut collection, &mut reader);
-    parameters::collect(&mut collection, &mut reader);
+    if !options.brief {
+        parameters::collect(&mut collection, &mut reader);
+    }
     let devices = sysfs::collect(&mut collection, &mut reader, gid_table);
+    // Counters ask the firmware, so what has hung once is not asked twice more.
+    let reading = (!collection.has_hung()).then(|| Reading::take(&devices, &mut reader, &budget));
     let namespaces = files::namespaces(&mut collection, &mut reader);
-    let commands = plan::commands(&devices, &namespaces, options.keep_keys);
+    network::collect(&mut collection, &budget, &namespaces);
+    if let Some(reading) = reading {
+        reading.compare(&mut collection, &devices, &mut reader, &budget);
+    }
+    let commands = match options.brief {
+        true => plan::essentials(),
+        false => plan::commands(&devices, &namespaces, options.keep_keys),
+    };
     command::run_all(&commands, &budget, |command, capture| {
         collection.add_output(command, capture, &devices);
     });
-    files::from_disk(&mut collection, &mut reader);
+    files::saved(&mut collection, &mut reader);
+    if !options.brief {
+        files::congestion_control(&mut collection, &mut reader);
+        files::from_disk(&mut collection, &mut reader);
+    }
     drop(reader);
     ensure!(!budget.interrupted(), "interrupted; nothing was written");
     Ok(collection.finish())

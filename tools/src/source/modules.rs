@@ -4,12 +4,13 @@
 
 use super::{
     fields::pairs,
-    mad,
+    history, mad,
     ring::STATS,
     snapshot::{self, Listing, Module},
 };
 use crate::model::{
     counters::{PingdPort, RingCounters},
+    history::History,
     mad::Sample,
 };
 use anyhow::{anyhow, Context, Error, Result};
@@ -42,6 +43,7 @@ impl ModuleState {
 pub struct Modules {
     pub states: Vec<ModuleState>,
     pub snapshots: Option<Listing>,
+    pub history: History,
     pub mads: Option<Sample>,
     pub pingd: Vec<PingdPort>,
     pub ring: Option<RingCounters>,
@@ -52,6 +54,10 @@ impl Modules {
         let mut this = Self::default();
         let listing = Module::open().and_then(|mut module| module.read());
         let result = listing.and_then(|listing| this.snapshots.insert(listing).damage());
+        // A module of an earlier release has none.
+        let kept = Path::new(history::FILE).exists();
+        let read_history = || history::read().map(|history| this.history = history);
+        let result = result.and(kept.then(read_history).unwrap_or(Ok(())));
         this.states
             .push(ModuleState::after(result, "ib_qpsnap", snapshot::FILE));
 
@@ -59,8 +65,7 @@ impl Modules {
         this.states
             .push(ModuleState::after(result, "ib_madstat", mad::FILE));
 
-        let ports = read(PINGD).and_then(|text| parse_pingd(&text).context(PINGD));
-        let result = ports.map(|ports| this.pingd = ports);
+        let result = read_pingd().map(|ports| this.pingd = ports);
         this.states
             .push(ModuleState::after(result, "ib_pingd", PINGD));
 
@@ -81,6 +86,10 @@ fn read(file: &'static str) -> Result<String> {
         ErrorKind::PermissionDenied => anyhow!("only root may read {file}: run with sudo"),
         _ => anyhow!(error).context(file),
     })
+}
+
+pub fn read_pingd() -> Result<Vec<PingdPort>> {
+    parse_pingd(&read(PINGD)?).context(PINGD)
 }
 
 pub fn parse_pingd(text: &str) -> Result<Vec<PingdPort>> {

@@ -12,12 +12,12 @@ use std::{
 const DEVICES: &str = "/sys/class/infiniband";
 const UMAD: &str = "/sys/class/infiniband_mad";
 
-fn read(path: impl AsRef<Path>) -> Option<String> {
+pub(super) fn read(path: impl AsRef<Path>) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim_end().into())
 }
 
 /// Returns the names in a folder, sorted.
-fn list(path: impl AsRef<Path>) -> Vec<String> {
+pub(super) fn list(path: impl AsRef<Path>) -> Vec<String> {
     let entries = fs::read_dir(path).into_iter().flatten().flatten();
     let mut names: Vec<_> = entries.flat_map(|e| e.file_name().into_string()).collect();
     names.sort_by(|a, b| (a.len(), a).cmp(&(b.len(), b)));

@@ -15,4 +15,5 @@ pub use kernel::{read_ring, Module, FILE};
 pub use listing::Listing;
 pub use saved::{facts_of_line, older_parts, read_saved, RECORD_FORMAT, STATUS_FORMAT, VERSION};
 pub use summary::parse_summary;
+pub(super) use text::fields_of;
 pub use text::{add_text, facts_of_text, RECORD_START};

@@ -53,7 +53,7 @@ fn of_alpha<'a>(explanation: &'a Explanation, qpn: u32) -> &'a Connection<'a> {
 #[test]
 fn a_peer_that_went_first_leaves_nothing_to_guess() {
     let hosts = hosts(&[ALPHA, BRAVO].map(Files::of));
-    let explanation = cluster::explain(&hosts);
+    let explanation = cluster::explain(&hosts, &Default::default());
     let gone = of_alpha(&explanation, GONE);
     let order = gone.order.as_ref().unwrap();
     let destroyed = Ending::Closed(Closure::Destroyed);
@@ -72,7 +72,7 @@ fn a_peer_that_went_first_leaves_nothing_to_guess() {
 fn the_peers_bundle_settles_the_guess_and_the_step_about_it() {
     let open = |bundles: &[Files]| {
         let hosts = hosts(bundles);
-        let explanation = cluster::explain(&hosts);
+        let explanation = cluster::explain(&hosts, &Default::default());
         let hop = of_alpha(&explanation, HOP);
         let suggests = |wanted: fn(&Suggestion) -> bool| hop.suggestions.iter().any(wanted);
         // The size of the packets is a more exact guess than a path that drops them.
@@ -103,7 +103,7 @@ fn each_setting_that_differs_is_named() {
         .replace(LIVE, "gid_type=ROCE_UDP_ENCAP", "gid_type=ROCE");
     let hosts = hosts(&[alpha, bravo]);
     assert!(matches!(
-        of_alpha(&cluster::explain(&hosts), HOP).disagreements[..],
+        of_alpha(&cluster::explain(&hosts, &Default::default()), HOP).disagreements[..],
         [
             Disagreement::Mtu([4096, 2048]),
             Disagreement::GidType([GidType::RoceUdpEncap, GidType::Roce]),
@@ -121,7 +121,7 @@ fn a_peer_that_is_not_ready_hears_nothing() {
     let bravo = Files::of(BRAVO).replace(LIVE, "state=RTS", "state=INIT");
     let hosts = hosts(&[Files::of(ALPHA), bravo]);
     assert!(matches!(
-        of_alpha(&cluster::explain(&hosts), HOP).disagreements[..],
+        of_alpha(&cluster::explain(&hosts, &Default::default()), HOP).disagreements[..],
         [Disagreement::State(QpState::Init)]
     ));
 }
@@ -145,7 +145,7 @@ fn the_rings_failures_are_findings_with_repeats_counted() {
     let hosts = hosts(&[Files::of(ALPHA)
         .without(&[SNAPSHOTS, LIVE])
         .edit(RING, |_| ring.clone())]);
-    let findings = cluster::explain(&hosts).findings;
+    let findings = cluster::explain(&hosts, &Default::default()).findings;
     let found = findings.iter().map(|finding| match finding.kind {
         Kind::Incident(incident) => (
             finding.cause().to_string(),
@@ -177,7 +177,7 @@ fn error_counters_and_idle_ports_are_only_noted() {
     }});
     let files = Files::of(ALPHA).without(&[SNAPSHOTS, LIVE, RING]);
     let hosts = hosts(&[files.edit(DEVICES, |_| devices.to_string())]);
-    let explanation = cluster::explain(&hosts);
+    let explanation = cluster::explain(&hosts, &Default::default());
     assert!(explanation.findings.is_empty());
     let [Note::ErrorCounters(one, counters), Note::NotActive(two, PortState::Down)] =
         &explanation.hosts[0].notes[..]

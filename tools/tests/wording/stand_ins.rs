@@ -96,11 +96,16 @@ pub mod transition {
         pub fn is_valid_for(self, _: QpType, _: QpState, _: QpState) -> bool {
             true
         }
+
+        pub fn correction(self, _: QpType, _: QpState, _: QpState) -> Option<Self> {
+            None
+        }
     }
 }
 
 pub mod event {
     pub const NO_NUMBER: u32 = u32::MAX;
+    pub const NO_GRH: u32 = NO_NUMBER - 1;
 
     /// The wording matches on all of the kernel's, so a new one does not compile until it is here.
     #[derive(Clone, Copy, Debug, PartialEq, strum::EnumIter)]

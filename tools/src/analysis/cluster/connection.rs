@@ -6,12 +6,13 @@ use super::{
     clock::{Certainty, Clocks},
     compare::{self, Disagreement, Side},
     ends::{Condition, EndState, OtherEnd, SeenEnd, UnseenEnd},
-    order::{self, Order, Sequence},
+    order::{self, Ending, Order, Sequence},
     pairing::{Cluster, Pairing, Reciprocity},
+    root_cause::{RootCause, Surroundings},
     suggestions::{self, Suggestion},
 };
 use crate::{
-    analysis::snapshot::{Cause, Diagnosis, Guess, Step},
+    analysis::snapshot::{is_teardown_race, Cause, Diagnosis, Guess, Step},
     model::{
         cluster::{End, Life, Ns, Span},
         snapshot::{Class, Facts},
@@ -28,6 +29,9 @@ pub struct Connection<'a> {
     pub failed: Span,
     pub theirs: Option<OtherEnd<'a>>,
     pub order: Option<Order>,
+    /// Whether the other end was closed only after ours had failed.
+    pub outlived: bool,
+    pub root_causes: Vec<RootCause<'a>>,
     pub disagreements: Vec<Disagreement<'a>>,
     pub suggestions: Vec<Suggestion<'a>>,
     pub next: Vec<NextStep>,
@@ -62,6 +66,7 @@ pub fn all<'a>(cluster: &Cluster<'a>) -> Vec<Connection<'a>> {
             });
         }
     }
+    found.retain(|connection| !connection.is_teardown_race());
     found
 }
 
@@ -88,6 +93,8 @@ impl<'a> Connection<'a> {
             failed,
             theirs: None,
             order: None,
+            outlived: false,
+            root_causes: Vec::new(),
             disagreements: Vec::new(),
             suggestions: Vec::from_iter(change),
             next: Vec::new(),
@@ -102,6 +109,12 @@ impl<'a> Connection<'a> {
         }
         connection.add_advice(false);
         connection
+    }
+
+    /// Whether nothing failed but by the order in which our owner tore down.
+    fn is_teardown_race(&self) -> bool {
+        self.ours.end.life.trouble().is_some_and(is_teardown_race)
+            && self.peer_state() != Some(EndState::Failed)
     }
 
     /// The end that failed first leads, so that its cause is the finding's.
@@ -130,9 +143,27 @@ impl<'a> Connection<'a> {
         let (mut connection, theirs) = (Self::new(ours, failed), SeenEnd::of(peer.end));
         let listening = connection.compare(clocks, &theirs, peer.reciprocity);
         connection.theirs = Some(OtherEnd::Seen(theirs, Certainty::of(peer.firm)));
+        connection.outlived = matches!(
+            order.sequence,
+            Sequence::OursFirst {
+                peer: Ending::Closed(_),
+                ..
+            }
+        );
         connection.order = Some(order);
         connection.add_advice(listening);
         connection
+    }
+
+    /// Adds what the hosts show, and takes back the guesses that this settles.
+    pub(super) fn add_root_causes(&mut self, surroundings: &Surroundings<'a, '_>) {
+        let gone = (self.disagreements.iter()).any(Disagreement::is_decisive);
+        let theirs = self.theirs.as_ref();
+        self.root_causes = surroundings.root_causes(&self.ours, self.failed, theirs, gone);
+        if self.root_causes.iter().any(RootCause::is_decisive) {
+            self.suggestions.retain(Suggestion::is_decisive);
+            (self.next).retain(|step| matches!(step, NextStep::ShowRecord { .. }));
+        }
     }
 
     fn peer_state(&self) -> Option<EndState> {
@@ -233,7 +264,7 @@ impl<'a> Connection<'a> {
             .into_iter()
             .filter(|step| peer_unknown || !step.is_on_peer());
         self.next.extend(steps.map(NextStep::OfCause));
-        if end.host.holds(facts) && facts.class == Class::Failure {
+        if end.host.holds(facts) && matches!(facts.class, Class::Failure | Class::Stall) {
             self.next.push(NextStep::ShowRecord { id: facts.id });
         }
     }

@@ -4,17 +4,19 @@
 
 use super::{
     clock::{Certainty, Clocks},
-    connection,
     finding::Finding,
+    host_findings,
     hosts::HostState,
-    incidents,
     pairing::Cluster,
+    selection::Selection,
 };
-use crate::model::cluster::Host;
+use crate::model::{bundle::contents::Bundle, cluster::Host};
 
 pub struct Explanation<'a> {
     /// In the order of their IDs.
     pub hosts: Vec<HostState<'a>>,
+    /// How many findings are left out for being older than those that were asked for.
+    pub earlier: usize,
     /// The earliest first.
     pub findings: Vec<Finding<'a>>,
     /// `None` if there is no finding.
@@ -46,16 +48,11 @@ fn first(clocks: &Clocks, findings: &[Finding]) -> Option<First> {
 }
 
 /// Explains all the hosts that [`gather`](super::gather) gave.
-pub fn explain(hosts: &[Host]) -> Explanation {
+pub fn explain<'a>(hosts: &'a [Host], selection: &Selection) -> Explanation<'a> {
     let cluster = Cluster::new(hosts);
     let clocks = &cluster.clocks;
 
-    let connections = connection::all(&cluster).into_iter();
-    let mut findings = Vec::from_iter(connections.map(|one| Finding::of_connection(clocks, one)));
-    for host in hosts {
-        let incidents = incidents::of_host(host).into_iter();
-        findings.extend(incidents.map(|one| Finding::of_incident(clocks, host, one)));
-    }
+    let mut findings = host_findings::all(&cluster);
     findings.sort_by_key(
         |&Finding {
              time, host, qpn, ..
@@ -63,11 +60,20 @@ pub fn explain(hosts: &[Host]) -> Explanation {
     );
 
     Explanation {
+        earlier: selection.apply(hosts, &mut findings),
         hosts: hosts
             .iter()
             .map(|host| HostState::of(&cluster, host))
             .collect(),
         first: first(clocks, &findings),
         findings,
+    }
+}
+
+impl Explanation<'_> {
+    /// Whether a failure on any of the hosts would have been recorded.
+    pub fn was_recording(&self) -> bool {
+        let mut bundles = self.hosts.iter().flat_map(|state| &state.host.latest);
+        bundles.any(Bundle::was_recording)
     }
 }

@@ -5,13 +5,22 @@
 use super::{
     clock::Clocks,
     connection::Connection,
-    ends::{Condition, OtherEnd},
+    ends::{Condition, OtherEnd, SeenEnd},
+    exits::Departure,
     incidents::{ConnectFailure, Incident, Occurrence},
+    refused::Refused,
+    root_cause::RootCause,
     timeline::{self, TimedEntry},
 };
 use crate::{
-    analysis::snapshot::Cause,
-    model::cluster::{End, Host, Moment, Ns, Span},
+    analysis::{
+        history::{ExitCause, Holding, PortLoss, RefusalCause},
+        snapshot::{is_still_stuck, Cause},
+    },
+    model::{
+        cluster::{End, Host, Moment, Ns, Span},
+        history::MadTimeout,
+    },
 };
 
 pub struct Finding<'a> {
@@ -31,6 +40,12 @@ pub struct Finding<'a> {
 pub enum Kind<'a> {
     Connection(Box<Connection<'a>>),
     Incident(Incident<'a>),
+    Refusal(Box<Refused<'a>>),
+    Exit(Departure<'a>),
+    /// A process that is connected, and cannot run.
+    Stopped(Holding<'a>),
+    Counters(PortLoss<'a>),
+    MadTimeout(&'a MadTimeout),
 }
 
 /// Scripts depend on the names, which `Documentation/bundle.rst` lists.
@@ -50,6 +65,13 @@ pub enum FindingCause<'a> {
     RouteUnresolved,
     PortDown,
     DeviceFatal,
+    #[strum(to_string = "{0}")]
+    Refusal(RefusalCause),
+    #[strum(to_string = "{0}")]
+    Exit(ExitCause),
+    #[strum(to_string = "{0}")]
+    Loss(&'static str),
+    MadTimeout,
 }
 
 impl<'a> FindingCause<'a> {
@@ -121,13 +143,88 @@ impl<'a> Finding<'a> {
         }
     }
 
+    /// `time` is on the host's clock.
+    pub(super) fn of_host(
+        clocks: &Clocks,
+        host: &'a Host,
+        device: &'a str,
+        time: Ns,
+        count: u64,
+        kind: Kind<'a>,
+    ) -> Self {
+        Self {
+            host,
+            device,
+            qpn: None,
+            when: Span::at(time),
+            time: clocks.corrected(host.id, time),
+            count,
+            kind,
+            timeline: Vec::new(),
+        }
+    }
+
     pub fn cause(&self) -> FindingCause {
         match &self.kind {
             Kind::Connection(connection) => {
                 FindingCause::of_end(&connection.ours.condition).unwrap_or(FindingCause::QpError)
             }
             Kind::Incident(incident) => FindingCause::of_incident(incident),
+            Kind::Refusal(refused) => FindingCause::Refusal(refused.cause),
+            Kind::Exit(departure) => FindingCause::Exit(ExitCause::of(&departure.exit().ended)),
+            Kind::Stopped(_) => FindingCause::Recorded(&Cause::ProcessStopped),
+            Kind::Counters(loss) => FindingCause::Loss(loss.cause()),
+            Kind::MadTimeout(_) => FindingCause::MadTimeout,
         }
+    }
+
+    fn connection(&self) -> Option<&Connection<'a>> {
+        match &self.kind {
+            Kind::Connection(connection) => Some(connection),
+            _ => None,
+        }
+    }
+
+    /// Returns the ends of its connection that a record or the ring tells of.
+    pub(super) fn ends(&self) -> impl Iterator<Item = &SeenEnd<'a>> {
+        self.connection().into_iter().flat_map(|connection| {
+            let theirs = match &connection.theirs {
+                Some(OtherEnd::Seen(theirs, _)) => Some(theirs),
+                _ => None,
+            };
+            [&connection.ours].into_iter().chain(theirs)
+        })
+    }
+
+    pub fn root_causes(&self) -> &[RootCause<'a>] {
+        self.connection().map_or(&[], |one| &one.root_causes)
+    }
+
+    /// Returns the cgroups of the processes that it is about, its own first.
+    pub fn cgroups(&self) -> impl Iterator<Item = &'a str> + '_ {
+        let process = match &self.kind {
+            Kind::Refusal(refused) => Some(&refused.refusal.process),
+            Kind::Exit(departure) => Some(&departure.exit().process),
+            Kind::Stopped(holding) => Some(&holding.owner.process),
+            _ => None,
+        };
+        let owners = self.ends().filter_map(|seen| seen.end.life.facts());
+        let cgroups = owners.map(|facts| &facts.owner.cgroup);
+        (cgroups.chain(process.map(|process| &process.cgroup))).filter_map(Option::as_deref)
+    }
+
+    /// From its first time to its last, on its host's clock.
+    pub(super) fn span(&self) -> Span {
+        let mut records = self.ends().filter_map(|seen| seen.end.life.trouble());
+        let high = match &self.kind {
+            Kind::Refusal(refused) => self.host.time(refused.refusal.last_ns),
+            Kind::Counters(loss) => self.host.time(loss.rise.last_ns),
+            Kind::MadTimeout(timeout) => self.host.time(timeout.last_ns),
+            _ if records.any(|facts| facts.id == 0 || is_still_stuck(facts)) => self.host.now,
+            _ => self.when.high,
+        };
+        let (low, high) = (self.when.low, high.max(self.when.high));
+        Span { low, high }
     }
 
     pub(super) fn moment(&self) -> Moment {

@@ -3,22 +3,21 @@
 //! What is to be said of each host, apart from its findings.
 
 use super::{clock::Certainty, pairing::Cluster};
-use crate::model::{
-    bundle::contents::{Port, PortState},
-    cluster::{Host, Span},
+use crate::{
+    analysis::{
+        history::{diagnose, is_failure, owners, Holding},
+        snapshot::is_teardown_race,
+    },
+    model::{
+        bundle::contents::{Port, PortState},
+        cluster::{Host, Span},
+        history::{CounterKind, History, HistoryStatus, Rise},
+    },
 };
+use std::num::NonZero;
 
-/// A counter whose name has one of these counts something that should not happen.
-const ERROR_COUNTERS: [&str; 8] = [
-    "err",
-    "discard",
-    "drop",
-    "downed",
-    "out_of",
-    "rnr",
-    "timeout",
-    "duplicate",
-];
+/// So many owners, and so many rises of counters, are noted for a host.
+const MOST_NOTED: usize = 3;
 
 pub struct HostState<'a> {
     pub host: &'a Host,
@@ -38,10 +37,62 @@ pub struct ClockOffset<'a> {
 pub enum Note<'a> {
     ErrorCounters(&'a Port, Vec<&'a (String, u64)>),
     NotActive(&'a Port, &'a PortState),
+    NotRecording,
+    /// By so many nanoseconds, since one of its records.
+    ClockStepped(i64),
+    /// So many hangs have ended by themselves.
+    Recovered(NonZero<usize>),
+    TeardownRaces(NonZero<usize>),
+    /// So many refusals did not stop their processes.
+    Probes(NonZero<usize>),
+    Holding(Holding<'a>),
+    Congestion(&'a Rise),
+    /// The history lost so many notes of this kind.
+    Lost(&'static str, u64),
 }
 
 fn is_error_counter(name: &str) -> bool {
-    ERROR_COUNTERS.iter().any(|part| name.contains(part)) && !name.contains("deferred")
+    use CounterKind::*;
+    CounterKind::of(name).is_some_and(|kind| !matches!(kind, Congestion | Pause))
+}
+
+fn of_history(history: &History) -> Vec<Note> {
+    let owners = owners(history).into_iter().take(MOST_NOTED);
+    let mut notes = Vec::from_iter(owners.map(Note::Holding));
+    let is_congestion = |rise: &&Rise| {
+        matches!(
+            rise.kind(),
+            Some(CounterKind::Congestion | CounterKind::Pause)
+        )
+    };
+    let latest = history.rises.iter().rev().filter(is_congestion);
+    notes.extend(latest.take(MOST_NOTED).map(Note::Congestion));
+    let probes = (history.refusals.iter()).filter(|one| !is_failure(one, diagnose(one)));
+    notes.extend(NonZero::new(probes.count()).map(Note::Probes));
+    let losses = history.status.iter().flat_map(HistoryStatus::losses);
+    notes.extend(
+        losses
+            .filter(|loss| loss.1 != 0)
+            .map(|(what, count)| Note::Lost(what, count)),
+    );
+    notes
+}
+
+fn of_records(host: &Host) -> impl Iterator<Item = Note> {
+    let records = || host.lives.iter().flat_map(|life| &life.records);
+    let step = records().find_map(|facts| facts.clock_step(host.epoch));
+    let recovered =
+        records().filter(|facts| facts.hang.as_ref().is_some_and(|hang| hang.recovered));
+    let races = records().filter(|facts| is_teardown_race(facts));
+    let off = (host.latest.as_ref()).is_some_and(|bundle| !bundle.was_recording());
+    let notes = [
+        off.then_some(Note::NotRecording),
+        step.filter(|_| !host.is_earlier_boot())
+            .map(Note::ClockStepped),
+        NonZero::new(recovered.count()).map(Note::Recovered),
+        NonZero::new(races.count()).map(Note::TeardownRaces),
+    ];
+    notes.into_iter().flatten()
 }
 
 fn notes(port: &Port) -> impl Iterator<Item = Note> {
@@ -68,7 +119,9 @@ impl<'a> HostState<'a> {
             ahead: -skew.ahead,
             certainty: Certainty::of(skew.firm),
         });
-        let notes = host.ports().iter().flat_map(notes).collect();
+        let notes = (of_records(host).chain(host.ports().iter().flat_map(notes)))
+            .chain(host.history().into_iter().flat_map(of_history))
+            .collect();
         Self { host, clock, notes }
     }
 }

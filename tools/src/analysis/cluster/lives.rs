@@ -3,7 +3,7 @@
 //! Sorting a host's records, and the ring's entries about its QPs, into lives.
 
 use crate::{
-    analysis::snapshot::cause,
+    analysis::snapshot::{cause, is_still_stuck, Cause},
     model::{
         cluster::{Closure, Life, Ns, SECOND},
         ring::{ring_name, Entry, Event, SLACK_NS},
@@ -45,6 +45,11 @@ fn is_trouble(facts: &Facts) -> bool {
             let lasting = (facts.stall.as_ref()).is_none_or(|stall| stall.for_ns >= STUCK_AFTER_NS);
             lasting && cause(facts).is_stuck()
         }
+        // An owner may leave its last completions where they are.
+        Class::Stall => facts.hang.as_ref().is_some_and(|hang| {
+            is_still_stuck(facts)
+                || (!hang.recovered && cause(facts) != Cause::CompletionsNotPolled)
+        }),
         class => class == Class::Failure,
     }
 }

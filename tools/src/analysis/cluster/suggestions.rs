@@ -16,6 +16,8 @@ use crate::{
 const SAFE_PAYLOAD: u64 = 1024;
 /// IPv4, UDP, the base transport header and the CRC.
 const LEAST_HEADERS: u64 = 44;
+/// rxe, whose PSNs can be seen, sends so many packets without asking for an answer.
+const UNASKED_PACKETS: i64 = 64;
 
 /// Scripts depend on the names.
 #[derive(strum::IntoStaticStr)]
@@ -27,7 +29,7 @@ pub enum Suggestion<'a> {
         address: &'a str,
         when: Removal,
     },
-    /// The peer still expects the packet that was not acknowledged.
+    /// The peer still expects a packet that we have sent.
     RequestsLost,
     /// The peer has received it.
     AnswersLost,
@@ -37,15 +39,10 @@ pub enum Suggestion<'a> {
     HopMtu {
         payload: u64,
         smaller_passed: bool,
-        address: &'a str,
         class: Option<u8>,
     },
     /// The path may drop this class. `record` is our record's ID, while the kernel has it.
-    TrafficClass {
-        class: u8,
-        address: &'a str,
-        record: Option<u64>,
-    },
+    TrafficClass { class: u8, record: Option<u64> },
     /// Our record's own cause suggests it.
     Guess(Guess),
 }
@@ -98,12 +95,28 @@ pub fn gid_change<'a>(end: End<'a>, address: &'a str, failure: Ns) -> Option<Sug
 }
 
 /// Says in which direction our packets were lost, from how far the peer got.
+///
+/// A responder is asked to answer only a request's last packet, and one of many within a long one.
 pub fn direction([ours, theirs]: [&Facts; 2]) -> Option<Suggestion> {
     let expected = (theirs.attributes.rq_psn).filter(|_| theirs.attributes.queried)?;
-    Some(match past(unacknowledged(ours)?, expected) {
-        0 => Suggestion::RequestsLost,
-        _ => Suggestion::AnswersLost,
-    })
+    let oldest = unacknowledged(ours)?;
+    let received = past(oldest, expected);
+    if received == 0 {
+        return Some(Suggestion::RequestsLost);
+    }
+    let request = oldest_request(ours)?;
+    let packets = match request.opcode.as_ref()?.is_read_or_atomic() {
+        true => return Some(Suggestion::AnswersLost),
+        false => (request.length?).div_ceil(ours.attributes.mtu.filter(|&mtu| mtu != 0)?.into()),
+    };
+    let packets = i64::try_from(packets.max(1)).ok()?;
+    let left = request.psn.map(|first| packets - past(first, oldest));
+    match left {
+        _ if received >= left.unwrap_or(packets) => Some(Suggestion::AnswersLost),
+        _ if received >= 2 * UNASKED_PACKETS => Some(Suggestion::AnswersLost),
+        Some(_) if received <= UNASKED_PACKETS => Some(Suggestion::RequestsLost),
+        _ => None,
+    }
 }
 
 /// Returns the length of the largest request that is known to have got through.
@@ -116,9 +129,9 @@ fn largest_passed(facts: &Facts) -> Option<u64> {
 /// What may make a RoCE path drop this QP's packets and pass others.
 pub fn path<'a>(end: End, facts: &'a Facts) -> Vec<Suggestion<'a>> {
     let roce = facts.path.dlid.is_none() && !facts.iwarp;
-    let Some(address) = facts.path.destination.as_deref().filter(|_| roce) else {
+    if !roce || facts.path.destination.is_none() {
         return Vec::new();
-    };
+    }
     let class = facts.path.traffic_class.filter(|&class| class != 0);
     // Hardware does not show the request, which may then have had any size.
     let length = oldest_request(facts).and_then(|request| request.length);
@@ -134,16 +147,11 @@ pub fn path<'a>(end: End, facts: &'a Facts) -> Vec<Suggestion<'a>> {
         _ if payload > SAFE_PAYLOAD && passed < Some(payload) => Some(Suggestion::HopMtu {
             payload,
             smaller_passed: passed.is_some(),
-            address,
             class,
         }),
         _ => None,
     };
     let record = end.host.holds(facts).then_some(facts.id);
-    let class = class.map(|class| Suggestion::TrafficClass {
-        class,
-        address,
-        record,
-    });
+    let class = class.map(|class| Suggestion::TrafficClass { class, record });
     size.into_iter().chain(class).collect()
 }

@@ -3,7 +3,7 @@
 //! Failed queue pairs, counted by device and cause.
 
 use crate::{
-    analysis::snapshot::{cause, Cause},
+    analysis::snapshot::{cause, is_still_stuck, is_teardown_race, Cause},
     model::{
         selftest,
         snapshot::{Class, Facts},
@@ -19,6 +19,8 @@ pub struct FailureKind {
     pub cause: Cause,
     /// Whether the QP was one of our own probes, or one that `selftest` broke.
     pub probe: bool,
+    /// Whether it was only a race at teardown.
+    pub teardown: bool,
 }
 
 impl FailureKind {
@@ -29,6 +31,7 @@ impl FailureKind {
             device,
             cause,
             probe,
+            teardown: is_teardown_race(facts),
         }
     }
 }
@@ -58,7 +61,20 @@ pub fn kept(listing: &Listing) -> BTreeMap<FailureKind, Kept> {
     for facts in failures(listing) {
         let kept = all.entry(FailureKind::of(facts)).or_default();
         kept.count += 1;
-        kept.last_wall_ns = kept.last_wall_ns.max(facts.wall_ns);
+        kept.last_wall_ns = kept.last_wall_ns.max(facts.time());
+    }
+    all
+}
+
+/// Counts the queue pairs that hang now, by device and cause.
+pub fn stuck(listing: &Listing) -> BTreeMap<(&str, Cause), u64> {
+    let (mut all, records) = (BTreeMap::new(), listing.records.iter());
+    for facts in records
+        .map(|record| &record.facts)
+        .filter(|facts| is_still_stuck(facts))
+    {
+        *all.entry((facts.device.as_str(), cause(facts)))
+            .or_default() += 1;
     }
     all
 }

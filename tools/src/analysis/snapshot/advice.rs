@@ -7,8 +7,8 @@ use super::{
     classify::operation_stage,
 };
 use crate::model::{
-    snapshot::{Capability, Check, Facts, KeyFault, Peer},
-    verbs::{ack_timeout_ns, QpType},
+    snapshot::{Capability, Check, Facts, KeyFault, Peer, RunState},
+    verbs::{ack_timeout_ns, AsyncEvent, QpType},
 };
 
 /// Something that may lie behind a cause, but was not seen.
@@ -17,6 +17,9 @@ pub enum Guess {
     // The peer and the path.
     PeerGone,
     PathLost,
+    LinkWentDown {
+        ago_ns: u64,
+    },
     SourceAddressRemoved,
     PeerEndedOrPathLost,
     DisconnectUnhandled,
@@ -60,6 +63,7 @@ pub enum Guess {
     },
     NoReceiveForPeer,
     NotPolling,
+    BusyOrHung,
 }
 
 /// How to try a path.
@@ -106,6 +110,13 @@ pub enum Step {
     InspectLink {
         netdev: Option<String>,
     },
+    InspectOwner {
+        pid: u32,
+    },
+    Resume {
+        pid: u32,
+        state: RunState,
+    },
     ReadKernelLog,
     ReadApplicationLog,
 
@@ -130,14 +141,36 @@ impl Step {
     }
 }
 
+/// Why a peer may not have answered.
+fn silence(facts: &Facts) -> Vec<Guess> {
+    // Hardware may wait four times as long as it is told to, and a link takes seconds to come up.
+    let budget = facts.attributes.retry_budget_ns().map(|ns| 4 * ns);
+    let lately_ns = facts
+        .stuck_for_ns()
+        .or(budget)
+        .unwrap_or(0)
+        .saturating_add(10_000_000_000);
+    let down = facts.port_event.as_ref().filter(|last| {
+        last.event == AsyncEvent::PortErr && last.port == facts.port && last.ago_ns < lately_ns
+    });
+    match down.map(|down| down.ago_ns) {
+        Some(ago_ns) => vec![Guess::LinkWentDown { ago_ns }],
+        None => vec![Guess::PeerGone, Guess::PathLost],
+    }
+}
+
 /// Returns the guesses, the likeliest first.
 pub(super) fn guesses(facts: &Facts, cause: &Cause) -> Vec<Guess> {
     use Guess::*;
     match cause {
         Cause::AbandonedRetrying if facts.stall.is_none() => vec![],
-        Cause::RetryExceeded | Cause::StuckRetrying | Cause::AbandonedRetrying => {
-            vec![PeerGone, PathLost]
+        Cause::RetryExceeded | Cause::StuckRetrying | Cause::AbandonedRetrying => silence(facts),
+        Cause::StuckUnanswered => {
+            let endless = (facts.attributes.timeout == Some(0)).then_some(NeverRetried);
+            silence(facts).into_iter().chain(endless).collect()
         }
+        Cause::StuckSend => [ReceiverBehind].into_iter().chain(silence(facts)).collect(),
+        Cause::CompletionsNotPolled => vec![BusyOrHung],
         Cause::RnrRetryExceeded | Cause::StuckRnr | Cause::AbandonedRnr => vec![ReceiverBehind],
         Cause::RemoteAccessError => vec![BadRkey],
         Cause::RemoteInvalidRequest => {
@@ -178,6 +211,7 @@ pub(super) fn guesses(facts: &Facts, cause: &Cause) -> Vec<Guess> {
             no_receive.chain(unpolled.then_some(NotPolling)).collect()
         }
         Cause::CompletionError
+        | Cause::ProcessStopped
         | Cause::SrqError
         | Cause::LinkDown
         | Cause::PeerTerminated
@@ -194,7 +228,7 @@ fn probe(facts: &Facts) -> Option<Probe> {
     if let Some(lid) = facts.path.dlid {
         return Some(Probe::InfiniBand { lid });
     }
-    let address = facts.path.destination.clone()?;
+    let address = facts.path.target()?;
     Some(match facts.iwarp {
         true => Probe::Ip { address },
         false => Probe::Roce {
@@ -215,6 +249,7 @@ pub(super) fn steps(facts: &Facts, cause: &Cause) -> Vec<Step> {
         Cause::AbandonedRetrying if facts.stall.is_none() => vec![],
         Cause::RetryExceeded
         | Cause::StuckRetrying
+        | Cause::StuckUnanswered
         | Cause::AbandonedRetrying
         | Cause::ConnectionLost
         | Cause::ErrorState => path().chain([peer]).collect(),
@@ -227,6 +262,15 @@ pub(super) fn steps(facts: &Facts, cause: &Cause) -> Vec<Step> {
         | Cause::InvalidRequest => vec![peer],
         Cause::RnrRetryExceeded => vec![PostReceivesEarlier, InspectPeerReceives],
         Cause::StuckRnr | Cause::AbandonedRnr => vec![InspectPeerReceives],
+        Cause::StuckSend => [InspectPeerReceives].into_iter().chain(path()).collect(),
+        Cause::CompletionsNotPolled => Vec::from_iter(facts.pid.map(|pid| InspectOwner { pid })),
+        Cause::ProcessStopped => {
+            let owner = facts.pid.zip(facts.hang.as_ref());
+            Vec::from_iter(owner.map(|(pid, hang)| Resume {
+                pid,
+                state: hang.owner.clone(),
+            }))
+        }
         Cause::LocalProtectionError => vec![CompareSegments],
         Cause::LocalLengthError => vec![CompareSizes],
         Cause::LocalOperationError => match operation_stage(facts) {

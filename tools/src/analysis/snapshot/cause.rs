@@ -50,7 +50,13 @@ pub enum Cause {
     QpFatal,
     ErrorState,
 
-    // A snapshot on request.
+    // A hang.
+    StuckUnanswered,
+    StuckSend,
+    CompletionsNotPolled,
+    ProcessStopped,
+
+    // A hang, or a snapshot on request.
     StuckRnr,
     StuckRetrying,
     StuckReadDepth,
@@ -72,8 +78,21 @@ impl Cause {
         use Cause::*;
         matches!(
             self,
-            StuckRnr | StuckRetrying | StuckReadDepth | StuckCqOverrun
+            StuckRnr
+                | StuckRetrying
+                | StuckReadDepth
+                | StuckCqOverrun
+                | StuckUnanswered
+                | StuckSend
+                | CompletionsNotPolled
+                | ProcessStopped
         )
+    }
+
+    /// Whether it means, or may mean, that the peer had no receive posted.
+    pub fn is_not_ready(&self) -> bool {
+        use Cause::*;
+        matches!(self, RnrRetryExceeded | StuckRnr | AbandonedRnr | StuckSend)
     }
 
     /// Whether it means, or may mean, that the peer was silent.
@@ -81,7 +100,12 @@ impl Cause {
         use Cause::*;
         matches!(
             self,
-            RetryExceeded | StuckRetrying | AbandonedRetrying | ErrorState | InErrorState
+            RetryExceeded
+                | StuckRetrying
+                | StuckUnanswered
+                | AbandonedRetrying
+                | ErrorState
+                | InErrorState
         )
     }
 

@@ -5,10 +5,10 @@
 use super::cause::{Cause, Stage};
 use crate::model::{
     snapshot::{
-        Capability, Check, Class, Facts, KeyFault, KeyRole, QueueKind, Site, StallKind, Summary,
-        SummaryClass, Trigger, Wait,
+        Capability, Check, Class, Facts, KeyFault, KeyRole, QueueKind, RunState, Site, StallKind,
+        StuckQueue, Summary, SummaryClass, Trigger, Wait,
     },
-    verbs::{AsyncEvent, QpState, WcStatus},
+    verbs::{ack_timeout_ns, AsyncEvent, Opcode, QpState, WcStatus, ENDLESS_RETRIES},
 };
 
 /// Returns the cause of a record, which rests on that record alone.
@@ -17,7 +17,13 @@ pub fn cause(facts: &Facts) -> Cause {
         Class::Failure => Symptoms::of(facts).cause(),
         Class::Routine => closed(facts.asked.is_some()),
         Class::Manual => live(facts),
+        Class::Stall => hang(facts),
     }
+}
+
+/// Whether a record is of a hang that had not ended when it was read.
+pub fn is_still_stuck(facts: &Facts) -> bool {
+    (facts.hang.as_ref()).is_some_and(|hang| hang.ended_ns.is_none())
 }
 
 /// Returns the cause that the summary's own host gives its record, if this version can tell.
@@ -171,14 +177,51 @@ fn stall_kind(facts: &Facts) -> Option<StallKind> {
     })
 }
 
+/// Hardware does not show its retries, but its settings say how long silence could have lasted.
+fn unseen_retries(facts: &Facts, for_ns: u64) -> Cause {
+    // A ConnectX waits at least as long as timeout 16 says, and any card up to four times the time.
+    const LEAST_TIMEOUT: u8 = 16;
+    let attributes = &facts.attributes;
+    let timeout = attributes.timeout.filter(|&code| code != 0);
+    let longest = timeout.and_then(|code| ack_timeout_ns(code.max(LEAST_TIMEOUT)));
+    let tries = attributes.retry_cnt.map(|count| u64::from(count) + 1);
+    let answers = (longest.zip(tries)).is_some_and(|(ns, tries)| 4 * ns * tries < for_ns);
+    let opcode = facts.oldest_send().and_then(|send| send.opcode.as_ref());
+    match (opcode.map(Opcode::takes_receive), attributes.rnr_retry) {
+        (Some(true), Some(ENDLESS_RETRIES)) if answers => Cause::StuckRnr,
+        (_, Some(..ENDLESS_RETRIES)) | (Some(false), _) if !answers => Cause::StuckUnanswered,
+        _ => Cause::StuckSend,
+    }
+}
+
+fn hang(facts: &Facts) -> Cause {
+    let Some(hang) = &facts.hang else {
+        return live(facts);
+    };
+    match (&hang.queue, stall_kind(facts)) {
+        (StuckQueue::Completion, _) if hang.owner == RunState::Running => {
+            Cause::CompletionsNotPolled
+        }
+        (StuckQueue::Completion, _) => Cause::ProcessStopped,
+        _ if has_no_reads(facts) => Cause::StuckReadDepth,
+        (_, Some(StallKind::Rnr)) => Cause::StuckRnr,
+        (_, Some(_)) => Cause::StuckRetrying,
+        _ if facts.sees(Capability::Retries) => Cause::StuckUnanswered,
+        _ if facts.iwarp => Cause::StuckSend,
+        _ => unseen_retries(facts, hang.for_ns),
+    }
+}
+
+fn has_no_reads(facts: &Facts) -> bool {
+    facts.waiting() == Some(&Wait::ReadDepth) && facts.attributes.max_rd_atomic == Some(0)
+}
+
 /// A queue pair that was inspected on request.
 fn live(facts: &Facts) -> Cause {
     use QpState::*;
     if facts.failed_cq().is_some() {
         return Cause::StuckCqOverrun;
     }
-    let no_reads =
-        facts.waiting() == Some(&Wait::ReadDepth) && facts.attributes.max_rd_atomic == Some(0);
     match (&facts.state, &facts.sq, stall_kind(facts)) {
         (Some(Error | Sqe), ..) => Cause::InErrorState,
         (Some(Reset | Init | Rtr | Sqd), ..) => Cause::NotReady,
@@ -186,7 +229,7 @@ fn live(facts: &Facts) -> Cause {
         (_, Some(sq), _) if sq.outstanding == 0 => Cause::Idle,
         (.., Some(StallKind::Rnr)) => Cause::StuckRnr,
         (.., Some(_)) => Cause::StuckRetrying,
-        _ if no_reads => Cause::StuckReadDepth,
+        _ if has_no_reads(facts) => Cause::StuckReadDepth,
         _ => Cause::Busy,
     }
 }

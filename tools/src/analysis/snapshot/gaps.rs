@@ -23,7 +23,15 @@ pub fn gaps(status: &Status) -> Vec<Gap> {
     use Loss::*;
     let mut gaps = Vec::new();
     for device in &status.devices {
-        for loss in [InBurst, Overwritten, Unrecorded, Unchecked, Routine, Manual] {
+        for loss in [
+            InBurst,
+            Overwritten,
+            Unrecorded,
+            Unchecked,
+            Stall,
+            Routine,
+            Manual,
+        ] {
             let count = device.lost(loss);
             if count != 0 {
                 let device = device.device.clone();

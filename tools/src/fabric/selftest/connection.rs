@@ -3,7 +3,7 @@
 //! Two QPs that are connected, shown to work, and then broken.
 
 use super::{
-    end::{monotonic_ns, End},
+    end::End,
     loopback::Loopback,
     recipe::{Recipe, Responder},
 };
@@ -13,6 +13,7 @@ use crate::{
         selftest::{Case, Reaction, Trial},
         verbs::{Opcode, QpType},
     },
+    source::clock::monotonic_ns,
 };
 use anyhow::{ensure, Context, Result};
 use std::{

@@ -12,15 +12,10 @@ use crate::{
         selftest::{ErrorCompletion, Observed, Posted},
         verbs::{Opcode, QpType, WcStatus},
     },
+    source::clock::monotonic_ns,
 };
-use rustix::time::{clock_gettime, ClockId};
 use std::{io, rc::Rc};
 use strum::VariantNames;
-
-pub fn monotonic_ns() -> u64 {
-    let now = clock_gettime(ClockId::Monotonic);
-    now.tv_sec as u64 * 1_000_000_000 + now.tv_nsec as u64
-}
 
 /// `WcStatus` is in the order of `enum ibv_wc_status`, as far as the kernel has that too.
 fn status_name(status: ibv_wc_status) -> WcStatus {

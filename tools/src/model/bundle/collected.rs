@@ -20,6 +20,8 @@ pub struct Options {
     pub keep_keys: bool,
     /// For each command or file.
     pub timeout: Duration,
+    /// Whether to collect only what `explain` reads, which asks nothing of the fabric.
+    pub brief: bool,
 }
 
 pub struct Collected {
@@ -39,6 +41,8 @@ pub struct Attempt {
 /// Why something is not there, or not all of it.
 pub enum Gap {
     NoSuchFile,
+    /// A question that not every interface answers.
+    NotSupported,
     NotInstalled {
         program: String,
         package: &'static str,
@@ -82,7 +86,7 @@ pub enum Gap {
 impl Gap {
     pub fn outcome(&self) -> Outcome {
         match self {
-            Self::NoSuchFile => Outcome::Absent,
+            Self::NoSuchFile | Self::NotSupported => Outcome::Absent,
             Self::NotInstalled { .. } => Outcome::NotInstalled,
             Self::NotLoaded(_) | Self::NoRdmaCore => Outcome::NotLoaded,
             Self::CannotRun(_) | Self::CommandFailed { .. } => Outcome::Failed,

@@ -4,7 +4,9 @@
 
 use super::format::Manifest;
 use crate::model::{
+    history::History,
     named::named,
+    network::{is_link_local, Interface, Namespace},
     ring::Entry,
     snapshot::{Facts, Status},
     verbs::QpState,
@@ -29,7 +31,16 @@ pub struct Bundle {
     pub entries: Vec<Entry>,
     pub ports: Vec<Port>,
     pub interfaces: Vec<Interface>,
+    pub namespaces: Vec<Namespace>,
+    pub history: History,
     pub losses: Vec<Loss>,
+}
+
+impl Bundle {
+    /// Whether ib_qpsnap was loaded, and recording failures.
+    pub fn was_recording(&self) -> bool {
+        (self.losses.iter()).any(|loss| matches!(loss, Loss::Records(status) if status.level != 0))
+    }
 }
 
 /// What the modules lost, or what could not be read of a bundle.
@@ -42,6 +53,11 @@ pub enum Loss {
         path: String,
     },
     Unreadable {
+        path: &'static str,
+        error: String,
+    },
+    /// The rest of the file has been read.
+    Partial {
         path: &'static str,
         error: String,
     },
@@ -71,24 +87,32 @@ pub struct ListedQp {
     pub state: Option<QpState>,
 }
 
-/// A line of `ip -j address show`.
-#[derive(Default, Deserialize)]
-#[serde(default)]
-pub struct Interface {
-    pub ifname: String,
-    pub mtu: Option<u32>,
-    pub addr_info: Vec<Address>,
-}
-
-#[derive(Deserialize)]
-pub struct Address {
-    pub local: Option<IpAddr>,
-}
-
 named! {
     /// `enum ib_port_state`.
     #[strum(serialize_all = "SCREAMING_SNAKE_CASE")]
     PortState { Nop, Down, Init, Armed, Active, ActiveDefer, }
+}
+
+/// An entry of a RoCE port's GID table.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Gid {
+    pub index: u32,
+    pub address: IpAddr,
+    pub roce_v2: bool,
+    pub netdev: Option<String>,
+}
+
+impl Gid {
+    /// Whether its packets can cross a router.
+    pub fn is_routable(&self) -> bool {
+        self.roce_v2 && !is_link_local(self.address)
+    }
+
+    /// Returns the one to choose: the first that routes, and of those IPv4 before IPv6.
+    pub fn best<'a>(gids: impl IntoIterator<Item = &'a Self>) -> Option<&'a Self> {
+        let routable = gids.into_iter().filter(|gid| gid.is_routable());
+        routable.min_by_key(|gid| (gid.address.is_ipv6(), gid.index))
+    }
 }
 
 /// A device's port, as sysfs showed it.
@@ -98,6 +122,8 @@ pub struct Port {
     pub number: u32,
     pub state: Option<PortState>,
     pub gids: Vec<IpAddr>,
+    /// On RoCE, the entries that those are of.
+    pub gid_table: Vec<Gid>,
     /// 0 if it has none.
     pub lid: u16,
     /// The LID mask count.

@@ -15,6 +15,9 @@ pub const GID_TABLE: &str = "rdmadiag/gids";
 pub const PARAMETERS: &str = "rdmadiag/parameters.json";
 pub const LIVE: &str = "rdmadiag/live_qps";
 pub const SNAPSHOTS: &str = "proc/driver/ib_qpsnap";
+pub const HISTORY: &str = "proc/driver/ib_qpsnap_history";
+pub const NETWORK: &str = "rdmadiag/network.json";
+pub const RISES: &str = "rdmadiag/rises.json";
 pub const RING: &str = "proc/net/sdpprf";
 pub const RING_STATS: &str = "proc/net/sdpprf_stats";
 pub const SAVED: &str = "var/lib/rdmadiag/";
@@ -47,6 +50,9 @@ pub struct Manifest {
     pub monotonic_ns: u64,
     pub keys_masked: bool,
     pub timeout_s: u64,
+    /// The job that the bundle was made for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub job: Option<String>,
     pub items: Vec<Item>,
 }
 

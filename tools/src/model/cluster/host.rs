@@ -8,6 +8,7 @@ use super::{
 };
 use crate::model::{
     bundle::contents::{Bundle, Port},
+    history::History,
     ring::Entry,
     snapshot::Facts,
 };
@@ -48,6 +49,10 @@ impl Host {
     /// Whether it is known only from records that a later boot found on disk.
     pub fn is_earlier_boot(&self) -> bool {
         self.latest.is_none()
+    }
+
+    pub fn history(&self) -> Option<&History> {
+        self.latest.as_ref().map(|bundle| &bundle.history)
     }
 
     pub fn ports(&self) -> &[Port] {

@@ -12,6 +12,8 @@ use std::sync::Arc;
 
 /// An event or a completion is noticed within this time of its failure.
 const NOTICE: Ns = SECOND / 10;
+/// A hang is first seen within this time of its start.
+const WATCHDOG: Ns = 5 * SECOND / 2;
 
 /// How a QP stopped, where that was no failure.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -120,10 +122,15 @@ impl Life {
             return Some(Span { low, high });
         }
         let high = self.time(facts.time_ns);
-        let low = match (&facts.trigger, &facts.stall) {
+        let low = match (&facts.trigger, facts.stuck_for_ns()) {
             (Trigger::Driver | Trigger::Overrun, _) => high,
             (Trigger::Event | Trigger::Completion, _) => high - NOTICE,
-            (_, Some(stall)) => return Some(Span::at(high - Ns::from(stall.for_ns))),
+            (Trigger::Watchdog, Some(ns)) if facts.stall.is_none() => {
+                let high = high - Ns::from(ns);
+                let low = high - WATCHDOG;
+                return Some(Span { low, high });
+            }
+            (_, Some(ns)) => return Some(Span::at(high - Ns::from(ns))),
             _ if in_ring.is_some() => return in_ring,
             // It was found so, and may have been so for long.
             _ => self.created().map_or(-ENDLESS, |created| created.min(high)),

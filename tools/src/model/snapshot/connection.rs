@@ -2,7 +2,10 @@
 
 //! A queue pair's settings, and where it sends.
 
-use crate::model::verbs::{ack_timeout_ns, GidType};
+use crate::model::{
+    network::is_link_local,
+    verbs::{ack_timeout_ns, GidType},
+};
 use serde::Deserialize;
 use std::fmt;
 
@@ -50,6 +53,18 @@ pub struct Path {
     pub flow_label: Option<u32>,
     pub hop_limit: Option<u8>,
     pub service_level: Option<u8>,
+}
+
+impl Path {
+    /// Returns the destination as commands take it: a link-local one with its interface.
+    pub fn target(&self) -> Option<String> {
+        let address = self.destination.as_ref()?;
+        let scoped = address.parse().is_ok_and(is_link_local);
+        Some(match self.netdev.as_ref().filter(|_| scoped) {
+            Some(netdev) => format!("{address}%{netdev}"),
+            None => address.clone(),
+        })
+    }
 }
 
 #[derive(Clone, Debug, Eq, Hash, PartialEq)]

@@ -6,9 +6,11 @@ use super::{
     backend::{Backend, Capability, Quirk, Set},
     connection::{Attributes, Destination, Path, Peer},
     failure::{Action, Failure, Key, Refusal, Site, Stall, Terminate, WorkError},
+    hang::Hang,
     queues::{Request, SharedQueue, Wait, WorkQueue},
 };
 use crate::model::{
+    job::Job,
     named::named,
     verbs::{AsyncEvent, QpState, QpType, ENDLESS_RETRIES},
 };
@@ -41,12 +43,14 @@ pub enum Class {
     Failure,
     Routine,
     Manual,
+    /// Of a [`Hang`].
+    Stall,
 }
 
 named! {
     /// What made the kernel take a record. `Documentation/snapshots.rst` describes each.
     #[strum(serialize_all = "snake_case")]
-    Trigger { Driver, Event, Completion, Overrun, Abandoned, Destroy, Manual, }
+    Trigger { Driver, Event, Completion, Overrun, Abandoned, Destroy, Manual, Watchdog, }
 }
 
 /// What the kernel recorded, as far as the tool reasons about it.
@@ -72,6 +76,8 @@ pub struct Facts {
     pub trigger: Trigger,
     pub time_ns: u64,
     pub wall_ns: u64,
+    /// How far the wall clock was set forward between the record and its reading.
+    pub clock_step_ns: Option<i64>,
     pub driver: String,
     pub backend: Backend,
     /// Where a record lacks these two, `source::snapshot` fills them in.
@@ -90,6 +96,7 @@ pub struct Facts {
     /// Who asked for the ERR or RESET state.
     pub asked: Option<Action>,
     pub stall: Option<Stall>,
+    pub hang: Option<Hang>,
     pub port_event: Option<PortEvent>,
     pub failure: Option<Failure>,
     pub refusal: Option<Refusal>,
@@ -109,6 +116,8 @@ pub struct Facts {
 pub struct Owner {
     pub created_ns: Option<u64>,
     pub cgroup: Option<String>,
+    /// When it last deregistered memory before the failure.
+    pub deregistered_ns: Option<u64>,
 }
 
 /// What followed the failure.
@@ -122,6 +131,8 @@ pub struct Outcome {
     /// When the failure happened, on the clock of `time_ns`, if it was found later.
     pub earliest_ns: Option<u64>,
     pub latest_ns: Option<u64>,
+    /// When its owner closed it, unless that was by dying.
+    pub closed_ns: Option<u64>,
 }
 
 named! {
@@ -157,6 +168,28 @@ impl Facts {
         // An event can have told of it before its completion was read.
         let latest = self.outcome.latest_ns?.min(self.time_ns);
         Some((self.outcome.earliest_ns?.min(latest), latest))
+    }
+
+    /// Its time by the wall clock, as that was set when the record was read.
+    pub fn time(&self) -> u64 {
+        (self.wall_ns).saturating_add_signed(self.clock_step_ns.unwrap_or(0))
+    }
+
+    /// Returns how far the wall clock has been set since the record, if by a second or more.
+    /// `epoch` is that clock less the monotonic one now.
+    pub fn clock_step(&self, epoch: i128) -> Option<i64> {
+        let step = epoch - (i128::from(self.wall_ns) - i128::from(self.time_ns));
+        (step.abs() >= 1_000_000_000).then(|| step.try_into().ok())?
+    }
+
+    pub fn job(&self) -> Option<Job> {
+        Job::of_cgroup(self.owner.cgroup.as_deref()?)
+    }
+
+    /// How long before the record it stopped getting anywhere.
+    pub fn stuck_for_ns(&self) -> Option<u64> {
+        let retried = self.stall.as_ref().map(|stall| stall.for_ns);
+        retried.max(self.hang.as_ref().map(|hang| hang.for_ns))
     }
 
     pub fn site(&self) -> Option<&Site> {

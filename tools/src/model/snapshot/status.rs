@@ -37,6 +37,8 @@ pub struct DeviceStatus {
     pub unchecked: u64,
     pub lost_routine: u64,
     pub lost_manual: u64,
+    #[serde(default)]
+    pub lost_stall: u64,
 }
 
 /// Why a snapshot was not taken, or not kept. The names are those of the metrics' `reason`.
@@ -49,6 +51,7 @@ pub enum Loss {
     Unchecked,
     Routine,
     Manual,
+    Stall,
 }
 
 impl DeviceStatus {
@@ -60,6 +63,7 @@ impl DeviceStatus {
             Loss::Unchecked => self.unchecked,
             Loss::Routine => self.lost_routine,
             Loss::Manual => self.lost_manual,
+            Loss::Stall => self.lost_stall,
         }
     }
 }

@@ -14,6 +14,7 @@ use crate::{
 fn detail(gap: &Gap) -> String {
     match gap {
         Gap::NoSuchFile => "there is no such file".into(),
+        Gap::NotSupported => "this interface does not have it".into(),
         Gap::NotInstalled { program, package } => {
             format!("{program} is not installed: install {package}")
         }
@@ -65,6 +66,7 @@ pub fn manifest(origin: Origin, options: Options, attempts: Vec<Attempt>) -> Man
         monotonic_ns: origin.monotonic_ns,
         keys_masked: !options.keep_keys,
         timeout_s: options.timeout.as_secs(),
+        job: None,
         items: attempts.into_iter().map(item).collect(),
     }
 }

@@ -7,11 +7,20 @@ use super::{
     ends,
     names::{closure, duration, Names},
     order::order,
+    root_cause,
 };
 use crate::{
-    analysis::cluster::{Connection, Disagreement, NextStep, OtherEnd, Removal, Side, Suggestion},
+    analysis::{
+        cluster::{
+            Connection, Disagreement, EndState, NextStep, OtherEnd, Removal, Side, Suggestion,
+        },
+        snapshot::Guess,
+    },
     model::snapshot::Facts,
-    render::{snapshot, words::optional},
+    render::{
+        snapshot,
+        words::{optional, shell_word},
+    },
 };
 use std::fmt::Display;
 
@@ -77,10 +86,12 @@ fn suggestion(names: &Names, suggestion: &Suggestion, [us, them]: [&str; 2]) -> 
             format!("The address {address} left the GID table of {host} {when}.")
         }
         Suggestion::RequestsLost => {
-            format!("{them} still expects that packet: it was lost on the way there.")
+            format!("{them} still expects a packet of that request: it was lost on the way there.")
         }
         Suggestion::AnswersLost => {
-            format!("{them} has received that packet: its answer was lost on the way back to {us}.")
+            format!(
+                "{them} has received that request: its answer was lost on the way back to {us}."
+            )
         }
         Suggestion::InterfaceMtu { payload, mtu } => format!(
             "Packets of {payload} bytes do not fit this end's interface, whose MTU is now {mtu}."
@@ -96,9 +107,9 @@ fn suggestion(names: &Names, suggestion: &Suggestion, [us, them]: [&str; 2]) -> 
                 false => "",
             },
         ),
-        Suggestion::TrafficClass { class, address, .. } => format!(
+        Suggestion::TrafficClass { class, .. } => format!(
             "It uses traffic class {class} (DSCP {}), which the path may drop. If this ping fails \
-             and \"rdmadiag ping {address}\" passes, it does.",
+             and one with class 0 passes, it does.",
             class >> 2
         ),
         Suggestion::Guess(guess) => snapshot::guess(guess),
@@ -106,18 +117,19 @@ fn suggestion(names: &Names, suggestion: &Suggestion, [us, them]: [&str; 2]) -> 
 }
 
 /// Returns the ping that would settle a suggestion.
-fn command(suggestion: &Suggestion) -> Option<String> {
+fn command(suggestion: &Suggestion, facts: Option<&Facts>) -> Option<String> {
+    let roce = facts.filter(|facts| !facts.iwarp && facts.path.dlid.is_none());
+    let target = roce?.path.target()?;
+    let target = shell_word(&target);
     let arguments = match *suggestion {
-        Suggestion::HopMtu { address, class, .. } => {
-            format!(
-                "--sweep-size{} {address}",
-                optional(" --tclass ", class, "")
-            )
+        Suggestion::HopMtu { class, .. } => {
+            format!("--sweep-size{} {target}", optional(" --tclass ", class, ""))
         }
         Suggestion::TrafficClass {
             record: Some(id), ..
         } => format!("--like {id}"),
-        Suggestion::TrafficClass { class, address, .. } => format!("--tclass {class} {address}"),
+        Suggestion::TrafficClass { class, .. } => format!("--tclass {class} {target}"),
+        Suggestion::Guess(Guess::PathLost) => format!("--sweep-class {target}"),
         _ => return None,
     };
     Some(format!("rdmadiag ping {arguments}"))
@@ -154,9 +166,29 @@ pub fn details<'a>(names: &'a Names, connection: &'a Connection) -> Details<'a> 
         command,
     };
 
-    let theirs = theirs
-        .as_ref()
-        .map(|theirs| ends::other(names, ours, theirs));
+    let theirs = theirs.as_ref().map(|theirs| {
+        let mut end = ends::other(names, ours, theirs);
+        if connection.outlived {
+            end.state = EndState::Live.into();
+            end.explanation = "It was there at the time, and was closed only later.".into();
+        }
+        end
+    });
+    let mut details = Details::default();
+    for cause in &connection.root_causes {
+        root_cause::add(&mut details, names, cause);
+    }
+    let facts = ours.end.life.facts();
+    details
+        .suggestions
+        .extend((connection.suggestions.iter()).map(|one| {
+            remark(
+                one.into(),
+                suggestion(names, one, both),
+                command(one, facts),
+            )
+        }));
+    (details.next).extend(connection.next.iter().map(|step| next_step(step, host)));
     Details {
         ends: [ends::seen(names, ours)]
             .into_iter()
@@ -166,11 +198,6 @@ pub fn details<'a>(names: &'a Names, connection: &'a Connection) -> Details<'a> 
         disagreements: (connection.disagreements.iter())
             .map(|one| remark(one.into(), disagreement(one, both), None))
             .collect(),
-        suggestions: (connection.suggestions.iter())
-            .map(|one| remark(one.into(), suggestion(names, one, both), command(one)))
-            .collect(),
-        next: (connection.next.iter())
-            .map(|step| next_step(step, host))
-            .collect(),
+        ..details
     }
 }

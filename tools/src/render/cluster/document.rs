@@ -4,6 +4,7 @@
 
 use crate::model::{
     bundle::format::Item,
+    job::Job,
     verbs::{Opcode, WcStatus},
 };
 use serde::Serialize;
@@ -54,6 +55,7 @@ pub struct Finding<'a> {
     pub cause: String,
     pub explanation: String,
     pub count: u64,
+    pub job: Option<Job>,
     #[serde(flatten)]
     pub details: Details<'a>,
     pub timeline: Vec<Line<'a>>,
@@ -62,11 +64,24 @@ pub struct Finding<'a> {
 /// The parts that a kind of finding may or may not have.
 #[derive(Default, Serialize)]
 pub struct Details<'a> {
+    /// What was seen on the hosts. What is only possible is among the suggestions.
+    pub root_causes: Vec<Remark<'a>>,
     pub ends: Vec<End<'a>>,
     pub order: Option<Order>,
     pub disagreements: Vec<Remark<'a>>,
     pub suggestions: Vec<Remark<'a>>,
     pub next: Vec<String>,
+}
+
+impl<'a> Details<'a> {
+    /// Adds something that lies behind a finding, or may, with its fix.
+    pub fn add_cause(&mut self, seen: bool, remark: Remark<'a>, fix: String) {
+        match seen {
+            true => self.root_causes.push(remark),
+            false => self.suggestions.push(remark),
+        }
+        self.next.push(fix);
+    }
 }
 
 #[derive(Default, Serialize)]

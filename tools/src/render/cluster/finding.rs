@@ -3,11 +3,12 @@
 //! A finding of any kind, in words.
 
 use super::{
-    connection, document, ends, incidents,
+    connection, document, ends, events, incidents,
     names::{time, Names},
 };
 use crate::{
     analysis::cluster::{Finding, Kind, TimedEntry},
+    model::job::Job,
     render::words::optional,
 };
 
@@ -29,6 +30,11 @@ pub fn finding<'a>(names: &'a Names, finding: &'a Finding) -> document::Finding<
             connection::details(names, one),
         ),
         Kind::Incident(one) => (incidents::explanation(one), incidents::details(one)),
+        Kind::Refusal(one) => events::refused(names, one),
+        Kind::Exit(one) => events::departure(names, one),
+        Kind::Stopped(one) => events::stopped(one),
+        Kind::Counters(one) => events::loss(finding.host, one),
+        Kind::MadTimeout(one) => events::timeout(one),
     };
     document::Finding {
         time: time(finding.time),
@@ -38,6 +44,7 @@ pub fn finding<'a>(names: &'a Names, finding: &'a Finding) -> document::Finding<
         cause: finding.cause().to_string(),
         explanation,
         count: finding.count,
+        job: finding.cgroups().find_map(Job::of_cgroup),
         details,
         timeline: (finding.timeline.iter())
             .map(|timed| line(names, timed))

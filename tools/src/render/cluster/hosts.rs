@@ -15,11 +15,17 @@ use crate::{
         bundle::{contents::Loss, format::RING},
         cluster::Ns,
     },
-    render::{snapshot, words},
+    render::{history, process, snapshot, words},
 };
+use std::num::NonZero;
 
 pub fn repeat(Repeat { file, original }: &Repeat) -> String {
     format!("{file} repeats {original}, and counts once")
+}
+
+pub fn earlier(findings: usize) -> String {
+    let findings = words::count(findings as u64, "earlier finding");
+    format!("{findings} left out: --since reaches further back")
 }
 
 fn loss(loss: &Loss) -> Vec<String> {
@@ -28,6 +34,7 @@ fn loss(loss: &Loss) -> Vec<String> {
         Loss::Removed { path } => format!("{path} was taken out of the bundle"),
         Loss::Empty { path } => format!("{path} is empty"),
         Loss::Unreadable { path, error } => format!("{path} is left out: {error:.200}"),
+        Loss::Partial { path, error } => format!("{path} is not whole: {error:.200}"),
         Loss::DamagedRecords {
             path,
             count,
@@ -48,7 +55,32 @@ fn loss(loss: &Loss) -> Vec<String> {
 }
 
 fn note(note: &Note) -> String {
+    let count = |count: &NonZero<usize>, noun| words::count(count.get() as u64, noun);
     let (port, what) = match note {
+        Note::NotRecording => return "nothing was recording: run modprobe ib_qpsnap".into(),
+        Note::ClockStepped(ns) => {
+            return format!("{}; all times are by the new one", words::clock_step(*ns))
+        }
+        Note::Recovered(hangs) => {
+            return format!("{} recovered: see snap list", count(hangs, "hang"))
+        }
+        Note::TeardownRaces(races) => {
+            return format!("{} at teardown: see snap list", count(races, "race"))
+        }
+        Note::Probes(verbs) => {
+            let verbs = count(verbs, "refused verb");
+            return format!("{verbs} stopped no process, as in probing: see snap history");
+        }
+        Note::Holding(holding) => return process::holding(holding),
+        Note::Lost(what, count) => return format!("the history lost {count} of its {what}"),
+        Note::Congestion(rise) => {
+            return format!(
+                "on {} port {}, {}",
+                rise.device,
+                rise.port,
+                history::rise(rise)
+            )
+        }
         Note::NotActive(port, state) => (port, format!("is {state}")),
         Note::ErrorCounters(port, counters) => {
             let counts = counters

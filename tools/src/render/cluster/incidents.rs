@@ -70,7 +70,8 @@ fn remedy(remedy: Remedy) -> String {
             "On the other host, see who listens: rdma resource show cm_id".into()
         }
         Remedy::ProbePath => {
-            "See whether the other host can be reached: ip route get, and rdmadiag ping".into()
+            "See whether there is a route to the other host, and whether rdmadiag ping reaches it."
+                .into()
         }
         Remedy::InspectLink => {
             "Look at the cable, the switch's log, and who took the interface down.".into()

@@ -23,6 +23,7 @@ pub fn json(out: &mut impl Write, explanation: &Explanation, refused: &[String])
             hosts,
             findings,
             first,
+            ..
         },
         names,
     ) = (explanation, Names::new(explanation));

@@ -55,6 +55,8 @@ impl<W: Write> Page<'_, W> {
         self.say(format!("   {}", finding.explanation))?;
 
         let details = &finding.details;
+        let causes = details.root_causes.iter().map(|remark| remark.text.clone());
+        self.part("Cause", causes)?;
         let own = details.ends.first();
         self.part("Owner", own.and_then(|end| end.owner.clone()))?;
         if let Some(end) = details.ends.get(1) {
@@ -136,7 +138,12 @@ fn heading(end: &End) -> String {
 
 fn headline(explanation: &Explanation) -> String {
     let Some(First { certainty, rivals }) = &explanation.first else {
-        return "No failure is on record.".into();
+        return match explanation.was_recording() {
+            true => "No failure is on record.".into(),
+            false => {
+                "Nothing was recording, so this is no all-clear: run modprobe ib_qpsnap.".into()
+            }
+        };
     };
     let total = explanation.findings.len() as u64;
     let findings = count(total, "finding");

@@ -4,7 +4,7 @@
 
 use super::{exposition::Metrics, modules::add_missed};
 use crate::{
-    analysis::metrics::{kept, FailureKind, FailureTally},
+    analysis::metrics::{kept, stuck, FailureKind, FailureTally},
     model::snapshot::{Loss, Status},
     source::snapshot::Listing,
 };
@@ -20,6 +20,7 @@ fn add_kind(
     let cause = kind.cause.to_string();
     let mut labels = vec![("device", kind.device.as_str()), ("cause", &cause)];
     labels.extend(kind.probe.then_some(("probe", "true")));
+    labels.extend(kind.teardown.then_some(("teardown", "true")));
     metrics.add(name, help, &labels, value);
 }
 
@@ -41,6 +42,11 @@ pub fn add(metrics: &mut Metrics, listing: &Listing, tally: Option<&FailureTally
     for (kind, &total) in tally.iter().flat_map(|tally| &tally.totals) {
         let help = "Failed queue pairs whose snapshots this exporter has seen.";
         add_kind(metrics, "qp_failures_total", help, kind, total as f64);
+    }
+    for ((device, cause), count) in stuck(listing) {
+        let labels = [("device", device), ("cause", &cause.to_string())];
+        let help = "Queue pairs whose work has made no progress, and still makes none.";
+        metrics.add("qps_stuck", help, &labels, count as f64);
     }
     if let Some(status) = listing.statuses.last() {
         add_status(metrics, status);

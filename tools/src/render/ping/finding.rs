@@ -4,7 +4,7 @@
 
 use crate::{
     model::ping::{Address, Direction, EchoFault, Finding, Flow, Sizes},
-    render::words::optional,
+    render::{advice::revive_rxe, words::optional},
 };
 
 /// "traffic class 32 and flow label 0x5".
@@ -74,13 +74,33 @@ pub fn finding(finding: &Finding) -> String {
             infiniband: false,
         } => format!(
             "no reply from {host}: check that it has a RoCE v2 device on that address, \
-             and that the path passes UDP port 4791 both ways"
+             and that the path passes UDP port 4791 both ways; rdmadiag doctor there checks its \
+             end, and --sweep-class whether another traffic class gets through"
         ),
         LateReplies { host } => format!("{host} replied too late: wait longer with -W"),
         FlowLost { host, flow } => format!(
             "pings to {host} with the QP's {} are lost, while default ones pass: \
              check how each hop treats that class, and the path that the label picks",
             describe(*flow),
+        ),
+        ClassesLost {
+            host,
+            passing,
+            lost,
+        } => {
+            let list =
+                |classes: &[u8]| Vec::from_iter(classes.iter().map(ToString::to_string)).join(", ");
+            format!(
+                "pings to {host} pass with traffic class {}, and are lost with {}: give the QPs a \
+                 class that passes, or check how each hop treats the others",
+                list(passing),
+                list(lost),
+            )
+        }
+        Qp1Failed { device, netdev } => format!(
+            "that address is of {device} on this host, which is not serving: its QP1 failed when \
+             its interface went down, and a new device revives it: {}",
+            revive_rxe(device, netdev.as_deref()),
         ),
         Refused { host, refusal } if refusal.no_agent => format!(
             "{host} is alive, but ib_pingd is not loaded there, or serves another OUI: \

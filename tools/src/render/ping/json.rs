@@ -49,6 +49,10 @@ pub fn json(report: &Report, sweep: bool) -> Value {
             "default_passes": like.default_passes,
         });
     }
+    if !probe.classes.is_empty() {
+        let class = |&(class, passes)| json!({"traffic_class": class, "passes": passes});
+        object["classes"] = probe.classes.iter().map(class).collect();
+    }
     object["explanation"] = json!(report.finding.as_ref().map(finding));
     object
 }

@@ -86,6 +86,13 @@ pub fn summary(out: &mut impl Write, report: &Report, dotted: bool) -> io::Resul
             "largest payload that got through: {largest} bytes (port MTU {mtu})"
         )?;
     }
+    if !probe.classes.is_empty() && probe.classes.iter().all(|class| class.1) {
+        writeln!(
+            out,
+            "each of {} traffic classes got through",
+            probe.classes.len()
+        )?;
+    }
     if let Some(found) = &report.finding {
         writeln!(out, "{}", printable(&finding(found)))?;
     }

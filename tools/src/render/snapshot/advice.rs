@@ -5,7 +5,10 @@
 use super::{checks, keys, phrases};
 use crate::{
     analysis::snapshot::{Guess, Probe, Step},
-    render::words::{duration, optional, shell_word},
+    render::{
+        process,
+        words::{duration, optional, shell_word},
+    },
 };
 
 pub fn guess(guess: &Guess) -> String {
@@ -15,6 +18,10 @@ pub fn guess(guess: &Guess) -> String {
         PathLost => {
             "The path drops these packets: a link, a route, an MTU too small on the way, or this \
              traffic class."
+        }
+        LinkWentDown { ago_ns } => {
+            let ago = duration(*ago_ns);
+            return format!("This port's link went down {ago} before, and that cut the path.");
         }
         SourceAddressRemoved => "The removal of this end's address broke the path.",
         PeerEndedOrPathLost => "The peer's process ended, or the path was lost.",
@@ -91,6 +98,10 @@ pub fn guess(guess: &Guess) -> String {
             return format!("If a packet was lost, the first retry comes only after {wait}.");
         }
         NoReceiveForPeer => "A send from the peer would find no receive.",
+        BusyOrHung => {
+            "The owner is busy with something else, which does no harm; or it hangs, or has missed \
+             a notification."
+        }
         NotPolling => {
             "Completions wait in its CQ: if the owner hangs, it is not polling or has missed a \
              notification."
@@ -146,6 +157,10 @@ pub fn step(step: &Step) -> String {
             let netdev = optional(" ", netdev.as_deref().map(shell_word), "");
             format!("Find who took it down: ip link show{netdev}, and the system's journal.")
         }
+        InspectOwner { pid } => {
+            format!("See what it is doing: gdb -batch -ex 'thread apply all bt' -p {pid}")
+        }
+        Resume { pid, state } => process::resume(Some(state), *pid),
         ReadKernelLog => "Look in the kernel log for the driver's own message.".into(),
         ReadApplicationLog => {
             "Find the first completion in the application's log whose status is not 5 (flush)."

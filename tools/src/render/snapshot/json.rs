@@ -4,6 +4,7 @@
 
 use super::{evidence, report::Report, visibility};
 use crate::{
+    analysis::snapshot::is_teardown_race,
     model::{snapshot::Status, verbs::rnr_pause_ns},
     render::{terminal::json_line, words},
     source::snapshot::{RECORD_FORMAT, STATUS_FORMAT, VERSION},
@@ -77,7 +78,14 @@ impl Serialize for Report<'_> {
 
         let mut set = |key: &str, value| fields.insert(key.into(), value);
         let millis = |ns: Option<u64>| json!(ns.map(|ns| ns as f64 / 1e6));
-        set("time", json!(words::time(facts.wall_ns)));
+        set("time", json!(words::time(facts.time())));
+        if let Some(step) = facts.clock_step_ns {
+            set("clock_step_ns", json!(step));
+        }
+        set("job", json!(facts.job()));
+        if is_teardown_race(facts) {
+            set("teardown_race", json!(true));
+        }
         set("cause", json!(self.diagnosis.cause));
         set("explanation", json!(self.explanation()));
         set("peer_id", json!(self.peer.map(|peer| peer.id)));

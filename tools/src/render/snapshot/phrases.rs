@@ -4,7 +4,7 @@
 
 use crate::{
     model::snapshot::{Action, Facts, Peer, Request, SharedQueue},
-    render::words::optional,
+    render::words::{job, optional},
 };
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -100,7 +100,10 @@ pub(super) fn process(action: &Action) -> String {
 
 pub fn owner(facts: &Facts) -> String {
     match facts.pid {
-        Some(pid) => format!("{} (pid {pid})", facts.comm),
+        Some(pid) => {
+            let job = optional(", ", facts.job().as_ref().map(job), "");
+            format!("{} (pid {pid}{job})", facts.comm)
+        }
         None => format!("module {}", facts.comm),
     }
 }

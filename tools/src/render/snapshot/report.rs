@@ -6,6 +6,7 @@ use super::{advice, answer::Reply, verdict::verdict};
 use crate::{
     analysis::snapshot::{diagnose, Diagnosis, Peers, Timeline},
     model::snapshot::{Facts, Record},
+    render::words::{clock_step, optional},
 };
 
 /// A record, and what the tool makes of it. It serializes as the record's JSON.
@@ -56,8 +57,15 @@ impl<'a> Report<'a> {
 
     /// The verdict, followed by the other end's if that explains it.
     pub(super) fn explanation(&self) -> String {
-        let ours = verdict(&self.record.facts, &self.diagnosis.cause);
-        match self.peer.zip(self.diagnosis.peer_cause.as_ref()) {
+        let facts = &self.record.facts;
+        let ours = verdict(facts, &self.diagnosis.cause);
+        let step = facts.clock_step_ns.map(clock_step);
+        let step = optional(
+            " Since then ",
+            step,
+            ", and its time is given by the new one.",
+        );
+        let both = match self.peer.zip(self.diagnosis.peer_cause.as_ref()) {
             Some((peer, cause)) => format!(
                 "{}; its own record ({}) says: {}",
                 ours.trim_end_matches('.'),
@@ -65,7 +73,8 @@ impl<'a> Report<'a> {
                 verdict(peer, cause)
             ),
             None => ours,
-        }
+        };
+        both + &step
     }
 
     pub(super) fn guesses(&self) -> Vec<String> {

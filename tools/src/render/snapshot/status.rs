@@ -28,6 +28,7 @@ pub fn gap(gap: &Gap) -> String {
                 Loss::Unchecked => "QPs that were destroyed before their state could be checked",
                 Loss::Routine => "level 2 records that had to give way",
                 Loss::Manual => "snapshots on request that gave way to newer ones",
+                Loss::Stall => "records of hangs that gave way to newer ones",
             };
             format!("{device} lost {count}: {what}")
         }

@@ -20,7 +20,7 @@ fn columns(
 pub fn row(out: &mut impl Write, report: &Report) -> io::Result<()> {
     let (facts, cause) = (&report.record.facts, report.diagnosis.cause.to_string());
     let (id, qpn) = (facts.id.to_string(), facts.qpn.to_string());
-    let (time, owner) = (words::time(facts.wall_ns), phrases::owner(facts));
+    let (time, owner) = (words::time(facts.time()), phrases::owner(facts));
     columns(out, [&id, &time, &facts.device, &qpn, &owner, &cause])?;
     say(out, &format!("      {}", report.explanation()))
 }
@@ -53,7 +53,7 @@ pub fn account(out: &mut impl Write, report: &Report) -> io::Result<()> {
         facts.device,
         optional(" port ", facts.port, ""),
         optional(" of ", facts.host.as_ref(), ""),
-        words::time(facts.wall_ns),
+        words::time(facts.time()),
     );
     say(out, &heading)?;
     let title = format!("Verdict ({})", report.diagnosis.cause);

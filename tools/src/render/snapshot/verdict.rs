@@ -3,11 +3,11 @@
 //! The one sentence that says what happened. It states only what the record shows.
 
 use super::{
-    checks, keys, live,
+    checks, hang, keys, live,
     phrases::{self, a_request, failed_request, or, process, sharers},
 };
 use crate::{
-    analysis::snapshot::{operation_stage, Cause, Stage},
+    analysis::snapshot::{is_teardown_race, operation_stage, Cause, Stage},
     model::{
         snapshot::{Facts, SharedQueue, Terminate, TerminateReason, Trigger, Unread},
         verbs::rnr_pause_ns,
@@ -18,7 +18,10 @@ use std::io;
 
 /// Words the cause that was found for `facts`.
 pub fn verdict(facts: &Facts, cause: &Cause) -> String {
-    sentence(facts, cause).unwrap_or_else(|| format!("The cause is {cause}."))
+    let sentence = sentence(facts, cause).unwrap_or_else(|| format!("The cause is {cause}."));
+    let race = "That was a race at teardown: its owner closed the QP straight after.";
+    let sequel = hang::sequel(facts).or(is_teardown_race(facts).then(|| race.into()));
+    sentence + &optional(" ", sequel, "")
 }
 
 /// Returns `None` only for the cause of another record, whose evidence this one lacks.
@@ -87,6 +90,10 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
         QpFatal => "The device reported a fatal error on the QP.".into(),
         ErrorState => error_state(facts, &peer),
 
+        StuckUnanswered | StuckSend | CompletionsNotPolled | ProcessStopped => {
+            hang::verdict(facts, cause)?
+        }
+        StuckRnr if stall.is_none() => hang::verdict(facts, cause)?,
         StuckRnr => format!("Stuck {}", live::backing_off(facts, stall?)),
         StuckRetrying => format!("Stuck {}", live::retrying(facts, stall?)),
         StuckReadDepth => format!(

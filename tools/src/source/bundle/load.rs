@@ -2,17 +2,18 @@
 
 //! From the files of one bundle to what is kept of it.
 
-use super::{ports::ports, records, room::Room, unpack};
+use super::{ports::ports, records, room::Room};
 use crate::{
     model::bundle::{
         contents::{Bundle, Loss},
         format::{
-            Files, Outcome, ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SAVED,
-            SNAPSHOTS,
+            Files, Outcome, ADDRESSES, DEVICES, HISTORY, LIVE, MANIFEST, NETWORK, QPS, RING,
+            RING_STATS, RISES, SAVED, SNAPSHOTS,
         },
     },
+    model::history::Rise,
     source::{
-        file,
+        history,
         ring::{self, Entries},
         text::{clean, decode},
     },
@@ -20,13 +21,13 @@ use crate::{
 use anyhow::{ensure, Context, Result};
 use foldhash::HashSet;
 use serde::de::DeserializeOwned;
-use std::path::Path;
 
 /// Of a JSON file that is read whole, which takes many times its size.
 const MAX_JSON_BYTES: usize = 16 << 20;
 
-fn is_wanted(path: &str) -> bool {
+pub fn is_wanted(path: &str) -> bool {
     [ADDRESSES, DEVICES, LIVE, QPS, RING, RING_STATS, SNAPSHOTS].contains(&path)
+        || [HISTORY, NETWORK, RISES].contains(&path)
         || path.starts_with(SAVED)
 }
 
@@ -79,11 +80,29 @@ fn add_ring(bundle: &mut Bundle, files: &Files, room: &Room) -> Result<()> {
     room.take(reader.shared_bytes() + size_of_val(&bundle.entries[..]))
 }
 
-pub fn load(path: &Path, room: &Room) -> Result<Bundle> {
-    room.check()?;
-    let files = unpack::read(path, is_wanted)?;
+fn add_history(bundle: &mut Bundle, files: &Files, room: &Room) -> Result<()> {
+    if let Some(bytes) = files.get(HISTORY) {
+        room.take(4 * bytes.len())?;
+        let (history, result) = history::parse(&decode(bytes));
+        bundle.history = history;
+        bundle
+            .losses
+            .extend(result.err().map(|error| Loss::Partial {
+                path: HISTORY,
+                error: format!("{error:#}"),
+            }));
+    }
+    let mut sampled: Vec<Rise> = whole(bundle, files, RISES, room).unwrap_or_default();
+    let kept = &mut bundle.history.rises;
+    sampled
+        .retain(|new| !(kept.iter()).any(|old| old.counter == new.counter && old.runs_into(new)));
+    kept.append(&mut sampled);
+    Ok(())
+}
+
+pub fn load(file: String, files: &Files, room: &Room) -> Result<Bundle> {
     let mut bundle = Bundle {
-        file: file::name(path),
+        file,
         manifest: json(&files[MANIFEST], room).context("its manifest is damaged")?,
         records: Vec::new(),
         saved: Vec::new(),
@@ -93,16 +112,18 @@ pub fn load(path: &Path, room: &Room) -> Result<Bundle> {
         entries: Vec::new(),
         ports: Vec::new(),
         interfaces: Vec::new(),
+        namespaces: Vec::new(),
+        history: Default::default(),
         losses: Vec::new(),
     };
     let paths = bundle.manifest.items.iter().flat_map(|item| &item.path);
     let removed = paths.filter(|path| is_wanted(path) && !files.contains_key(*path));
     (bundle.losses).extend(removed.cloned().map(|path| Loss::Removed { path }));
 
-    bundle.ports = ports(&whole(&mut bundle, &files, DEVICES, room).unwrap_or_default());
-    bundle.interfaces = whole(&mut bundle, &files, ADDRESSES, room).unwrap_or_default();
-    bundle.listed = whole(&mut bundle, &files, QPS, room);
-    for (path, bytes) in &files {
+    bundle.ports = ports(&whole(&mut bundle, files, DEVICES, room).unwrap_or_default());
+    bundle.interfaces = whole(&mut bundle, files, ADDRESSES, room).unwrap_or_default();
+    bundle.listed = whole(&mut bundle, files, QPS, room);
+    for (path, bytes) in files {
         match path.as_str() {
             SNAPSHOTS | LIVE | RING if bytes.is_empty() => {
                 bundle.losses.push(Loss::Empty { path: path.clone() });
@@ -114,6 +135,8 @@ pub fn load(path: &Path, room: &Room) -> Result<Bundle> {
             _ => {}
         }
     }
-    add_ring(&mut bundle, &files, room)?;
+    add_ring(&mut bundle, files, room)?;
+    bundle.namespaces = whole(&mut bundle, files, NETWORK, room).unwrap_or_default();
+    add_history(&mut bundle, files, room)?;
     room.check().map(|()| bundle)
 }

@@ -3,7 +3,7 @@
 //! The ports, from the sysfs attributes of their devices.
 
 use crate::model::bundle::{
-    contents::Port,
+    contents::{Gid, Port},
     format::{port_attribute, Devices},
 };
 use std::net::Ipv6Addr;
@@ -44,6 +44,16 @@ pub fn ports(devices: &Devices) -> Vec<Port> {
             for (_, path, value) in attributes {
                 set(&mut port, path, value);
             }
+            let get = |path: String| devices[device].get(&format!("ports/{}/{path}", port.number));
+            port.gid_table = Vec::from_iter(attributes.iter().filter_map(|(_, path, value)| {
+                let index = path.strip_prefix("gids/")?;
+                Some(Gid {
+                    index: index.parse().ok()?,
+                    address: value.parse::<Ipv6Addr>().ok()?.to_canonical(),
+                    roce_v2: get(format!("gid_attrs/types/{index}"))?.ends_with("v2"),
+                    netdev: get(format!("gid_attrs/ndevs/{index}")).cloned(),
+                })
+            }));
             ports.push(port);
         }
     }

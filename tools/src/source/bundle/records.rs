@@ -9,7 +9,7 @@ use crate::{
             contents::{Bundle, Loss},
             format,
         },
-        snapshot::Facts,
+        snapshot::{Facts, Hang, RunState, StuckQueue},
     },
     source::{
         snapshot::{self, Listing, RECORD_FORMAT, RECORD_START},
@@ -104,7 +104,11 @@ pub fn add_saved(bundle: &mut Bundle, path: &str, text: &str, room: &Room) -> Re
     let lines = text.lines().map(|line| line.trim_matches(is_blank));
     let lines = lines.filter(|line| line.starts_with('{') || line.contains(RECORD_FORMAT));
     let (records, damage) = read_each(path, lines, snapshot::facts_of_line, room)?;
-    bundle.saved.extend(records);
+    // A saved record does not tell whether its hang ended, and an owner that was busy most often did.
+    let is_busy =
+        |hang: &Hang| hang.queue == StuckQueue::Completion && hang.owner == RunState::Running;
+    let telling = |facts: &Facts| !facts.hang.as_ref().is_some_and(is_busy);
+    bundle.saved.extend(records.into_iter().filter(telling));
     bundle.losses.extend(damage);
     Ok(())
 }

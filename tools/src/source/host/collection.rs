@@ -108,12 +108,24 @@ impl Collection {
         });
     }
 
+    /// Returns a file that has been added, or nothing.
+    pub fn file(&self, path: &str) -> &[u8] {
+        self.files.get(path).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn has_hung(&self) -> bool {
+        (self.attempts.iter()).any(|attempt| matches!(attempt.gap, Some(Gap::TimedOut(_))))
+    }
+
     pub fn add_gap(&mut self, source: &str, gap: Gap) {
         self.add(source, "", gap.into(), Rule::None);
     }
 
     pub fn add_output(&mut self, command: &Command, mut capture: Capture, devices: &Devices) {
         let mut rule = Rule::Fields;
+        if capture.gap.as_ref().is_some_and(|gap| command.excuses(gap)) {
+            capture = Gap::NotSupported.into();
+        }
         if command.is_kernel_log() {
             capture.bytes = capture.bytes.map(|log| plan::rdma_messages(&log, devices));
             rule = Rule::Log;

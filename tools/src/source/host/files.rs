@@ -33,6 +33,7 @@ pub fn modules(collection: &mut Collection, reader: &mut Reader) {
             Rule::Contexts,
         ),
         ("ib_qpsnap", format::SNAPSHOTS, large, Rule::Contexts),
+        ("ib_qpsnap", format::HISTORY, large, plain),
         ("sdpprf", format::RING, Mode::Tail(MAX_LARGE), plain),
         ("sdpprf", format::RING_STATS, SMALL, plain),
         ("sdpprf", "proc/net/sdpstats", SMALL, plain),
@@ -91,7 +92,35 @@ pub fn namespaces(collection: &mut Collection, reader: &mut Reader) -> Vec<Strin
     names.map(|(name, _)| name).collect()
 }
 
-/// Copies the saved snapshots, and the files that sos's infiniband plugin does.
+/// Copies the snapshots that are on disk.
+pub fn saved(collection: &mut Collection, reader: &mut Reader) {
+    // By name, the newest file comes before those that were rotated.
+    for (name, _) in names(collection, reader, &format!("/{}", format::SAVED)) {
+        if name.contains(".jsonl") {
+            let path = format!("/{}{name}", format::SAVED);
+            log(collection, reader, &path, MAX_LARGE, Rule::Contexts);
+        }
+    }
+}
+
+/// Copies the settings of ECN and DCQCN, which mlx5 has in debugfs.
+pub fn congestion_control(collection: &mut Collection, reader: &mut Reader) {
+    const CARDS: &str = "/sys/kernel/debug/mlx5";
+    for (card, _) in reader.list(CARDS).0 {
+        let folder = format!("{CARDS}/{card}/cc_params");
+        for (name, _) in reader.list(&folder).0 {
+            // Each is a firmware command.
+            if collection.has_hung() {
+                return;
+            }
+            let path = format!("{folder}/{name}");
+            let capture = reader.read(&path, SMALL);
+            collection.add(&path, &path[1..], capture, Rule::None);
+        }
+    }
+}
+
+/// Copies the files that sos's infiniband plugin does.
 pub fn from_disk(collection: &mut Collection, reader: &mut Reader) {
     for path in ["/etc/ofed/openib.conf", "/etc/ofed/opensm.conf"] {
         let capture = reader.read(path, SMALL);
@@ -108,13 +137,6 @@ pub fn from_disk(collection: &mut Collection, reader: &mut Reader) {
         },
     );
 
-    // By name, the newest file comes before those that were rotated.
-    for (name, _) in names(collection, reader, &format!("/{}", format::SAVED)) {
-        if name.contains(".jsonl") {
-            let path = format!("/{}{name}", format::SAVED);
-            log(collection, reader, &path, MAX_LARGE, Rule::Contexts);
-        }
-    }
     let opensm = |collection: &mut Collection, reader: &mut Reader, path: &str| {
         log(collection, reader, path, MAX_LOG, Rule::Log);
     };

@@ -89,7 +89,22 @@ fn is_dump(line: &[u8]) -> bool {
     })
 }
 
+/// Returns where the syndromes begin, in the last line of mlx5's dump of an error CQE.
+///
+/// From there on it has the syndromes, the opcode, the QP and the index of the request. Before
+/// that it may have a key, or an earlier completion's payload.
+fn syndromes(line: &[u8]) -> Option<usize> {
+    const LABEL: &[u8] = b"cqe_dump: 00000030:";
+    let start = memmem::find(line, LABEL)? + LABEL.len() + 4 * b" 00".len();
+    (line.trim_ascii_end().len() == start + 12 * b" 00".len()).then_some(start)
+}
+
 fn mask_line(line: &[u8], is_log: bool, masked: &mut Vec<u8>) {
+    if let Some(start) = syndromes(line).filter(|_| is_log) {
+        masked.extend(&line[..start - 4 * b" 00".len()]);
+        masked.extend(b" masked".repeat(4));
+        return masked.extend(&line[start..]);
+    }
     let (dump, mut armed) = (is_log && is_dump(line), false);
     for piece in line.chunk_by(|a, b| in_word(a) == in_word(b)) {
         let secret = match (armed, dump) {
@@ -118,6 +133,15 @@ mod tests {
             let masked = String::from_utf8(apply(text.as_bytes().into(), rule)).unwrap();
             assert_eq!(&masked, if expected.is_empty() { text } else { expected });
         }
+    }
+
+    #[test]
+    fn a_dump_of_a_cqe_keeps_only_its_syndromes_and_what_follows() {
+        let bytes = "11 22 33 44 00 00 88 13 08 00 01 2c 00 07 9a d2";
+        let [third, last] = [20, 30].map(|at| format!("[7.5] cqe_dump: 000000{at}: {bytes}\n"));
+        let hidden = format!("[7.5] cqe_dump: masked:{}\n", " masked".repeat(16));
+        let kept = last.replace("11 22 33 44", "masked masked masked masked");
+        check(Rule::Log, &[(&third, &hidden), (&last, &kept)]);
     }
 
     #[test]

@@ -2,24 +2,25 @@
 
 //! Which commands are run, and what their files are called.
 
-use crate::model::bundle::format::{port_attribute, Devices};
+use crate::model::{
+    bundle::{
+        collected::Gap,
+        format::{port_attribute, Devices},
+    },
+    network::Entrance,
+};
 use memchr::memmem;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 /// What sos's infiniband plugin runs once, and for each port of [`fabric_ports`].
-const SOS: [&str; 5] = [
-    "ibv_devices",
-    "ibv_devinfo -v",
-    "ibstat",
-    "ibstatus",
-    "ibswitches",
-];
+const SOS: [&str; 4] = ["ibv_devices", "ibv_devinfo -v", "ibstat", "ibstatus"];
 /// Releases of sos differ in which of the two lists has `ibswitches`.
 const SOS_EACH_PORT: [&str; 5] = ["ibhosts", "iblinkinfo", "sminfo", "perfquery", "ibswitches"];
 
 const KERNEL_LOG: &str = "dmesg";
-const OURS: [&str; 16] = [
-    "rdma -j resource show qp",
+/// What `explain` reads.
+const ESSENTIAL: [&str; 2] = ["rdma -j resource show qp", "ip -j address show"];
+const OURS: [&str; 14] = [
     "rdma -d resource show qp",
     "rdma resource show",
     "rdma resource show cm_id",
@@ -32,7 +33,6 @@ const OURS: [&str; 16] = [
     "rdma -d link show",
     "rdma system show",
     "rdma statistic qp show",
-    "ip -j address show",
     "tc -s qdisc show",
     KERNEL_LOG,
 ];
@@ -53,23 +53,56 @@ const NETWORK: [&str; 6] = [
     "-s neighbour show nud all",
 ];
 
+/// The link, the driver, the pause settings and PFC, for each interface of a RoCE port.
+const EACH_NETDEV: [&str; 7] = [
+    "ethtool",
+    "ethtool -i",
+    "ethtool -a",
+    "ethtool -S",
+    "dcb -s pfc show dev",
+    "dcb ets show dev",
+    "dcb app show dev",
+];
+
 /// A kernel message is kept if one of its words begins with one of these, or names a device.
 ///
 /// The log outlasts devices and modules, so the host's own cannot stand in for these words.
 const SUBJECTS: &str =
     "rdma infiniband ib_ iw_ ibv_ iwarp iwpm roce rxe siw sdpprf ipoib mlx4 mlx5 \
     bnxt hns hfi1 irdma erdma efa qedr ocrdma cxgb4 mana mthca usnic vmw_pvrdma ionic nvme iser \
-    srp rtrs rnbd rpcrdma svcrdma xprtrdma smc rds lnet";
+    srp rtrs rnbd rpcrdma svcrdma xprtrdma smc rds lnet cqe_dump";
 
+#[derive(PartialEq)]
 pub struct Command {
     pub words: Vec<String>,
     plugin: &'static str,
+    /// If it asks about an interface, whether that is of an adapter and not of a software device.
+    of_adapter: Option<bool>,
 }
 
 impl Command {
     fn new(plugin: &'static str, parts: &[&[&str]]) -> Self {
         let words = parts.concat().into_iter().map(Into::into).collect();
-        Self { words, plugin }
+        Self {
+            words,
+            plugin,
+            of_adapter: None,
+        }
+    }
+
+    pub fn within(namespace: &Entrance, line: &str) -> Self {
+        let mut command = Self::new("rdmadiag", &[&Vec::from_iter(line.split(' '))]);
+        command.words.splice(..0, namespace.prefix());
+        command
+    }
+
+    /// Whether it can fail in this way on a sound host.
+    pub fn excuses(&self, gap: &Gap) -> bool {
+        match gap {
+            Gap::CommandFailed { .. } => self.of_adapter.is_some(),
+            Gap::NotInstalled { .. } => self.of_adapter == Some(false),
+            _ => false,
+        }
     }
 
     pub fn line(&self) -> String {
@@ -81,7 +114,7 @@ impl Command {
     }
 
     pub fn gives_json(&self) -> bool {
-        self.words.get(1).is_some_and(|word| word == "-j")
+        self.words.iter().any(|word| word == "-j")
     }
 
     pub fn is_kernel_log(&self) -> bool {
@@ -92,8 +125,10 @@ impl Command {
     pub fn package(&self) -> &'static str {
         match self.words[0].as_str() {
             "ibv_devices" | "ibv_devinfo" => "ibverbs-utils",
-            "rdma" | "ip" | "tc" => "iproute2",
-            KERNEL_LOG => "util-linux",
+            "rdma" | "ip" | "tc" | "dcb" => "iproute2",
+            "ethtool" => "ethtool",
+            "grep" => "grep",
+            KERNEL_LOG | "nsenter" => "util-linux",
             _ => "infiniband-diags",
         }
     }
@@ -135,12 +170,30 @@ fn counting_links(devices: &Devices) -> BTreeSet<String> {
     links.collect()
 }
 
+/// Returns the interface of each RoCE port, with its device and its number. That is the one of its
+/// first GID, under which any VLANs are.
+pub fn netdevs(devices: &Devices) -> BTreeMap<&str, (&str, &str)> {
+    let all = devices.iter().flat_map(|(device, attributes)| {
+        attributes.iter().filter_map(move |(path, name)| {
+            let (port, rest) = port_attribute(path)?;
+            let plain = !name.starts_with('-') && !name.contains(' ');
+            (rest == "gid_attrs/ndevs/0" && plain).then_some((&**name, (&**device, port)))
+        })
+    });
+    all.collect()
+}
+
+pub fn essentials() -> Vec<Command> {
+    (ESSENTIAL.map(|line| Command::within(&Entrance::Own, line))).into()
+}
+
 /// Those that ask the fabric come last, since they are the likeliest to be slow.
 pub fn commands(devices: &Devices, namespaces: &[String], keys: bool) -> Vec<Command> {
     let words = |line: &'static str| line.split(' ').collect::<Vec<_>>();
     let ours = OURS.iter().chain(WITH_KEYS.iter().filter(|_| keys));
     let ours = ours.map(|line| Command::new("rdmadiag", &[&words(line)]));
-    let mut commands: Vec<_> = ours.collect();
+    let mut commands = essentials();
+    commands.extend(ours);
 
     // "rdma statistic show" stops at the first device that has no counters, or a bad one.
     for link in counting_links(devices) {
@@ -151,7 +204,16 @@ pub fn commands(devices: &Devices, namespaces: &[String], keys: bool) -> Vec<Com
     for ip in [vec!["ip"]].into_iter().chain(named) {
         commands.extend(NETWORK.map(|line| Command::new("rdmadiag", &[&ip, &words(line)])));
     }
+    for (netdev, (device, _)) in netdevs(devices) {
+        commands.extend(EACH_NETDEV.map(|line| Command {
+            of_adapter: Some(devices[device].contains_key("device/vendor")),
+            ..Command::new("rdmadiag", &[&words(line), &[netdev]])
+        }));
+    }
     commands.extend(SOS.map(|line| Command::new("infiniband", &[&words(line)])));
+    if !fabric_ports(devices).is_empty() {
+        commands.push(Command::new("infiniband", &[&["ibswitches"]]));
+    }
     for (device, port) in fabric_ports(devices) {
         let command = |name| Command::new("infiniband", &[&[name, "-C", device, "-P", port]]);
         commands.extend(SOS_EACH_PORT.map(command));

@@ -14,8 +14,8 @@ use crate::model::bundle::{
 use std::time::Duration;
 
 pub const CLASS: &str = "/sys/class/infiniband";
-const ATTRIBUTE: Mode = Mode::Head(64 << 10);
-const ATTRIBUTE_TIME: Duration = Duration::from_secs(5);
+pub const ATTRIBUTE: Mode = Mode::Head(64 << 10);
+pub const ATTRIBUTE_TIME: Duration = Duration::from_secs(5);
 const MAX_DEPTH: usize = 5;
 /// What the bus knows of the adapter, where there is one.
 const OF_BUS: [&str; 5] = [

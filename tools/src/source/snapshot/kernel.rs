@@ -5,7 +5,7 @@
 use super::{listing::Listing, text::add_text};
 use crate::{
     model::{ring::RingStats, snapshot::Status},
-    source::ring,
+    source::{clock, ring},
 };
 use anyhow::{anyhow, ensure, Context, Error, Result};
 use rustix::io::Errno;
@@ -59,6 +59,10 @@ impl Module {
         let mut listing = Listing::default();
         let host = String::from_utf8_lossy(&host);
         add_text(&mut listing, &text, FILE, Some(host.trim_end())).context(FILE)?;
+        let epoch = i128::from(clock::wall_ns()) - i128::from(clock::monotonic_ns());
+        for record in &mut listing.records {
+            record.facts.clock_step_ns = record.facts.clock_step(epoch);
+        }
         Ok(listing)
     }
 

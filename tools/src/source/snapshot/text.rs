@@ -57,7 +57,7 @@ pub fn facts_of_text(text: &str) -> Result<Facts> {
 }
 
 /// The fields of the first line are the block's own; each other line names where its fields go.
-fn fields_of(lines: &[&str], host: Option<&str>) -> Result<Map<String, Value>> {
+pub fn fields_of(lines: &[&str], host: Option<&str>) -> Result<Map<String, Value>> {
     let mut block = Map::new();
     for (index, line) in lines.iter().enumerate() {
         match line.split_once(' ') {
