@@ -57,6 +57,7 @@ else
 fi
 if grep -q '^CONFIG_MLX5_INFINIBAND=' "$OBJTREE/.config"; then
 	"$TOP/scripts/setup/mlx5.sh"
+	"$TOP/scripts/setup/middleware.sh"
 	progress "Building the model of a ConnectX" "$OUT/mlx5-model.log" \
 		cargo build --manifest-path "$TOP/tests/fixtures/mlx5/Cargo.toml" --locked --release
 fi
