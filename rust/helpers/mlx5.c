@@ -25,6 +25,11 @@ bool rdma_helper_mlx5_is_well(struct ib_device *device)
 	       !READ_ONCE(mdev->priv.health.miss_counter);
 }
 
+bool rdma_helper_mlx5_has_shared_ports(struct ib_device *device)
+{
+	return to_mdev(device)->is_rep || mlx5_core_mp_enabled(to_mdev(device)->mdev);
+}
+
 /* sg_virt() and sg_next() for a list that may have been freed. NULL ends it. */
 void *rdma_helper_sg_take_nofault(struct scatterlist **next, unsigned int *length)
 {

@@ -21,7 +21,7 @@ mod rxe;
 #[cfg(RDMA_PRIVATE_SIW)]
 mod siw;
 
-pub use backlog::{Backlog, Waiting};
+pub use backlog::{Backlog, Head, Waits};
 pub use interface::{Absence, Backend, Capability, Quirk};
 pub(crate) use list::{of, plan, plan_verbs, plan_work, sets_vendor_error};
 pub use reader::{

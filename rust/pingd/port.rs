@@ -100,8 +100,9 @@ impl Port {
     /// core never brings it back. Hardware is not asked, since that would be a firmware command.
     pub(crate) fn has_lost_qp1(&self, sleep: &MaySleep) -> bool {
         let ask = || {
-            let mut qps = QpRef::numbered(&self.device, 1, sleep);
-            Some(qps.next()?.query(sleep).ok()?.state? == QpState::Error)
+            // The ID of a QP1 has its port in the top byte.
+            let qp = QpRef::find(&self.device, (self.number << 24) | 1, sleep)?;
+            Some(qp.query(sleep).ok()?.state? == QpState::Error)
         };
         let now_ns = support::monotonic_ns();
         self.device.is_software() && self.qp1_failed.lock().get(now_ns, ask) == Some(true)

@@ -73,6 +73,7 @@ fn created(table: &mut Table, identity: Identity, qp: DirectQp) {
         queues: qp.queues,
         owner: Owner::current(),
         created_ns: Some(monotonic_ns()),
+        known_ns: monotonic_ns(),
     };
     match table.insert(profile) {
         Ok(entry) => entry.history.attributes = qp.attributes,

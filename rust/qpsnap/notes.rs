@@ -30,27 +30,39 @@ impl<T, const N: usize> Default for Notes<T, N> {
 }
 
 impl<T, const N: usize> Notes<T, N> {
+    pub(crate) fn count_lost(&mut self) {
+        self.lost = self.lost.saturating_add(1);
+    }
+
+    /// As [`Notes::insert`], for one that is small enough for the stack.
+    pub(crate) fn add(&mut self, note: T, worth: impl Fn(&T) -> Option<u64>) -> Option<u64> {
+        let note = KBox::new(note, atomic()).inspect_err(|_| self.count_lost());
+        self.insert(note.ok()?, worth)
+    }
+
     /// Adds a note, and returns its ID.
     ///
     /// If the list is full, the note with the lowest `worth` gives way, and of those the oldest.
     /// One for which that is `None` never does.
-    pub(crate) fn add(&mut self, note: T, worth: impl Fn(&T) -> Option<u64>) -> Option<u64> {
+    pub(crate) fn insert(
+        &mut self,
+        note: KBox<T>,
+        worth: impl Fn(&T) -> Option<u64>,
+    ) -> Option<u64> {
         if self.length >= N {
-            self.lost = self.lost.saturating_add(1);
+            self.count_lost();
             let ranked = (self.by_id.iter()).filter_map(|(&id, note)| Some((worth(note)?, id)));
             let (_, victim) = ranked.min()?;
             self.by_id.remove(&victim);
             self.length = self.length.saturating_sub(1);
         }
         self.last_id = self.last_id.saturating_add(1);
-        let insert = |note| {
-            (self
-                .by_id
-                .try_create_and_insert(self.last_id, note, atomic()))
-            .ok()
-        };
-        if KBox::new(note, atomic()).ok().and_then(insert).is_none() {
-            self.lost = self.lost.saturating_add(1);
+        if (self
+            .by_id
+            .try_create_and_insert(self.last_id, note, atomic()))
+        .is_err()
+        {
+            self.count_lost();
             return None;
         }
         self.length = self.length.saturating_add(1);

@@ -4,6 +4,8 @@
 
 use crate::{
     history::{Departure, MadTimeout},
+    holders::Holder,
+    notes::atomic,
     params::enabled,
     recorder::Recorder,
     refusals::{Clue, Limits, Refusal, Sequel, Source},
@@ -43,28 +45,34 @@ impl VerbEvents for Recorder {
             let own = holder.map_or([0; 2], |holder| [holder.qps, holder.connected]);
             [table.tracked, own[0], own[1]]
         });
-        let (device, time_ns) = (tracker.as_ref().map(|t| &*t.device), monotonic_ns());
-        let refusal = Refusal {
-            time_ns,
+        let (known, now_ns) = (tracker.as_ref().map(|t| &*t.device), monotonic_ns());
+        let address = call.address;
+        let refusal = try_init!(Refusal {
+            time_ns: now_ns,
             count: 1,
-            last: (time_ns, process.pid),
+            last: (now_ns, process.pid),
             sequel: Sequel::default(),
-            device: device.map_or(Name::EMPTY, Device::name),
+            device: known.map_or(Name::EMPTY, Device::name),
             process,
             cgroup,
             verb,
             error,
             call: *call,
             clue: None,
-            source: device.zip(call.address).and_then(|(d, to)| source(d, to)),
-            limits: Limits {
+            source: known.zip(address).and_then(|(d, to)| source(d, to)),
+            limits <- init!(Limits {
                 memlock: Memlock::current(),
-                cgroup: device.map(CgroupLimits::current).unwrap_or_default(),
-                device: device.map(DeviceLimits::of),
+                cgroup: known.map(CgroupLimits::current).unwrap_or_default(),
+                device: known.map(DeviceLimits::of),
                 qps: qps.unwrap_or_default(),
-            },
-        };
-        self.history.lock().refusals.add(refusal);
+            }),
+        });
+        let refusal: Result<_> = KBox::init(refusal, atomic());
+        let refusals = &mut self.history.lock().refusals;
+        match refusal {
+            Ok(refusal) => refusals.add(refusal),
+            Err(_) => refusals.notes.count_lost(),
+        }
     }
 
     fn granted(&self, verb: Verb) {
@@ -83,7 +91,8 @@ impl ExitEvents for Recorder {
         for tracker in self.trackers() {
             let mut table = tracker.table.lock();
             let holder = table.holders.0.get_mut(&exit.pid);
-            let Some(holder) = holder.filter(|holder| holder.ended.is_none()) else {
+            let own = |it: &&mut Holder| it.ended.is_none() && it.profile.is_of(exit.start_ns);
+            let Some(holder) = holder.filter(own) else {
                 continue;
             };
             let departure = (enabled() && holder.connected != 0).then(|| Departure {

@@ -160,7 +160,7 @@ impl Refusals {
         (fits && fresh && error == refusal.error).then_some(clue)
     }
 
-    pub(crate) fn add(&mut self, mut refusal: Refusal) {
+    pub(crate) fn add(&mut self, mut refusal: KBox<Refusal>) {
         refusal.clue = self.take_clue(&refusal);
         self.follow(refusal.process.pid, refusal.verb);
         let like = self.notes.iter_mut().filter(|old| old.is_like(&refusal));
@@ -177,7 +177,7 @@ impl Refusals {
             let real = old.sequel.went_on_ns.is_none();
             Some((u64::from(real) << 63) | old.last.0)
         };
-        self.notes.add(refusal, worth);
+        self.notes.insert(refusal, worth);
     }
 
     fn follow(&mut self, pid: i32, verb: Verb) {

@@ -66,28 +66,27 @@ impl Sampler {
         recorder: Arc<Recorder>,
         device: &Device,
         backend: &'static dyn Backend,
-        sleep: &MaySleep,
     ) -> Result<Self> {
+        Ok(Self {
+            recorder,
+            device: device.try_get().ok_or(ENODEV)?,
+            backend,
+            ports: KBox::pin_init(new_mutex!(KVec::new()), GFP_KERNEL)?,
+        })
+    }
+
+    fn ports(&self, sleep: &MaySleep) -> Result<KVec<Port>> {
         let mut ports = KVec::new();
-        for number in device.ports() {
-            let source = match PortCounters::new(device, number, sleep) {
-                Err(error) if error == EOPNOTSUPP => continue,
-                source => source?,
-            };
+        for number in self.device.ports() {
             let port = Port {
                 number,
-                source,
+                source: PortCounters::new(&self.device, number, sleep)?,
                 failures: [0; 2],
                 counters: KVec::new(),
             };
             ports.push(port, GFP_KERNEL)?;
         }
-        Ok(Self {
-            recorder,
-            device: device.try_get().ok_or(ENODEV)?,
-            backend,
-            ports: KBox::pin_init(new_mutex!(ports), GFP_KERNEL)?,
-        })
+        Ok(ports)
     }
 
     pub(crate) fn pause_ms() -> u32 {
@@ -143,29 +142,37 @@ impl Sampler {
         };
         counter.rise = rises.add(rise, |old| Some(old.last_ns));
     }
+
+    fn read(&self, port: &mut Port, sleep: &MaySleep) {
+        for (of_link, failures) in [false, true].into_iter().zip(&mut port.failures) {
+            if !self.backend.answers_counters(&self.device) {
+                // What fails while the firmware is away is worth another try.
+                *failures = 0;
+            } else if *failures < MAX_FAILURES {
+                let each = |name, value| self.take_in(port.number, &mut port.counters, name, value);
+                let result = match of_link {
+                    false => port.source.of_driver(sleep, each),
+                    true => port.source.of_link(sleep, each),
+                };
+                *failures = result.map_or(failures.saturating_add(1), |()| 0);
+            }
+        }
+    }
 }
 
 impl Job for Sampler {
     fn run(&self, sleep: &MaySleep) {
-        for port in self.ports.lock().iter_mut() {
+        // Reclaim may wait for the device's removal, and that for this.
+        sleep.without_io(|| {
+            let mut ports = self.ports.lock();
             if COUNTERS_MS.get() == 0 || !enabled() {
-                port.counters.clear();
-                continue;
+                return ports.clear();
             }
-            for (of_link, failures) in [false, true].into_iter().zip(&mut port.failures) {
-                if !self.backend.answers_counters(&self.device) {
-                    // What fails while the firmware is away is worth another try.
-                    *failures = 0;
-                } else if *failures < MAX_FAILURES {
-                    let each =
-                        |name, value| self.take_in(port.number, &mut port.counters, name, value);
-                    let result = match of_link {
-                        false => port.source.of_driver(sleep, each),
-                        true => port.source.of_link(sleep, each),
-                    };
-                    *failures = result.map_or(failures.saturating_add(1), |()| 0);
-                }
+            if ports.is_empty() && self.backend.answers_counters(&self.device) {
+                // After an error, the next run tries again.
+                *ports = self.ports(sleep).unwrap_or_default();
             }
-        }
+            ports.iter_mut().for_each(|port| self.read(port, sleep));
+        });
     }
 }

@@ -36,6 +36,8 @@ pub(crate) struct Profile {
     pub(crate) owner: Owner,
     /// `None` if it is older than this module.
     pub(crate) created_ns: Option<u64>,
+    /// When it was first seen.
+    pub(crate) known_ns: u64,
 }
 
 impl Profile {
@@ -49,7 +51,7 @@ impl Profile {
 
     /// Whether a process with its owner's ID that started at this time can be that owner.
     pub(crate) fn is_of(&self, start_ns: u64) -> bool {
-        self.created_ns.is_none_or(|created| start_ns <= created)
+        start_ns <= self.known_ns
     }
 }
 

@@ -152,8 +152,7 @@ impl Client for Sources {
         if let Ok(backend) = backend {
             let watchdog = Watchdog(self.recorder.clone(), attached.tracker.clone());
             attached.watchdog = Some(Ticker::start(Watchdog::pause_ms, watchdog)?);
-            let sampler = Sampler::new(self.recorder.clone(), device, backend, sleep)?;
-            sampler.run(sleep);
+            let sampler = Sampler::new(self.recorder.clone(), device, backend)?;
             attached.sampler = Some(Ticker::start(Sampler::pause_ms, sampler)?);
         }
         Ok(attached)

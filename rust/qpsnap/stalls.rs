@@ -7,12 +7,12 @@ use crate::{
     snapshot::{HangEnd, Live},
 };
 use kernel::rbtree::RBTree;
-use observe::backend::{Backlog, Waiting};
+use observe::backend::{Backlog, Head, Waits};
 use support::{identity::Identity, monotonic_ns};
 
 /// The oldest item of one queue, for as long as that stays the same.
 pub(crate) struct Watch {
-    pub(crate) waiting: Waiting,
+    pub(crate) head: Head,
     pub(crate) since_ns: u64,
     /// Whether it has been recorded, and that record unless it was lost.
     pub(crate) recorded: Option<Option<Live>>,
@@ -37,16 +37,22 @@ impl Stalls {
     /// Takes in what waits at a queue pair now. With no memory, its time starts at a later call.
     pub(crate) fn update(&mut self, qp: Identity, backlog: Backlog) {
         let now = [backlog.sends, backlog.completions];
-        if self.0.get(&qp).is_none() && now != [None; 2] {
+        let waits = |head: &Head| head.waits != Waits::No;
+        if self.0.get(&qp).is_none() && now.iter().flatten().any(waits) {
             let _ = self.0.try_create_and_insert(qp, [None, None], atomic());
         }
         let Some(watches) = self.0.get_mut(&qp) else {
             return;
         };
-        for (watch, waiting) in core::iter::zip(watches, now) {
-            if watch.as_ref().map(|watch| watch.waiting) != waiting {
-                let new = waiting.map(|waiting| Watch {
-                    waiting,
+        for (watch, head) in core::iter::zip(watches.iter_mut(), now) {
+            // Only progress ends a hang, and only an unbroken wait makes one.
+            let goes_on = watch.as_ref().is_some_and(|old| match old.recorded {
+                Some(_) => head.is_none_or(|head| head.position == old.head.position),
+                None => head == Some(old.head),
+            });
+            if !goes_on {
+                let new = head.filter(waits).map(|head| Watch {
+                    head,
                     since_ns: monotonic_ns(),
                     recorded: None,
                 });
@@ -55,7 +61,7 @@ impl Stalls {
                 }
             }
         }
-        if now == [None; 2] {
+        if watches.iter().all(Option::is_none) {
             self.0.remove(&qp);
         }
     }

@@ -115,6 +115,7 @@ impl Table {
             queues: qp.shared_queues(),
             owner: qp.owner(just_created),
             created_ns: earlier.map_or(created_ns, |earlier| earlier.0),
+            known_ns: support::monotonic_ns(),
         };
         let result = self.insert(profile).map(|entry| {
             entry.poll_baseline = PollBaseline::of(qp);
@@ -419,6 +420,11 @@ impl Table {
                 pending.qp = qp.try_get();
             }
         }
+    }
+
+    /// Whether a hang can be recorded now, and leave most of the room to failures.
+    pub(crate) fn has_room_for_hang(&self) -> bool {
+        self.queued.saturating_sub(self.finished) < MAX_PENDING / 4
     }
 
     /// Whether the worker has anything to do.

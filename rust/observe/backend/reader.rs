@@ -165,7 +165,8 @@ pub trait CqReader: Send {
     /// Takes one step of a search, which may find a queue pair that has a [`CqReader::backlog`].
     fn next_waiting(&mut self, scan: &mut Scan) -> Option<Identity>;
 
-    /// Returns what a queue pair waits for. Of its sends, only those that are signalled show that.
+    /// Returns what a queue pair waits for, as far as its CQs have been read. Of its sends, only
+    /// those that are signalled show that.
     fn backlog(&mut self, qp: Identity) -> Backlog;
 
     /// Copies the sends from the one that [`CqReader::backlog`] last found waiting.

@@ -88,7 +88,8 @@ fn limits(text: &mut Text, limits: &Limits) -> fmt::Result {
         "hca_handle"? = cgroup.handles.map(|charge| charge.max),
         "hca_object"? = cgroup.objects.map(|charge| charge.max),
     );
-    for (name, value) in limits.device.iter().flat_map(|limits| limits.iter()) {
+    let of_device = limits.device.iter().flat_map(|limits| limits.iter());
+    for (name, value) in of_device.filter(|&(_, value)| value != u64::MAX) {
         Bare(value).put(text, name)?;
     }
     section!(

@@ -80,7 +80,7 @@ impl Backend for Mlx5 {
     }
 
     fn answers_counters(&self, device: &Device) -> bool {
-        verbs::is_well(device)
+        verbs::answers_counters(device)
     }
 
     fn answers_query(&self, qp: &Qp) -> bool {

@@ -106,7 +106,7 @@ impl Followed {
         posted.is_some_and(|posted| posted != self.unfinished.0)
     }
 
-    /// Returns the counter of a send that has not completed. Its CQ has just been read to its end.
+    /// Returns the counter of a send that had not completed when its CQ was last read.
     pub(super) fn oldest_send(&mut self, cq: Option<&Cq>) -> Option<u16> {
         let gaps = cq.filter(|cq| cq.is_readable()).map(|cq| cq.gaps);
         if gaps != Some(self.unfinished.1) || self.failed != [None; 2] {

@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     backend::{
-        backlog::{Backlog, Waiting},
+        backlog::{Backlog, Head, Waits},
         reader::{CqReader, Direct, Finding, Scan, Sweep, Unread},
     },
     bindings,
@@ -356,23 +356,26 @@ impl CqReader for Reader {
     }
 
     fn backlog(&mut self, identity: Identity) -> Backlog {
-        self.catch_up_qp(identity);
         let Some(qp) = self.qps.get_mut(&identity) else {
             return Backlog::default();
         };
         let [send_cq, _] = qp.cqs;
         let oldest = qp.oldest_send(send_cq.and_then(|(cq, _)| self.cqs.get(&cq)));
-        let mut cqs = qp.distinct_cqs().filter_map(|cq| self.cqs.get(&cq));
-        let completions = cqs.find_map(|cq| {
+        let cqs = || qp.distinct_cqs().filter_map(|cq| self.cqs.get(&cq));
+        let unpolled = cqs().find_map(|cq| {
             let (index, _) = cq.unpolled().filter(|&(_, qpn)| qpn == qp.number)?;
-            Some(Waiting {
+            Some(Head {
                 position: [index, cq.number, 0],
-                sure: cq.keeps_index,
+                waits: if cq.keeps_index {
+                    Waits::Yes
+                } else {
+                    Waits::Maybe
+                },
             })
         });
         Backlog {
-            sends: oldest.map(|counter| Waiting::at([counter.into(), qp.finished, 0])),
-            completions,
+            sends: Some(Head::at([qp.finished, 0, 0], oldest.is_some())),
+            completions: unpolled.or(cqs().all(Cq::is_readable).then_some(Head::DRAINED)),
         }
     }
 

@@ -30,9 +30,16 @@ pub(super) fn matches(device: &Device) -> bool {
 }
 
 /// Whether its firmware was alive at the driver's last check.
-pub(super) fn is_well(device: &Device) -> bool {
+fn is_well(device: &Device) -> bool {
     // SAFETY: `matches` has found `device` to be of the driver that the shim was built for.
     matches(device) && unsafe { bindings::rdma_helper_mlx5_is_well(device.as_raw()) }
+}
+
+/// The driver's reading of counters races with the removal of a representor, and with a change of
+/// the eswitch's mode under a device that spans several ports.
+pub(super) fn answers_counters(device: &Device) -> bool {
+    // SAFETY: `is_well` has found `device` to be of the driver that the shim was built for.
+    is_well(device) && !unsafe { bindings::rdma_helper_mlx5_has_shared_ports(device.as_raw()) }
 }
 
 pub(super) fn answers_query(qp: &Qp) -> bool {

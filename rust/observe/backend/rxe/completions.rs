@@ -93,19 +93,20 @@ pub(super) unsafe fn latest(qp: RxeQp<'_>, cq: *mut rxe_cq) -> Option<Excerpt<Cq
     unsafe { Completions::with(qp, cq, read) }
 }
 
-/// Returns the consumer index, if the completion there is a success of `qp`.
+/// Returns the consumer index, if the completion there is a success of `qp`. Returns `None`
+/// if the CQ cannot be read now.
 ///
 /// # Safety
 ///
 /// `cq` is a CQ of `qp`.
-pub(super) unsafe fn next_unpolled(qp: RxeQp<'_>, cq: *mut rxe_cq) -> Option<u32> {
+pub(super) unsafe fn next_unpolled(qp: RxeQp<'_>, cq: *mut rxe_cq) -> Option<Option<u32>> {
     let read = |cq: &Completions<'_>| {
         let next = cq.entry(Some(cq.unpolled).filter(|&count| count != 0)?)?;
         let own = next.own && next.status == Some(Status::Success);
         own.then(|| cq.queue.index.wrapping_sub(cq.unpolled) & cq.queue.mask)
     };
     // SAFETY: The caller passes a CQ of `qp` as `cq`.
-    unsafe { Completions::with(qp, cq, read) }?
+    unsafe { Completions::with(qp, cq, read) }
 }
 
 /// Whether the receive called `id` is the last of `qp` to have completed, and with `status`.

@@ -4,7 +4,7 @@
 
 use super::{completions, keys, qp::RxeQp, queue::Queue};
 use crate::{
-    backend::backlog::{Backlog, Waiting},
+    backend::backlog::{Backlog, Head},
     bindings::{self, rxe_recv_wqe, rxe_send_wqe},
     event::{
         Access, Contents, Excerpt, Failure, Indices, KeyCheck, KeyRole, Opcode, Posted, Progress,
@@ -227,10 +227,16 @@ pub(super) fn backlog(reference: &QpRef) -> Option<Backlog> {
         _ => sent,
     };
     let outstanding = sends.producer.wrapping_sub(sends.consumer) & sends.mask != 0;
-    let unpolled = unpolled.into_iter().flatten().next();
+    let completions = match unpolled {
+        [Some(Some(index)), _] | [Some(None), Some(Some(index))] => {
+            Some(Head::at([index, done, received], true))
+        }
+        [Some(None), Some(None)] => Some(Head::DRAINED),
+        [None, _] | [_, None] => None,
+    };
     Some(Backlog {
-        sends: outstanding.then(|| Waiting::at([sends.consumer, done, 0])),
-        completions: unpolled.map(|index| Waiting::at([index, done, received])),
+        sends: Some(Head::at([sends.consumer, done, 0], outstanding)),
+        completions,
     })
 }
 

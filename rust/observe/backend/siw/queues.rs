@@ -4,7 +4,7 @@
 
 use super::qp::SiwQp;
 use crate::{
-    backend::backlog::Waiting,
+    backend::backlog::Head,
     bindings::{self, ib_sge, siw_rqe, siw_sge, siw_sqe},
     event::{Contents, Excerpt, Opcode, Progress, Wait, WorkRequest},
 };
@@ -144,9 +144,8 @@ pub(super) fn sends(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
     }
 }
 
-pub(super) fn oldest_send(reference: &QpRef) -> Option<Waiting> {
+pub(super) fn oldest_send(reference: &QpRef) -> Option<Head> {
     let qp = SiwQp::new(reference).filter(|qp| qp.state() == bindings::SIW_QP_STATE_RTS)?;
-    sends(qp).next()?;
     let raw = qp.raw();
     // SAFETY: `raw` is the borrowed `Qp`, which `SiwQp::new` found to be a `siw_qp`.
     let position = unsafe {
@@ -158,7 +157,7 @@ pub(super) fn oldest_send(reference: &QpRef) -> Option<Waiting> {
             sent.wrapping_add(read),
         ]
     };
-    Some(Waiting::at(position))
+    Some(Head::at(position, sends(qp).next().is_some()))
 }
 
 pub(super) fn contents(reference: &QpRef) -> Option<Contents> {
