@@ -101,7 +101,7 @@ tests:
           - exp_labels: { severity: warning, instance: n1, device: a, port: "2" }
             exp_annotations:
               summary: "ib_pingd does not answer on a port 2"
-              description: "On n1, run: cat /proc/driver/ib_pingd"
+              description: "On n1, run: rdmadiag doctor; cat /proc/driver/ib_pingd"
       - alertname: RdmaRecorderOff
         eval_time: 20m
         exp_alerts:
@@ -127,3 +127,60 @@ tests:
             exp_annotations:
               summary: "The metrics of rdmadiag are 20m 0s old"
               description: "On n1, run: systemctl status rdmadiag-metrics"
+
+  - name: a race at teardown, a cancelled job and a rank that computes do not alert
+    input_series:
+      - series: 'rdmadiag_qp_last_failure_timestamp_seconds{instance="n1",device="rxe0",cause="rkey_deregistered",teardown="true"}'
+        values: "290x20"
+      - series: 'rdmadiag_last_exit_timestamp_seconds{instance="n1",cause="process_terminated"}'
+        values: "290x20"
+      - series: 'rdmadiag_qps_stuck{instance="n1",device="rxe0",cause="completions_not_polled"}'
+        values: "1x20"
+    alert_rule_test:
+      - { alertname: RdmaQueuePairFailed, eval_time: 8m }
+      - { alertname: RdmaProcessDied, eval_time: 8m }
+      - { alertname: RdmaQueuePairStuck, eval_time: 8m }
+
+  - name: a refusal, a death and loss alert for ten minutes, and a hang after five
+    input_series:
+      - series: 'rdmadiag_last_refusal_timestamp_seconds{instance="n1",device="a",verb="reg_mr",cause="pin_failed"}'
+        values: "0x20"
+      - series: 'rdmadiag_last_exit_timestamp_seconds{instance="n1",cause="process_oom_killed"}'
+        values: "0x20"
+      - series: 'rdmadiag_last_loss_timestamp_seconds{instance="n1",device="a",port="1",cause="packet_loss"}'
+        values: "0x20"
+      - series: 'rdmadiag_qps_stuck{instance="n1",device="a",cause="stuck_rnr"}'
+        values: "1x20"
+    alert_rule_test:
+      - alertname: RdmaSetUpRefused
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: n1, device: a, verb: reg_mr, cause: pin_failed }
+            exp_annotations:
+              summary: "reg_mr on a was refused: pin_failed"
+              description: "On n1, run: rdmadiag explain"
+      - alertname: RdmaProcessDied
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: n1, cause: process_oom_killed }
+            exp_annotations:
+              summary: "A process with connected queue pairs has ended: process_oom_killed"
+              description: "On n1, run: rdmadiag explain"
+      - alertname: RdmaPortLosesPackets
+        eval_time: 4m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: n1, device: a, port: "1", cause: packet_loss }
+            exp_annotations:
+              summary: "a port 1 loses packets: packet_loss"
+              description: "On n1, run: rdmadiag explain"
+      - { alertname: RdmaQueuePairStuck, eval_time: 4m }
+      - alertname: RdmaQueuePairStuck
+        eval_time: 6m
+        exp_alerts:
+          - exp_labels: { severity: warning, instance: n1, device: a, cause: stuck_rnr }
+            exp_annotations:
+              summary: "A queue pair on a hangs: stuck_rnr"
+              description: "On n1, run: rdmadiag explain"
+      - { alertname: RdmaSetUpRefused, eval_time: 11m }
+      - { alertname: RdmaProcessDied, eval_time: 11m }
+      - { alertname: RdmaPortLosesPackets, eval_time: 11m }

@@ -53,7 +53,7 @@ pub fn collect(options: Options, gid_table: impl Fn(&Devices) -> String) -> Resu
     if !options.brief {
         parameters::collect(&mut collection, &mut reader);
     }
-    let devices = sysfs::collect(&mut collection, &mut reader, gid_table);
+    let devices = sysfs::collect(&mut collection, &mut reader, options.brief, gid_table);
     // Counters ask the firmware, so what has hung once is not asked twice more.
     let reading = (!collection.has_hung()).then(|| Reading::take(&devices, &mut reader, &budget));
     let namespaces = files::namespaces(&mut collection, &mut reader);

@@ -9,9 +9,6 @@ use crate::{
 };
 use std::collections::BTreeMap;
 
-/// So many processes have series of their own.
-const MAX_OWNERS: usize = 16;
-
 type Labels = Vec<(&'static str, String)>;
 
 /// Adds the latest of the times for each set of labels.
@@ -70,18 +67,17 @@ pub fn add(metrics: &mut Metrics, history: &History) {
     let stopped = owners.iter().filter(|one| one.is_stopped()).count();
     let help = "Processes with connected queue pairs that are stopped or frozen.";
     metrics.add("processes_stopped", help, &[], stopped as f64);
-    for one in owners.iter().take(MAX_OWNERS) {
-        let labels = [("comm", one.owner.process.comm.as_str())];
-        let help = "Queue pairs of the processes that hold the most.";
-        metrics.add("owner_qps", help, &labels, one.qps as f64);
-        let (help, pinned) = ("The memory that those have pinned.", one.owner.pinned);
-        metrics.add(
-            "owner_pinned_bytes",
-            help,
-            &labels,
-            pinned.unwrap_or(0) as f64,
-        );
-    }
+    let qps = owners.iter().map(|one| one.qps).max();
+    let help = "The most queue pairs that one process holds.";
+    metrics.add("owner_qps_max", help, &[], qps.unwrap_or(0) as f64);
+    let pinned = owners.iter().filter_map(|one| one.owner.pinned).max();
+    let help = "The most memory that one owner of queue pairs has pinned.";
+    metrics.add(
+        "owner_pinned_bytes_max",
+        help,
+        &[],
+        pinned.unwrap_or(0) as f64,
+    );
     for (kind, lost) in status.losses() {
         let help = "Notes of the history that found no room, or gave way.";
         metrics.add("history_lost_total", help, &[("kind", kind)], lost as f64);

@@ -28,7 +28,7 @@ pub(super) fn verdict(facts: &Facts, cause: &Cause) -> Option<String> {
             format!("Its completions are not being polled: {owner} has left one for {lasted}.")
         }
         Cause::ProcessStopped => format!(
-            "{owner} is {}, and its completions are not being polled: one has waited for {lasted}.",
+            "{owner} is {}, and its completions are not being polled: none has been for {lasted}.",
             stopped(Some(&hang.owner))
         ),
         _ => format!("Stuck: {request} to {peer} has not completed for {lasted}."),

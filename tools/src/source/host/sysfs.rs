@@ -30,6 +30,9 @@ const OF_BUS: [&str; 5] = [
 /// many reads have hung the rest would too, and each would leave a process behind.
 const HANGS_IN_FOLDER: u32 = 2;
 const HANGS_IN_DEVICE: u32 = 5;
+/// Tables of GIDs and P_Keys have hundreds of slots, and fill from the start. So many empty ones in
+/// a row end a brief walk.
+const EMPTY_RUN: u32 = 32;
 
 struct Walk<'a, 'b> {
     collection: &'a mut Collection,
@@ -37,6 +40,7 @@ struct Walk<'a, 'b> {
     root: String,
     attributes: Attributes,
     hangs: u32,
+    brief: bool,
 }
 
 impl Walk<'_, '_> {
@@ -58,11 +62,15 @@ impl Walk<'_, '_> {
     /// `folder` is empty, or ends in a slash.
     fn folder(&mut self, folder: &str, depth: usize) {
         let source = format!("{}/{folder}", self.root);
-        let (names, gap) = self.reader.list(&source);
+        let (mut names, gap) = self.reader.list(&source);
         if let Some(gap) = gap {
             self.collection.add_gap(&source, gap);
         }
-        let hangs_before = self.hangs;
+        let slots = self.brief && (folder.ends_with("/gids/") || folder.ends_with("/pkeys/"));
+        if slots {
+            names.sort_by_key(|(name, _)| name.parse::<u32>().ok());
+        }
+        let (hangs_before, mut empty) = (self.hangs, 0);
         for (name, _) in names.iter().filter(|(_, kind)| *kind == Kind::File) {
             if self.hangs - hangs_before >= HANGS_IN_FOLDER || self.hangs >= HANGS_IN_DEVICE {
                 self.collection
@@ -76,6 +84,10 @@ impl Walk<'_, '_> {
             // These fail for a slot that is empty, and most are.
             let port = folder.strip_suffix("gids/");
             let used = self.attributes.contains_key(&format!("{folder}{name}"));
+            empty = if used { 0 } else { empty + 1 };
+            if slots && empty >= EMPTY_RUN {
+                break;
+            }
             if let Some(port) = port.filter(|port| used && self.is_ethernet(port)) {
                 self.attribute(format!("{port}gid_attrs/types/{name}"));
                 self.attribute(format!("{port}gid_attrs/ndevs/{name}"));
@@ -112,6 +124,7 @@ fn is_empty_slot(path: &str, value: &str) -> bool {
 pub fn collect(
     collection: &mut Collection,
     reader: &mut Reader,
+    brief: bool,
     gid_table: impl Fn(&Devices) -> String,
 ) -> Devices {
     let (names, gap) = reader.list(CLASS);
@@ -128,6 +141,7 @@ pub fn collect(
             root: format!("{CLASS}/{name}"),
             attributes: Attributes::new(),
             hangs: 0,
+            brief,
         };
         for file in OF_BUS {
             walk.attribute(format!("device/{file}"));
