@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# What the selftests need besides the product: the fault program, the test device,
+# What the selftests need besides the product: the fault program, an MPI job, the test device,
 # modules that log into the ring, one that makes calls fail, a kernel user of mlx5, those
 # written for earlier releases, and siw from the kernel's source. For snap_builds.py alone, two odd builds.
 
@@ -8,6 +8,7 @@ OUTPUT ?= $(abspath ../build)
 # Where the product's modules were built.
 PRODUCT ?= $(OUTPUT)
 CFLAGS ?= -O1 -Wall -Wextra -Werror
+MPI_FLAGS ?= $(shell pkg-config --cflags --libs ompi-c)
 
 DRIVERS := $(firstword $(wildcard $(addsuffix /drivers/infiniband/sw,$(KDIR)/source $(KDIR))))
 ifeq ($(wildcard $(DRIVERS)/siw/siw.h),)
@@ -24,7 +25,7 @@ endef
 
 .PHONY: all basics run_tests FORCE
 all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic)
-basics: $(addprefix $(OUTPUT)/,rdma-fault ib_testdev.ko siw.ko prf_test.ko rdmadiag_refuse.ko) \
+basics: $(addprefix $(OUTPUT)/,rdma-fault mpi-ring ib_testdev.ko siw.ko prf_test.ko rdmadiag_refuse.ko) \
 	$(OUTPUT)/rdmadiag_initiator.ko $(RELEASES:%=$(OUTPUT)/release_%_c.ko)
 
 run_tests: all
@@ -33,6 +34,10 @@ run_tests: all
 $(OUTPUT)/rdma-fault: $(wildcard fixtures/fault/*.[ch])
 	mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $(filter %.c,$^) -libverbs -lrdmacm
+
+$(OUTPUT)/mpi-ring: fixtures/mpi/ring.c
+	mkdir -p $(@D)
+	$(CC) $(CFLAGS) -o $@ $< $(MPI_FLAGS)
 
 $(OUTPUT)/ib_testdev.ko: $(wildcard fixtures/testdev/*) $(KDIR)/Module.symvers
 	$(call kbuild,$(CURDIR)/fixtures/testdev,ib_testdev)

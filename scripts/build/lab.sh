@@ -9,19 +9,22 @@
 . "$(dirname "$0")/../lib.sh"
 
 CARGO_BUILD=(cargo build --manifest-path "$TOP/tools/Cargo.toml" --locked --release)
+MPI_FLAGS=(-I"$CACHE"/middleware/usr/lib/x86_64-linux-gnu/openmpi/include
+	"$CACHE"/mlx5/ucx/usr/lib/x86_64-linux-gnu/libmpi.so.40 '-Wl,--allow-shlib-undefined')
 
 # build_tests MAKE ARGUMENT...
 build_tests() {
 	progress "Building the test programs and modules" "$LAB/tests.log" \
 		make -C "$TOP/tests" --no-print-directory OUTPUT="$LAB/tests" KDIR="$OBJTREE" \
-		-j"$(nproc)" "$@"
+		MPI_FLAGS="${MPI_FLAGS[*]}" -j"$(nproc)" "$@"
 }
 
 # stage MODULE...
 stage() {
 	# This waits for the build that was begun early, and repeats any error of that one.
 	progress "Building rdmadiag" "$OUT/tool.log" "${CARGO_BUILD[@]}"
-	"$TOP/scripts/lab/stage.sh" "$@" "$LAB"/tests/*.ko "$OUT/cargo/release/rdmadiag" "$LAB"/tests/rdma-fault
+	"$TOP/scripts/lab/stage.sh" "$@" "$LAB"/tests/*.ko "$OUT/cargo/release/rdmadiag" \
+		"$LAB"/tests/{rdma-fault,mpi-ring}
 }
 
 for_stock_kernel() {
@@ -47,17 +50,20 @@ for_grafted_kernel() (
 
 lock "$OUT/lock"
 # Much of Kbuild's Rust runs on one core, so the tool is built beside it.
-nice -n 19 "${CARGO_BUILD[@]}" >/dev/null 2>&1 9>&- &
-trap 'jobs -pr | xargs -r kill 2>/dev/null || true' EXIT
+# It has a process group: a rustc that outlived cargo would spoil the next build's cache.
+set -m
+nice -n 19 "${CARGO_BUILD[@]}" </dev/null >/dev/null 2>&1 9>&- &
+set +m
+trap 'jobs -pr | xargs -r -I {} kill -- -{} 2>/dev/null || true' EXIT
 "$TOP/scripts/setup/kernel.sh"
+"$TOP/scripts/setup/mlx5.sh"
+"$TOP/scripts/setup/middleware.sh"
 if [ "$LAB_KERNEL" = stock ]; then
 	for_stock_kernel "$1"
 else
 	for_grafted_kernel
 fi
 if grep -q '^CONFIG_MLX5_INFINIBAND=' "$OBJTREE/.config"; then
-	"$TOP/scripts/setup/mlx5.sh"
-	"$TOP/scripts/setup/middleware.sh"
 	progress "Building the model of a ConnectX" "$OUT/mlx5-model.log" \
 		cargo build --manifest-path "$TOP/tests/fixtures/mlx5/Cargo.toml" --locked --release
 fi

@@ -25,6 +25,16 @@ shorten_start_up() {
 	busybox mount --bind /run/providers $providers
 }
 
+# Put what scripts/setup has unpacked beside the root into it.
+install_middleware() {
+	local ucx=$CACHE/mlx5/ucx/usr others=$CACHE/middleware/usr
+
+	ln -sf "$ucx"/bin/ucx_* "$others"/bin/{prterun,qperf} "$others"/sbin/ethtool /usr/bin/
+	ln -sf "$ucx"/lib/x86_64-linux-gnu/* /usr/lib/x86_64-linux-gnu/
+	ln -sf "$others"/share/{openmpi,prte} /usr/share/
+	ln -sf "$others"/bin/mpirun.openmpi /usr/bin/mpirun
+}
+
 # Report the memory that nothing points to any more.
 find_leaks() {
 	local leaks=/sys/kernel/debug/kmemleak module
@@ -72,6 +82,7 @@ folder='' size=''
 [ -n "$LAB_ICOUNT" ] || shorten_start_up
 attach cache "$CACHE" ro,cache=loose
 attach top "$TOP" ro,cache=loose
+install_middleware
 # With any cache, 9p garbles what is appended to a file.
 [ $# = 0 ] || attach folder "$folder" cache=none
 export RDMADIAG_BUILD=$LAB/tests PYTHONPATH=$TOP/tests LAB_KERNEL
@@ -83,7 +94,7 @@ printf '127.0.0.1 localhost lab\n::1 localhost\n' >/etc/hosts
 : >/etc/resolv.conf
 ulimit -l unlimited -n 65536
 /usr/local/sbin/lab-net
-[ -z "$LAB_NIC" ] || "$TOP/tests/fixtures/mlx5/guest-init.sh" "$CACHE"
+[ -z "$LAB_NIC" ] || "$TOP/tests/fixtures/mlx5/guest-init.sh"
 cd "$folder"
 touch /run/job/started
 

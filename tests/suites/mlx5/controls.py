@@ -62,16 +62,16 @@ def request_whose_answer_was_lost_is_executed_once():
 
 @case
 def commands_are_counted_for_each_card():
-    near, _ = connect()
-    before = {card: model.commands(card) for card in model.CARDS}
-    equal(near.attempt(WRITE), 0)
-    for _ in range(3):
-        near.qp.query(e.IBV_QP_STATE)
-    near.qp.close()
-    equal(
-        model.commands("mlx5_0") - before["mlx5_0"], {"QUERY_QP": 3, "2RST_QP": 1, "DESTROY_QP": 1}
-    )
-    equal(model.commands("mlx5_1"), before["mlx5_1"])
+    with lab.reloaded("ib_qpsnap", "counters_ms=0"):
+        near, _ = connect()
+        before = {card: model.commands(card) for card in model.CARDS}
+        equal(near.attempt(WRITE), 0)
+        for _ in range(3):
+            near.qp.query(e.IBV_QP_STATE)
+        near.qp.close()
+        made = model.commands("mlx5_0") - before["mlx5_0"]
+        equal(made, {"QUERY_QP": 3, "2RST_QP": 1, "DESTROY_QP": 1})
+        equal(model.commands("mlx5_1"), before["mlx5_1"])
 
 
 @case

@@ -22,6 +22,7 @@ for name in (
     "rings",
     "kinds",
     "tool",
+    "history",
     "harmless",
     "controls",
 ):

@@ -8,7 +8,7 @@ import devx
 import model
 import records
 from connection import End, connect
-from lib import ktap, lab, snap
+from lib import jobs, ktap, lab, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
 
 
@@ -73,16 +73,18 @@ def failed_qp_is_queried_on_request():
 def failure_is_recorded_with_dead_firmware():
     near, _ = connect()
     model.inject("firmware mlx5_0 dead", "firmware mlx5_0 ok")
-    before = model.commands("mlx5_0")
-    completion = records.fail(near)
-    records.match_failed(snap.only(), near, completion)
-    equal(model.commands("mlx5_0"), before)
+
+    def fail():
+        completion = records.fail(near)
+        records.match_failed(snap.only(), near, completion)
+
+    equal(commands_of(fail), {})
 
 
 @case
 def qp_in_doubt_is_not_queried_once_the_firmware_is_dead():
     near, _ = connect()
-    with lab.reloaded("ib_qpsnap", ""):
+    with lab.reloaded("ib_qpsnap", "counters_ms=0"):
         log, before = ktap.KernelLog(), model.commands("mlx5_0")
         model.inject("firmware mlx5_0 dead", "firmware mlx5_0 ok")
         wait_for(lambda: "health compromised" in log.read(), 30)
@@ -94,7 +96,7 @@ def qp_in_doubt_is_not_queried_once_the_firmware_is_dead():
 def traffic():
     """Start a stream of writes, and one of failures."""
     options = "-F -D 600 -q 4 -s 64 -t 8 -Q 1"
-    server = model.serve(f"ib_write_bw -d mlx5_1 {options}")
+    server = jobs.serve(f"ib_write_bw -d mlx5_1 {options}")
     faults = "sh -c 'while rdma-fault --mlx5 bad-rkey >/dev/null; do :; done'"
     others = [f"ib_write_bw -d mlx5_0 {options} 127.0.0.1", faults]
     processes = [server, *map(lab.start, others)]

@@ -4,7 +4,7 @@
 import re
 
 import model
-from lib import lab, pingd
+from lib import jobs, lab, pingd
 from lib.ktap import case, cases, equal
 
 ITERATIONS = 50
@@ -33,7 +33,7 @@ PINGPONGS = {
 def pingpong(_, program):
     # With -c the server checks the data, but only complains.
     command = f"{program} -c -n {ITERATIONS}"
-    for output in model.exchange(f"{command} -d mlx5_1", f"{command} -d mlx5_0 127.0.0.1"):
+    for output in jobs.exchange(f"{command} -d mlx5_1", f"{command} -d mlx5_0 127.0.0.1"):
         assert f"{ITERATIONS} iters in" in output and "invalid data" not in output, output
         assert "LID 0x0001" in output and "LID 0x0002" in output, output
 
@@ -55,7 +55,7 @@ PERFTESTS = {
 @cases(PERFTESTS)
 def perftest(name, options, size):
     command = f"ib_{name.split('-')[0]} -F -n {ITERATIONS} {options}"
-    _, output = model.exchange(f"{command} -d mlx5_1", f"{command} -d mlx5_0 127.0.0.1")
+    _, output = jobs.exchange(f"{command} -d mlx5_1", f"{command} -d mlx5_0 127.0.0.1")
     assert re.search(rf"^ {size} +{ITERATIONS} ", output, re.MULTILINE), output
 
 

@@ -6,7 +6,7 @@ import re
 import signal
 
 import model
-from lib import lab, ring, snap
+from lib import jobs, lab, ring, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
 
 ITERATIONS = 50
@@ -43,7 +43,7 @@ def run(tests, options, settings=""):
     lab.write("/tmp/batch", "".join(f"{name} {test}\n" for name, test in tests.items()))
     before = model.commands("mlx5_0")
     options += f" -b /tmp/batch -n {ITERATIONS} -w 5 -f"
-    outputs = model.exchange(*commands(options, settings), stdin=terminal())
+    outputs = jobs.exchange(*commands(options, settings), stdin=terminal())
     for output in outputs:
         assert not re.search(r"UCX +(ERROR|WARN)", output), output
     for name in tests:
@@ -70,7 +70,7 @@ def flood(transport):
     """Start a stream of small writes, and return its server and its client."""
     options = f"-x {transport} -d {{card}}:1 -t put_bw -n 10000000 -w 0"
     server_command, client_command = commands(options, "UCX_RC_TIMEOUT=10ms")
-    server = model.serve(server_command, stdin=terminal())
+    server = jobs.serve(server_command, stdin=terminal())
     with open("/tmp/output", "w") as output:
         client = lab.start(client_command, stdin=terminal(), stdout=output, stderr=output)
     wait_for(lambda: "[thread 0]" in lab.read("/tmp/output") or client.poll() is not None, 120)
