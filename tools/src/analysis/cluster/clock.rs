@@ -2,12 +2,12 @@
 
 //! How far the hosts' clocks are apart. Nothing is assumed: what is not known is a wide [`Span`].
 
-use crate::model::cluster::{HostId, Moment, Ns, Span, SECOND};
-use foldhash::HashMap;
+use crate::model::cluster::{HostId, Moment, Ns, Span, ENDLESS, SECOND};
+use foldhash::{HashMap, HashSet};
 use std::{cmp::Reverse, collections::BinaryHeap};
 
 /// Two clocks gain on each other by at most this: 200 ppm, twice what two crystals do.
-const DRIFT_DIVISOR: Ns = 5000;
+const DRIFT_DIVISOR: u64 = 5000;
 /// Of the bounds between two hosts, this many of the narrowest and of the latest are kept.
 const BOUNDS_KEPT: usize = 32;
 
@@ -38,7 +38,9 @@ pub struct Bound {
 
 impl Bound {
     pub fn at(self, time: Ns) -> Span {
-        self.ahead.widened((time - self.time).abs() / DRIFT_DIVISOR)
+        // Dividing 64 bits is many times faster, and they hold 584 years.
+        let age = u64::try_from((time - self.time).abs());
+        (self.ahead).widened(age.map_or(ENDLESS, |age| (age / DRIFT_DIVISOR).into()))
     }
 
     pub fn reversed(self) -> Self {
@@ -51,22 +53,39 @@ impl Bound {
 #[derive(Clone, Copy)]
 pub struct Skew {
     pub ahead: Span,
+    /// The best guess. Clocks seldom drift as far as they may.
+    pub likely: Ns,
     pub firm: bool,
 }
 
 impl Skew {
     const NONE: Self = Self {
         ahead: Span::at(0),
+        likely: 0,
         firm: true,
     };
     const UNKNOWN: Self = Self {
         ahead: Span::UNKNOWN,
+        likely: 0,
         firm: false,
     };
 }
 
 struct Link {
     bounds: Vec<Bound>,
+    /// The latest difference that is known to within a second.
+    measured: Option<Ns>,
+    firm: bool,
+}
+
+/// The way from a host to its reference.
+#[derive(Clone, Copy)]
+struct Way {
+    next: HostId,
+    reference: HostId,
+    /// The whole way, summed up once, so that a long one costs no more than a short one.
+    whole: Bound,
+    likely: Ns,
     firm: bool,
 }
 
@@ -74,8 +93,9 @@ struct Link {
 pub struct Clocks {
     /// By the host that is behind, if the bounds are positive, and the one that is ahead.
     links: HashMap<(HostId, HostId), Link>,
-    /// The next host on the way to a reference, which has none itself.
-    parents: Vec<Option<HostId>>,
+    /// A reference has none.
+    ways: Vec<Option<Way>>,
+    checked: HashSet<HostId>,
 }
 
 impl Clocks {
@@ -85,9 +105,21 @@ impl Clocks {
             bounds[BOUNDS_KEPT..].sort_by_key(|bound| Reverse(bound.time));
             bounds.truncate(2 * BOUNDS_KEPT);
         }
-        let reversed = bounds.iter().map(|bound| bound.reversed()).collect();
+        let reversed = Vec::from_iter(bounds.iter().map(|bound| bound.reversed()));
         for (key, bounds) in [((to, from), reversed), ((from, to), bounds)] {
-            self.links.insert(key, Link { bounds, firm });
+            let narrow = |bound: &&Bound| (0..SECOND).contains(&bound.ahead.width());
+            let latest = bounds.iter().filter(narrow).max_by_key(|bound| bound.time);
+            let measured = latest.map(|bound| bound.ahead.guess());
+            self.checked
+                .extend(measured.filter(|_| firm).map(|_| key.0));
+            self.links.insert(
+                key,
+                Link {
+                    bounds,
+                    measured,
+                    firm,
+                },
+            );
         }
     }
 
@@ -96,36 +128,51 @@ impl Clocks {
         let mut spans = link.bounds.iter().map(|bound| bound.at(time));
         // Bounds that contradict each other show only that something is amiss.
         let ahead = spans.try_fold(Span::UNKNOWN, Span::within)?;
-        let firm = link.firm;
-        Some(Skew { ahead, firm })
+        let measured = link.measured.filter(|_| ahead.width() > SECOND);
+        Some(Skew {
+            ahead,
+            likely: measured.map_or(ahead.guess(), |one| one.clamp(ahead.low, ahead.high)),
+            firm: link.firm,
+        })
+    }
+
+    /// Whether a host's clock has been compared with another to within a second.
+    pub fn is_checked(&self, host: HostId) -> bool {
+        self.checked.contains(&host)
+    }
+
+    fn through(&self, host: HostId, next: HostId, time: Ns) -> (HostId, Skew) {
+        let step = self.direct(host, next, time).unwrap_or(Skew::UNKNOWN);
+        let Some(way) = self.ways[next] else {
+            return (next, step);
+        };
+        let skew = Skew {
+            ahead: step.ahead + way.whole.at(time + step.likely),
+            likely: step.likely + way.likely,
+            firm: step.firm && way.firm,
+        };
+        (way.reference, skew)
     }
 
     /// Returns a host's reference, and how far that is ahead of it at a time on its own clock.
-    pub fn reference(&self, mut host: HostId, time: Ns) -> (HostId, Skew) {
-        let mut total = Skew::NONE;
-        while let Some(parent) = self.parents[host] {
-            let step = self.direct(host, parent, time + total.ahead.guess());
-            let step = step.unwrap_or(Skew::UNKNOWN);
-            total.ahead = total.ahead + step.ahead;
-            total.firm &= step.firm;
-            host = parent;
-        }
-        (host, total)
+    pub fn reference(&self, host: HostId, time: Ns) -> (HostId, Skew) {
+        self.ways[host].map_or((host, Skew::NONE), |way| self.through(host, way.next, time))
     }
 
     /// Returns a host's time as its reference would most likely show it.
     pub fn corrected(&self, host: HostId, time: Ns) -> Ns {
-        time + self.reference(host, time).1.ahead.guess()
+        time + self.reference(host, time).1.likely
     }
 
     /// Returns how far `to` is ahead of `from`, at a time on the clock of `from`.
     pub fn between(&self, from: HostId, to: HostId, time: Ns) -> Skew {
         let through_others = || {
             let (ours, up) = self.reference(from, time);
-            let there = time + up.ahead.guess() - self.reference(to, time).1.ahead.guess();
+            let there = time + up.likely - self.reference(to, time).1.likely;
             let (theirs, down) = self.reference(to, there);
             (ours == theirs).then(|| Skew {
                 ahead: up.ahead - down.ahead,
+                likely: up.likely - down.likely,
                 firm: up.firm && down.firm,
             })
         };
@@ -142,7 +189,7 @@ impl Clocks {
 
     /// Returns a time of one host as the other would most likely show it.
     pub fn translated(&self, from: HostId, to: HostId, time: Ns) -> Ns {
-        time + self.between(from, to, time).ahead.guess()
+        time + self.between(from, to, time).likely
     }
 
     /// Gives each group of linked hosts a reference: the one that most of them agree with.
@@ -156,34 +203,56 @@ impl Clocks {
                 .map(|skew| skew.ahead.width());
             neighbours[from].extend(width.map(|width| (width, to)));
         }
-        self.parents = vec![None; now.len()];
+        self.ways = vec![None; now.len()];
         let mut placed = vec![false; now.len()];
         for first in 0..now.len() {
             if placed[first] {
                 continue;
             }
             let group = self.grow_tree(first, &neighbours);
-            let offset = |&host: &HostId| self.corrected(host, now[host]) - now[host];
-            let offsets: Vec<_> = group.iter().map(offset).collect();
-            let agree = |own: Ns| offsets.iter().filter(|o| (*o - own).abs() < SECOND).count();
-            let choices = group.iter().zip(&offsets);
-            let best = choices.min_by_key(|(&host, &own)| (Reverse(agree(own)), host));
-            self.grow_tree(best.map_or(first, |best| *best.0), &neighbours);
+            let offset = |&host: &HostId| (self.corrected(host, now[host]) - now[host], host);
+            let mut offsets = Vec::from_iter(group.iter().map(offset));
+            offsets.sort_unstable();
+            let below = |limit: Ns| offsets.partition_point(|other| other.0 < limit);
+            let agree = |own: Ns| below(own + SECOND) - below(own - SECOND + 1);
+            let best = (offsets.iter()).min_by_key(|(own, host)| (Reverse(agree(*own)), *host));
+            if let Some(&(_, best)) = best.filter(|best| best.1 != first) {
+                self.grow_tree(best, &neighbours);
+            }
             group.iter().for_each(|&host| placed[host] = true);
         }
     }
 
+    fn way(&self, host: HostId, next: HostId) -> Way {
+        let bounds = self.links[&(host, next)].bounds.iter();
+        let time = bounds.map(|bound| bound.time).max().unwrap_or(0);
+        let (
+            reference,
+            Skew {
+                ahead,
+                likely,
+                firm,
+            },
+        ) = self.through(host, next, time);
+        Way {
+            next,
+            reference,
+            whole: Bound { ahead, time },
+            likely,
+            firm,
+        }
+    }
+
     /// Joins every host that can be reached to `root`, each by its most exact way. Returns them.
-    fn grow_tree(&mut self, root: HostId, neighbours: &[Vec<(Ns, HostId)>]) -> Vec<HostId> {
-        let (mut group, mut reached) = (Vec::new(), vec![false; neighbours.len()]);
+    fn grow_tree(&mut self, root: HostId, neighbours: &[Vec<(Ns, HostId)>]) -> HashSet<HostId> {
+        let mut group = HashSet::default();
         let mut queue = BinaryHeap::from([Reverse((0, root, None))]);
         while let Some(Reverse((width, host, parent))) = queue.pop() {
-            if std::mem::replace(&mut reached[host], true) {
+            if !group.insert(host) {
                 continue;
             }
-            self.parents[host] = parent;
-            group.push(host);
-            let onward = neighbours[host].iter().filter(|(_, next)| !reached[*next]);
+            self.ways[host] = parent.map(|parent| self.way(host, parent));
+            let onward = (neighbours[host].iter()).filter(|(_, next)| !group.contains(next));
             queue.extend(onward.map(|&(more, next)| Reverse((width + more, next, Some(host)))));
         }
         group

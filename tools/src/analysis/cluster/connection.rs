@@ -5,7 +5,7 @@
 use super::{
     clock::{Certainty, Clocks},
     compare::{self, Disagreement, Side},
-    ends::{Condition, EndState, OtherEnd, SeenEnd, UnseenEnd},
+    ends::{Condition, EndState, OtherEnd, SeenEnd, Trace, UnseenEnd},
     order::{self, Ending, Order, Sequence},
     pairing::{Cluster, Pairing, Reciprocity},
     root_cause::{RootCause, Surroundings},
@@ -104,6 +104,10 @@ impl<'a> Connection<'a> {
     fn unpaired(cluster: &Cluster<'a>, ours: End<'a>, failed: Span) -> Self {
         let mut connection = Self::new(ours, failed);
         connection.theirs = UnseenEnd::peer_of(cluster, ours).map(OtherEnd::Unseen);
+        let rebooted = |theirs: &OtherEnd| matches!(theirs, OtherEnd::Unseen(end) if end.trace == Trace::Rebooted);
+        if connection.theirs.as_ref().is_some_and(rebooted) {
+            return connection;
+        }
         if connection.peer_state() == Some(EndState::Gone) {
             connection.order = Some(Order::unknown(Sequence::PeerGoneUndated));
         }

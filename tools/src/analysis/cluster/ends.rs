@@ -91,6 +91,8 @@ pub enum Trace<'a> {
     AmbiguousAddress,
     /// Its host's bundle seems older than the connection.
     BundleTooOld,
+    /// Its host has booted since the connection was made.
+    Rebooted,
     /// Its host lists it, but has no snapshots.
     Listed(Option<&'a QpState>),
     /// Its number now belongs to another QP.
@@ -119,6 +121,11 @@ impl<'a> UnseenEnd<'a> {
             None => (None, None, Trace::NoBundle),
             Some((host, ..)) if owners.any(|other| other.0.id != host.id) => {
                 (None, None, Trace::AmbiguousAddress)
+            }
+            Some((host, device, _))
+                if cluster.booted_since(host, ours) == Some(Certainty::Certain) =>
+            {
+                (Some(host), device, Trace::Rebooted)
             }
             Some((host, device, _)) if predates(cluster, host, ours, facts) => {
                 (Some(host), device, Trace::BundleTooOld)
@@ -169,7 +176,7 @@ impl OtherEnd<'_> {
             Self::Unseen(unseen) => match unseen.trace {
                 Trace::Listed(Some(QpState::Error)) => EndState::Failed,
                 Trace::Listed(_) => EndState::Live,
-                Trace::NumberReused | Trace::Absent => EndState::Gone,
+                Trace::Rebooted | Trace::NumberReused | Trace::Absent => EndState::Gone,
                 Trace::NoBundle | Trace::AmbiguousAddress | Trace::BundleTooOld | Trace::NoList => {
                     EndState::Unknown
                 }

@@ -10,7 +10,7 @@ use crate::{
     },
     model::{
         bundle::contents::{Port, PortState},
-        cluster::{Host, Span},
+        cluster::{Host, Ns, Span},
         history::{CounterKind, History, HistoryStatus, Rise},
     },
 };
@@ -30,6 +30,7 @@ pub struct HostState<'a> {
 pub struct ClockOffset<'a> {
     pub reference: &'a Host,
     pub ahead: Span,
+    pub likely: Ns,
     pub certainty: Certainty,
 }
 
@@ -117,6 +118,7 @@ impl<'a> HostState<'a> {
         let clock = (reference != host.id && skew.ahead.is_bounded()).then(|| ClockOffset {
             reference: &cluster.hosts[reference],
             ahead: -skew.ahead,
+            likely: -skew.likely,
             certainty: Certainty::of(skew.firm),
         });
         let notes = (of_records(host).chain(host.ports().iter().flat_map(notes)))

@@ -6,16 +6,20 @@
 //! Neither end can be told of the other before that exists, so each candidate is possible only if
 //! the two clocks differ by a certain amount. The amount that most connections between two hosts
 //! allow is taken as true. It picks the candidates, and those then bound the clocks.
+//!
+//! The next job, or the next boot, uses the same numbers and looks just like a clock that is ahead.
+//! So clocks are taken to differ only if the ends prove to be of one connection, or if the ring
+//! rules out that they agree and the times of the bundles differ by as much.
 
 use super::{
-    clock::{Bound, Clocks},
+    clock::{Bound, Certainty, Clocks},
     compare, refusal,
 };
 use crate::model::{
     cluster::{End, Host, HostId, Life, Ns, Span, ENDLESS, SECOND},
     ring::{ring_name, Event},
     snapshot::{Destination, Facts},
-    verbs::QpType,
+    verbs::{QpState, QpType},
 };
 use foldhash::{HashMap, HashSet};
 
@@ -25,6 +29,12 @@ const MAX_OWNERS: usize = 8;
 /// Clocks that are this close count as being in step, which is what they most often are.
 const IN_STEP: Span = Span::at(0).widened(SECOND);
 const IN_STEP_VOTES: u32 = 2;
+/// Where the ring no longer shows it, a QP is taken to have been connected this soon.
+const SET_UP_TIME: Ns = 60 * SECOND;
+/// The bundles of a cluster are most often made within this time.
+const COLLECTION_TIME: Ns = 30 * SECOND;
+/// NCCL and UCX start every connection at PSN 0, so low PSNs tell none from another.
+const LEAST_TELLING_PSN: u32 = 1 << 16;
 
 /// A host that has an address, and the device as the ring names it. There is no device for an
 /// address that is known only from an interface, as on iWARP.
@@ -45,6 +55,20 @@ pub struct Pairing<'a> {
     pub reciprocity: Reciprocity,
     /// Whether no other QP with that number could be meant.
     pub firm: bool,
+}
+
+/// A QP with the address and the number that ours sends to.
+struct Candidate<'a> {
+    end: End<'a>,
+    reciprocity: Reciprocity,
+    /// How far its clock is ahead, if it is the other end.
+    bound: Bound,
+    /// Whether PSNs or TCP ports show that, whatever the clocks say.
+    proven: bool,
+    /// Whether it can be the other end by the clocks as they stand.
+    timely: bool,
+    /// Whether it can be so, if the two bundles were made at about one time.
+    together: bool,
 }
 
 /// How a host finds the QP that a packet is for.
@@ -69,6 +93,8 @@ pub struct Cluster<'a> {
     owners: HashMap<Destination, Vec<Owner>>,
     lives: HashMap<(HostId, Number<'a>), Vec<&'a Life>>,
     consensus: HashMap<(HostId, HostId), Consensus>,
+    /// The time of each host's oldest event.
+    ring_starts: Vec<Option<Ns>>,
 }
 
 fn ports(facts: &Facts) -> Option<(u16, u16)> {
@@ -97,6 +123,65 @@ fn addresses(host: &Host) -> HashSet<(Destination, Option<String>)> {
     let addresses = interfaces.flat_map(|interface| &interface.addr_info);
     found.extend(addresses.filter_map(|address| Some((ip(&address.local?), None))));
     found
+}
+
+fn ring_start(host: &Host) -> Option<Ns> {
+    let all = (host.entries.values()).chain(host.lives.iter().map(|life| &life.entries));
+    let first = all
+        .filter_map(|entries| Some(entries.first()?.time_ns))
+        .min();
+    first.map(|first| host.time(first))
+}
+
+/// The earliest that a QP can have been made.
+fn born(life: &Life) -> Ns {
+    life.created().unwrap_or(life.epoch)
+}
+
+fn last_seen(life: &Life) -> Ns {
+    let of_ring = life.entries.last().map(|entry| entry.time_ns);
+    let of_records = life.records.last().map(|facts| facts.time_ns);
+    life.time(of_ring.max(of_records).unwrap_or(0))
+}
+
+/// When a QP was told of its peer, if the ring still shows that.
+fn told(life: &Life) -> Option<Ns> {
+    let entry = life.entries.iter().find(|entry| match &*entry.event {
+        Event::QpState { state, .. } => *state == QpState::Rtr,
+        _ => false,
+    });
+    entry.map(|entry| life.time(entry.time_ns))
+}
+
+/// About when a QP's peer existed. Its host was up by then.
+fn peer_existed(life: &Life) -> Ns {
+    (told(life).or(life.created())).unwrap_or_else(|| life.known_by())
+}
+
+fn psns_prove(ours: &Facts, theirs: &Facts) -> bool {
+    let telling = |facts: &Facts| {
+        let (sent, expected) = (facts.attributes.sq_psn, facts.attributes.rq_psn);
+        sent >= Some(LEAST_TELLING_PSN) && sent != expected
+    };
+    compare::psns_close(ours, theirs) == 2 && (telling(ours) || telling(theirs))
+}
+
+/// Narrows the bound of an unproven pair to a set-up of the usual length, within one boot.
+fn usual(ours: &Life, theirs: &Life, mut bound: Bound) -> Bound {
+    let low = match (told(ours), ours.created()) {
+        (None, Some(created)) => (born(theirs) - SET_UP_TIME).max(theirs.epoch) - created,
+        _ => theirs.epoch - bound.time,
+    };
+    bound.ahead.low = bound.ahead.low.max(low);
+    bound
+}
+
+/// Whether two QPs existed at one time by the clocks as they stand, with no reboot in between.
+fn coexisted(ours: &Life, theirs: &Life) -> bool {
+    let outlasts = |one: &Life, other: &Life| {
+        born(other) <= last_seen(one) + SECOND && other.epoch <= peer_existed(one) + SECOND
+    };
+    outlasts(ours, theirs) && outlasts(theirs, ours)
 }
 
 /// How far the clock of `theirs` is ahead, if the two were connected to each other.
@@ -155,6 +240,7 @@ impl<'a> Cluster<'a> {
             owners: HashMap::default(),
             lives: HashMap::default(),
             consensus: HashMap::default(),
+            ring_starts: hosts.iter().map(ring_start).collect(),
         };
         for host in hosts {
             for (address, device) in addresses(host) {
@@ -231,7 +317,34 @@ impl<'a> Cluster<'a> {
         }
     }
 
-    fn candidates(&self, ours: End<'a>) -> Vec<(End<'a>, Reciprocity, Bound)> {
+    fn candidate(&self, ours: End<'a>, facts: &Facts, end: End<'a>) -> Candidate<'a> {
+        let reciprocity = self.reciprocity(ours, facts, end.life);
+        let proven = facts.iwarp
+            || ours.host.id == end.host.id
+            || (end.life.facts()).is_some_and(|theirs| psns_prove(facts, theirs));
+        let mut bound = set_up(ours.life, end.life, facts.iwarp);
+        let timely = match reciprocity {
+            // Each held its number while the other sent to it, so no other job can have had that.
+            Reciprocity::Mutual => coexisted(ours.life, end.life),
+            _ => {
+                if !proven {
+                    bound = usual(ours.life, end.life, bound);
+                }
+                bound.ahead.within(IN_STEP).is_some()
+            }
+        };
+        let apart = Span::at(end.host.now - ours.host.now).widened(COLLECTION_TIME);
+        Candidate {
+            end,
+            reciprocity,
+            bound,
+            proven,
+            timely,
+            together: bound.ahead.within(apart).is_some(),
+        }
+    }
+
+    fn candidates(&self, ours: End<'a>) -> Vec<Candidate<'a>> {
         let mut found = Vec::new();
         let Some(facts) = ours.life.facts() else {
             return found;
@@ -248,34 +361,43 @@ impl<'a> Cluster<'a> {
             let near = lives.iter().skip(near.saturating_sub(MAX_CANDIDATES / 2));
             for &life in near.take(MAX_CANDIDATES) {
                 if !std::ptr::eq(life, ours.life) {
-                    let bound = set_up(ours.life, life, facts.iwarp);
-                    found.push((
-                        End { host, life },
-                        self.reciprocity(ours, facts, life),
-                        bound,
-                    ));
+                    found.push(self.candidate(ours, facts, End { host, life }));
                 }
             }
         }
         found
     }
 
+    /// Whether the ring of a host would show a QP's peer being made, were the clocks in step.
+    fn would_show(&self, host: &Host, ours: End) -> bool {
+        let covers = |start| start < born(ours.life) - SET_UP_TIME;
+        self.ring_starts[host.id].is_some_and(covers) && ours.life.created().is_some()
+    }
+
     fn find_consensus(&mut self) {
         let mut votes = HashMap::<_, Vec<_>>::default();
         for ours in self.ends() {
-            for (theirs, reciprocity, bound) in self.candidates(ours) {
+            let candidates = self.candidates(ours);
+            let none_timely = !candidates.iter().any(|one| one.timely);
+            for candidate in candidates {
+                let theirs = candidate.end;
+                // The peer did exist. If not when the clocks say, they are wrong.
+                let skewed =
+                    none_timely && candidate.together && self.would_show(theirs.host, ours);
                 let both = ours.life.facts().zip(theirs.life.facts());
-                // PSNs start at random, so those that are close are of one connection.
+                // PSNs that are close are more likely of one connection.
                 let close = both.map_or(0, |(ours, theirs)| compare::psns_close(ours, theirs));
-                let weight = match reciprocity {
+                let weight = match candidate.reciprocity {
+                    _ if !(candidate.proven || candidate.timely || skewed) => 0,
                     // It is counted from the other side.
                     Reciprocity::Mutual if ours.host.id > theirs.host.id => 0,
                     Reciprocity::Mutual if both.is_some_and(|both| both.0.iwarp) => 3,
                     Reciprocity::Mutual => 1 + close,
-                    Reciprocity::Silent => 1,
-                    Reciprocity::Elsewhere => close / 2,
+                    // It is no chance that both were set up in the same second.
+                    Reciprocity::Silent => 1 + u32::from(candidate.bound.ahead.width() < SECOND),
+                    Reciprocity::Elsewhere => u32::from(candidate.proven) * close / 2,
                 };
-                let (key, bound) = oriented(ours.host.id, theirs.host.id, bound);
+                let (key, bound) = oriented(ours.host.id, theirs.host.id, candidate.bound);
                 if weight != 0 && ours.host.id != theirs.host.id {
                     votes.entry(key).or_default().push((bound, weight));
                 }
@@ -287,35 +409,48 @@ impl<'a> Cluster<'a> {
         self.consensus = decided.collect();
     }
 
+    /// Returns a candidate's pairing and the least skew that it needs, if the clocks allow it.
+    fn fit(
+        &self,
+        ours: End<'a>,
+        candidate: &Candidate<'a>,
+        rivalled: bool,
+    ) -> Option<(Pairing<'a>, Ns)> {
+        let Candidate {
+            end, reciprocity, ..
+        } = *candidate;
+        let (key, bound) = oriented(ours.host.id, end.host.id, candidate.bound);
+        let assumed = |ahead, firm| Consensus {
+            bound: Bound { ahead, ..bound },
+            firm,
+        };
+        let Consensus {
+            bound: agreed,
+            firm,
+        } = match self.consensus.get(&key) {
+            _ if ours.host.id == end.host.id => assumed(Span::at(0), true),
+            Some(consensus) => *consensus,
+            None => assumed(IN_STEP, false),
+        };
+        let skewed = agreed.ahead.within(IN_STEP).is_none();
+        let fit = bound.at(agreed.time).within(agreed.ahead)?;
+        let pairing = Pairing {
+            end,
+            reciprocity,
+            firm: firm && (candidate.proven || candidate.together || !(skewed || rivalled)),
+        };
+        (candidate.proven || candidate.timely || skewed)
+            .then_some((pairing, fit.nearest_zero().abs()))
+    }
+
     /// Returns the other end of a QP's connection, if a bundle shows it.
     pub fn peer(&self, ours: End<'a>) -> Option<Pairing<'a>> {
-        let fitting = self
-            .candidates(ours)
-            .into_iter()
-            .filter_map(|(end, reciprocity, bound)| {
-                let (key, bound) = oriented(ours.host.id, end.host.id, bound);
-                let assumed = |ahead, firm| Consensus {
-                    bound: Bound { ahead, ..bound },
-                    firm,
-                };
-                let consensus = match self.consensus.get(&key) {
-                    _ if ours.host.id == end.host.id => assumed(Span::at(0), true),
-                    Some(consensus) => *consensus,
-                    None => assumed(IN_STEP, false),
-                };
-                let allowed = consensus.bound.ahead;
-                let fit = bound.at(consensus.bound.time).within(allowed)?;
-                let firm = consensus.firm;
-                Some((
-                    Pairing {
-                        end,
-                        reciprocity,
-                        firm,
-                    },
-                    fit.nearest_zero().abs(),
-                ))
-            });
-        let mut fitting: Vec<_> = fitting.collect();
+        let candidates = self.candidates(ours);
+        let rivalled = candidates.iter().any(|one| one.together);
+        let fitting = candidates
+            .iter()
+            .filter_map(|one| self.fit(ours, one, rivalled));
+        let mut fitting = Vec::from_iter(fitting);
         let apart = |end: End| (end.life.known_by() - ours.life.known_by()).abs();
         fitting.sort_by_key(|(found, skew)| (found.reciprocity, *skew / SECOND, apart(found.end)));
         let (mut best, _) = *fitting.first()?;
@@ -323,6 +458,22 @@ impl<'a> Cluster<'a> {
             .get(1)
             .is_none_or(|(next, _)| next.reciprocity != best.reciprocity);
         Some(best)
+    }
+
+    /// Says how sure it is that a host has booted since a QP was connected to it, if it seems so.
+    pub fn booted_since(&self, host: &Host, ours: End) -> Option<Certainty> {
+        let connected = peer_existed(ours.life);
+        let moments = (
+            ours.host.at(Span::at(connected)),
+            host.at(Span::at(host.epoch)),
+        );
+        let (gap, certainty) = self.clocks.later(moments.0, moments.1);
+        if gap.low > 0 || gap.high < 0 {
+            return (gap.low > 0).then_some(certainty);
+        }
+        // A clock that is ahead looks the same, but for the uptime.
+        let too_young = host.now - host.epoch < ours.host.now - connected;
+        (host.epoch > connected + SECOND).then_some(Certainty::of(too_young))
     }
 
     fn bound_clocks(&mut self) {

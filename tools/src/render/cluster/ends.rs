@@ -32,6 +32,7 @@ fn trace(trace: Trace) -> String {
             "Several hosts have that address, and none shows this QP.".into()
         }
         Trace::BundleTooOld => "That host's bundle seems older than the connection.".into(),
+        Trace::Rebooted => "That host has rebooted since the connection was made.".into(),
         Trace::Listed(state) => {
             let state = state.map_or("unknown".into(), ToString::to_string);
             format!("It is in state {state}; without ib_qpsnap there, no more is known.")

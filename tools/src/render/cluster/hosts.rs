@@ -105,7 +105,7 @@ pub fn host<'a>(names: &'a Names, state: &'a HostState) -> document::Host<'a> {
         time: time(host.now),
         clock: state.clock.as_ref().map(|clock| document::Clock {
             reference: names.host(clock.reference),
-            ahead_ms: millis(clock.ahead.guess()),
+            ahead_ms: millis(clock.likely),
             low_ms: millis(clock.ahead.low),
             high_ms: millis(clock.ahead.high),
             certainty: clock.certainty.into(),
