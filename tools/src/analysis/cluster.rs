@@ -5,12 +5,14 @@
 //! [`gather`] makes a host of each boot, whose QPs each have a life. [`explain`] then pairs each
 //! connection's ends, and learns from that how the clocks differ. A [`Finding`] is a failed
 //! [`Connection`], an [`Incident`] that only the ring tells of, or a note of a host's history.
-//! Each [`Kind`] of finding comes from a module of its own.
+//! Each [`Kind`] of finding comes from a module of its own. A [`Verdict`] says which findings have
+//! one origin, and where that is.
 
 mod boots;
 mod clock;
 mod compare;
 mod connection;
+mod culprit;
 mod directory;
 mod ends;
 mod exits;
@@ -34,6 +36,9 @@ pub use boots::{gather, Repeat};
 pub use clock::Certainty;
 pub use compare::{Disagreement, Side};
 pub use connection::{Connection, NextStep};
+pub use culprit::{
+    Address, Confidence, Culprit, Direction, Doubt, Reason, Sequel, Setting, Verdict, Witnesses,
+};
 pub use ends::{Condition, EndState, OtherEnd, SeenEnd, Trace, UnseenEnd};
 pub use exits::{Bereaved, Departed, Departure};
 pub use explanation::{explain, Explanation, First};

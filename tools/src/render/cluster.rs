@@ -9,14 +9,17 @@ mod connection;
 mod document;
 mod ends;
 mod events;
+mod evidence;
 mod finding;
 mod hosts;
 mod incidents;
 mod json;
 mod names;
 mod order;
+mod overview;
 mod root_cause;
 mod text;
+mod verdict;
 
 pub use hosts::{earlier, repeat};
 pub use json::json;

@@ -99,7 +99,7 @@ fn version_1_in_either_order() {
         assert_eq!((run.status, run.errors.as_str()), (1, ""));
         is_as_it_happened(&run.json());
     }
-    let text = explain("explain", &[ALPHA, BRAVO]).output;
+    let text = explain("explain --all", &[ALPHA, BRAVO]).output;
     for phrase in [
         "findings, the earliest first.",
         "alpha rxe0 QP 17 was still using bravo rxe0 QP 17, which had been destroyed.",

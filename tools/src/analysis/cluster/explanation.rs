@@ -4,6 +4,7 @@
 
 use super::{
     clock::{Certainty, Clocks},
+    culprit::{self, Verdict},
     finding::Finding,
     host_findings,
     hosts::HostState,
@@ -21,6 +22,8 @@ pub struct Explanation<'a> {
     pub findings: Vec<Finding<'a>>,
     /// `None` if there is no finding.
     pub first: Option<First>,
+    /// The likeliest first. Each finding is of one.
+    pub verdicts: Vec<Verdict>,
 }
 
 /// How sure it is that the first finding is the earliest.
@@ -66,6 +69,7 @@ pub fn explain<'a>(hosts: &'a [Host], selection: &Selection) -> Explanation<'a> 
             .map(|host| HostState::of(&cluster, host))
             .collect(),
         first: first(clocks, &findings),
+        verdicts: culprit::verdicts(&cluster, &findings),
         findings,
     }
 }

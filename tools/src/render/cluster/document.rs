@@ -13,10 +13,46 @@ use serde::Serialize;
 pub struct Document<'a> {
     pub format: &'static str,
     pub version: u64,
+    pub culprits: Vec<Culprit<'a>>,
+    pub verdicts: Vec<Verdict>,
     pub hosts: Vec<Host<'a>>,
     pub first: Option<First>,
     pub findings: Vec<Finding<'a>>,
     pub refused: &'a [String],
+}
+
+#[derive(Serialize)]
+pub struct Culprit<'a> {
+    pub host: Option<&'a str>,
+    pub address: Option<String>,
+    pub reason: String,
+    pub confidence: &'static str,
+    pub device: Option<&'a str>,
+    /// An index into the verdicts.
+    pub verdict: usize,
+}
+
+#[derive(Serialize)]
+pub struct Verdict {
+    pub reason: String,
+    pub confidence: &'static str,
+    pub alternative: bool,
+    pub time: String,
+    pub text: String,
+    pub evidence: Vec<String>,
+    pub doubts: Vec<&'static str>,
+    pub next: Vec<String>,
+    /// Indices into the findings.
+    pub findings: Vec<usize>,
+    pub followers: Vec<Followers>,
+}
+
+#[derive(Serialize)]
+pub struct Followers {
+    pub why: &'static str,
+    pub cause: String,
+    pub text: String,
+    pub findings: Vec<usize>,
 }
 
 #[derive(Serialize)]

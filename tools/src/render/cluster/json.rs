@@ -7,6 +7,7 @@ use super::{
     finding::finding,
     hosts::host,
     names::Names,
+    verdict,
 };
 use crate::{analysis::cluster::Explanation, render::terminal};
 use anyhow::Result;
@@ -18,18 +19,21 @@ const VERSION: u64 = 1;
 
 /// `refused` has a message for each bundle that could not be read.
 pub fn json(out: &mut impl Write, explanation: &Explanation, refused: &[String]) -> Result<()> {
-    let (
-        Explanation {
-            hosts,
-            findings,
-            first,
-            ..
-        },
-        names,
-    ) = (explanation, Names::new(explanation));
+    let Explanation {
+        hosts,
+        findings,
+        first,
+        verdicts,
+        ..
+    } = explanation;
+    let names = Names::new(explanation);
     let document = Document {
         format: FORMAT,
         version: VERSION,
+        culprits: verdict::culprits(&names, explanation),
+        verdicts: (verdicts.iter())
+            .map(|one| verdict::verdict(&names, explanation, one))
+            .collect(),
         hosts: hosts.iter().map(|one| host(&names, one)).collect(),
         first: first.as_ref().map(|first| First {
             certainty: first.certainty.into(),

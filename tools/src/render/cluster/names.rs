@@ -3,8 +3,8 @@
 //! How hosts, queue pairs and times are named in an explanation.
 
 use crate::{
-    analysis::cluster::Explanation,
-    model::cluster::{Closure, End, Host, Ns},
+    analysis::cluster::{Culprit, Explanation},
+    model::cluster::{Closure, End, Host, HostId, Ns},
     render::words,
 };
 use foldhash::{HashMap, HashSet};
@@ -31,7 +31,18 @@ impl Names {
     }
 
     pub fn host(&self, host: &Host) -> &str {
-        &self.0[host.id]
+        self.of(host.id)
+    }
+
+    pub fn of(&self, host: HostId) -> &str {
+        &self.0[host]
+    }
+
+    /// By its host, or else its address, or else its device.
+    pub fn culprit(&self, culprit: &Culprit) -> String {
+        let host = culprit.host.map(|host| self.of(host).into());
+        let address = || culprit.address.map(|address| address.to_string());
+        (host.or_else(address).or_else(|| culprit.device.clone())).unwrap_or_default()
     }
 
     pub fn end(&self, end: End) -> String {
@@ -41,6 +52,17 @@ impl Names {
             end.device(),
             end.life.qpn
         )
+    }
+}
+
+/// Names the first few: "a, b, c and 7 more".
+pub fn some<T: AsRef<str>>(names: impl IntoIterator<Item = T>) -> String {
+    let all = Vec::from_iter(names);
+    let all = Vec::from_iter(all.iter().map(AsRef::as_ref));
+    match all[..] {
+        [] | [_] => all.concat(),
+        [a, b, c, _, _, ..] => format!("{a}, {b}, {c} and {} more", all.len() - 3),
+        [ref others @ .., last] => format!("{} and {last}", others.join(", ")),
     }
 }
 
