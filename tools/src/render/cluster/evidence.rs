@@ -72,6 +72,7 @@ pub fn doubt(doubt: Doubt) -> &'static str {
         Doubt::Pattern => "Other paths failed too, so more hosts or a switch may be at fault.",
         Doubt::Harmless => "Hosts can differ in this setting without harm.",
         Doubt::MissingBundles => "Hosts of the job that sent no bundle may have failed earlier.",
+        Doubt::Unpaired => "Another QP with that number may have been the other end.",
         Doubt::Unrecorded => "There is no snapshot of it, and the ring names no peer.",
         Doubt::LostRecords => "Hosts lost records, which may have shown an earlier failure.",
     }
@@ -83,7 +84,7 @@ fn collect(doubt: Doubt, reason: &Reason) -> Option<&'static str> {
         Doubt::OneWitness | Doubt::PeersUnseen | Doubt::MissingBundles => {
             "Collect a bundle from each of the job's other hosts: rdmadiag report"
         }
-        Doubt::Undated | Doubt::Order => {
+        Doubt::Undated | Doubt::Order | Doubt::Unpaired => {
             "Collect the launcher's log, which names the rank that ended first, and keep sdpprf \
              loaded and the clocks in step."
         }

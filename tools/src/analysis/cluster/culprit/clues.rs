@@ -9,7 +9,7 @@ use super::{
 use crate::{
     analysis::{
         cluster::{
-            clock::Clocks,
+            clock::{Certainty, Clocks},
             compare::Disagreement,
             connection::Connection,
             ends::{Condition, OtherEnd, SeenEnd},
@@ -258,7 +258,8 @@ fn of_connection<'a>(
     }
     if matches!(clue.fate(), None | Some(Fate::Listening | Fate::Unseen)) {
         if let Some(sign) = evident(finding, connection) {
-            (clue.sign, clue.firm) = (sign, true);
+            let paired = connection.theirs.as_ref().and_then(OtherEnd::paired);
+            (clue.sign, clue.firm) = (sign, paired != Some(Certainty::Likely));
         }
     }
 

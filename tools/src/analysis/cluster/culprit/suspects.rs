@@ -124,7 +124,11 @@ fn faults<'a>(clues: &mut Clues<'a>) -> Vec<Suspect<'a>> {
     let mut by_cause = BTreeMap::<_, Vec<_>>::new();
     for ((cause, may_follow, blamed), clues) in groups {
         let mut suspect = Suspect::of(Reason::Finding, &[blamed], clues);
+        let may_follow = may_follow || suspect.witnesses.proven == 0;
         suspect.may_follow = may_follow;
+        if suspect.witnesses.proven == 0 {
+            suspect.doubt(Doubt::Unpaired, Confidence::Medium);
+        }
         // Its own host has no record that says why.
         if suspect.witnesses.hosts == suspect.clues.len() && suspect.witnesses.first < 2 {
             suspect.doubt(Doubt::OneWitness, Confidence::Medium);

@@ -162,6 +162,8 @@ pub enum Doubt {
     LostRecords,
     /// Other hosts of the job sent no bundle, and one of those may have failed earlier.
     MissingBundles,
+    /// Another QP may be the true other end.
+    Unpaired,
     /// Only the ring tells of it.
     Unrecorded,
 }
