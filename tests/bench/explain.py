@@ -1,24 +1,31 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Make a hundred bundles from a real pair, and time rdmadiag explain and gunzip on them.
+"""Time rdmadiag explain beside gunzip, on bundles from a real pair and on clusters of three sizes.
 
 usage: explain.py RDMADIAG SAMPLES
 
-Each host is alpha to the hosts after it, and bravo to as many before it. It has all of the
-sample's records and events once for each of them, on a device of its own, and its own clock.
+In the first set, each host is alpha to the hosts after it, and bravo to as many before it. It has
+all of the sample's records and events once for each of them, on a device of its own, and its own
+clock. In the others, one host dies under a job.
 """
 
 import io
 import json
 import os
 import re
-import resource
 import subprocess
 import sys
 import tarfile
 import tempfile
 import time
 
-HOSTS, PEERS, RUNS = 100, 10, 3
+from lib.cluster import bundles, score
+from lib.cluster.world import World
+
+HOSTS, PEERS, RUNS = 100, 10, 5
+SIZES = (250, 1000, 4000)
+JOB = {"fault": "gone", "nic": "rxe", "rails": 1, "topology": "all", "age": 3600, "ring": "whole"}
+JOB |= {"aborts": True, "launcher": 30, "zero_psns": True, "reuse": True, "stray": False}
+JOB |= {"skewed": 0.1, "missing": 0.05, "lossy": 0}
 SNAPSHOTS, LIVE, RING = "proc/driver/ib_qpsnap", "rdmadiag/live_qps", "proc/net/sdpprf"
 DEVICES, STATS = "rdmadiag/devices.json", "proc/net/sdpprf_stats"
 TOOL, SAMPLES = sys.argv[1:]
@@ -86,19 +93,35 @@ def make(folder, samples):
                 member = tarfile.TarInfo(f"node{host}/{path}")
                 member.size = len(text.encode())
                 archive.addfile(member, io.BytesIO(text.encode()))
-        yield f"{folder}/{host}.tar.gz", files
+        yield f"{folder}/{host}.tar.gz"
 
 
-def measure(command, status):
-    """Return the least wall time and the least processor time of some runs."""
-    runs = []
-    for _ in range(RUNS):
-        before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-        assert subprocess.call(command, stdout=subprocess.DEVNULL) == status
-        after = resource.getrusage(resource.RUSAGE_CHILDREN)
-        runs.append((time.monotonic() - start, sum(after[:2]) - sum(before[:2])))
-    wall, processor = map(min, zip(*runs, strict=True))
-    return {"wall_s": round(wall, 2), "cpu_s": round(processor, 2)}
+def run(command, status):
+    """Return the wall time, the processor time and the peak memory of a command."""
+    start = time.monotonic()
+    with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
+        _, code, usage = os.wait4(process.pid, 0)
+    assert os.waitstatus_to_exitcode(code) == status
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10
+
+
+def measure(name, paths):
+    """Take the least of some runs. The two commands take turns, to share the host's load."""
+    commands = {"explain": ([TOOL, "explain", *paths], 1), "gunzip": (["gzip", "-dc", *paths], 0)}
+    runs = [[run(*command) for command in commands.values()] for _ in range(RUNS)]
+    result = {"set": name, "bundles": len(paths), "packed_bytes": sum(map(os.path.getsize, paths))}
+    for command, figures in zip(commands, zip(*runs, strict=True), strict=True):
+        wall, processor, peak = map(min, zip(*figures, strict=True))
+        result[command] = {"wall_s": round(wall, 3), "cpu_s": round(processor, 3)}
+        result.setdefault("peak_mib", peak)
+    ours, theirs = result["explain"], result["gunzip"]
+    print(
+        f"{name:12} explain {ours['wall_s']:5.2f} s, {ours['cpu_s']:5.2f} s of CPU, "
+        f"{result['peak_mib']:4} MiB; gunzip {theirs['wall_s']:5.2f} s, {theirs['cpu_s']:5.2f} s of "
+        f"CPU; {ours['cpu_s'] / theirs['cpu_s']:.1f} times the CPU",
+        flush=True,
+    )
+    return result
 
 
 def explained(paths):
@@ -106,17 +129,9 @@ def explained(paths):
     return json.loads(subprocess.run(command, capture_output=True, check=False).stdout)
 
 
-def main(folder):
-    paths, result = [], {"bundles": HOSTS, "records": 0, "events": 0, "unpacked_bytes": 0}
-    for path, files in make(folder, [unpack(path) for path in PAIR]):
-        paths.append(path)
-        result["records"] += (files[SNAPSHOTS] + files[LIVE]).count("\nsnapshot id=")
-        result["events"] += files[RING].count("\n")
-        result["unpacked_bytes"] += sum(map(len, files.values()))
-    result["packed_bytes"] = sum(map(os.path.getsize, paths))
-    result["explain"] = measure([TOOL, "explain", *paths], 1)
-    result["explain"]["peak_mib"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10
-    result["gunzip"] = measure(["gzip", "-dc", *paths], 0)
+def of_the_pair(folder):
+    paths = list(make(folder, [unpack(path) for path in PAIR]))
+    result = measure("real pair", paths)
 
     # The time counts only if the answer is right: the sample's, a thousand times.
     def ordered(explanation):
@@ -127,12 +142,19 @@ def main(folder):
     assert ordered(whole) == ordered(one) * HOSTS * PEERS, (ordered(whole), ordered(one))
     for index, host in enumerate(whole["hosts"][1:], 1):
         assert host["clock"]["low_ms"] <= index * 7000 <= host["clock"]["high_ms"], host["clock"]
-    result["findings"] = len(whole["findings"])
-
-    for name in ("explain", "gunzip"):
-        print(f"{name:8} {result[name]['wall_s']:6.2f} s, {result[name]['cpu_s']:6.2f} s of CPU")
-    print(json.dumps(result))
+    return result
 
 
-with tempfile.TemporaryDirectory() as scratch:
-    main(scratch)
+def of_a_job(folder, hosts):
+    world = World(1, hosts=hosts, **JOB)
+    paths = bundles.write(world, folder, compress=True)
+    assert score.outcome(world, explained(paths)["culprits"]) == "right"
+    return measure(f"{hosts} hosts", paths)
+
+
+def in_scratch(function, *arguments):
+    with tempfile.TemporaryDirectory() as folder:
+        return function(folder, *arguments)
+
+
+print(json.dumps([in_scratch(of_the_pair), *(in_scratch(of_a_job, hosts) for hosts in SIZES)]))

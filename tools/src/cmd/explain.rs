@@ -22,6 +22,7 @@ use crate::{
 use anyhow::{bail, Result};
 use std::{
     io::{self, BufWriter, Write},
+    mem,
     path::PathBuf,
     process::ExitCode,
     time::{Duration, SystemTime, UNIX_EPOCH},
@@ -114,6 +115,9 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
             Module::open()?;
             bail!("nothing is being recorded: run rdmadiag snap level 1");
         }
+        // Freeing it piece by piece would take a tenth of the time.
+        mem::forget(explanation);
+        mem::forget(hosts);
     }
     match refusals.as_slice() {
         [] => Ok(status),

@@ -2,6 +2,24 @@
 
 //! Enums that the kernel writes by name.
 
+use serde::de::{Error, Visitor};
+use std::{fmt, marker::PhantomData, str::FromStr};
+
+/// Parses a name where it stands, with no copy of it.
+pub(crate) struct ByName<T>(pub PhantomData<T>);
+
+impl<T: FromStr<Err: fmt::Display>> Visitor<'_> for ByName<T> {
+    type Value = T;
+
+    fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str("a string")
+    }
+
+    fn visit_str<E: Error>(self, name: &str) -> Result<T, E> {
+        name.parse().map_err(E::custom)
+    }
+}
+
 /// Defines an enum that is read and written by name, as text and with serde.
 ///
 /// It gains the variant `Other`, so a name that a newer kernel adds is kept as it came.
@@ -25,8 +43,7 @@ macro_rules! named {
 
         impl<'de> serde::Deserialize<'de> for $name {
             fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-                let name = <String as serde::Deserialize>::deserialize(deserializer)?;
-                name.parse().map_err(serde::de::Error::custom)
+                deserializer.deserialize_str($crate::model::named::ByName(std::marker::PhantomData))
             }
         }
     };

@@ -37,7 +37,7 @@ pub fn pairs<T: DeserializeOwned>(line: &str) -> Result<T> {
 }
 
 /// Numbers, truth values and lists are written as in JSON, but for addresses.
-fn bare(word: &str) -> Value {
+pub fn bare(word: &str) -> Value {
     let hex = word
         .strip_prefix("0x")
         .and_then(|hex| u64::from_str_radix(hex, 16).ok());
@@ -47,7 +47,10 @@ fn bare(word: &str) -> Value {
 
 /// Undoes the kernel's `\xNN`.
 pub fn unescape(text: &str) -> String {
-    Vec::unescape_bytes(text).into_string_lossy()
+    match text.contains('\\') {
+        true => Vec::unescape_bytes(text).into_string_lossy(),
+        false => text.into(),
+    }
 }
 
 #[cfg(test)]

@@ -2,6 +2,7 @@
 
 //! The records of ib_qpsnap, from the kernel and from files.
 
+mod direct;
 mod journal;
 mod kernel;
 mod listing;

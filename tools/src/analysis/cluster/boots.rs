@@ -10,6 +10,7 @@ use crate::model::{
     snapshot::Facts,
 };
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
 use std::mem;
 
 /// Of records that are sorted into earlier boots, the newest boots are kept apart.
@@ -88,7 +89,7 @@ pub fn gather(bundles: Vec<Bundle>) -> (Vec<Host>, Vec<Repeat>) {
         bundle.saved.retain(&mut is_new);
     }
 
-    let mut hosts: Vec<_> = boots.into_iter().flat_map(of_boot).collect();
+    let mut hosts: Vec<_> = boots.into_par_iter().flat_map_iter(of_boot).collect();
     (0..).zip(&mut hosts).for_each(|(id, host)| host.id = id);
     (hosts, repeats)
 }
@@ -96,7 +97,7 @@ pub fn gather(bundles: Vec<Bundle>) -> (Vec<Host>, Vec<Repeat>) {
 fn of_boot(mut bundles: Vec<Bundle>) -> Vec<Host> {
     let (mut records, mut saved, mut entries) = (Vec::new(), Vec::new(), Vec::<Entry>::new());
     for bundle in &mut bundles {
-        records.append(&mut bundle.records);
+        records.extend(mem::take(&mut bundle.records));
         saved.append(&mut bundle.saved);
         let known = entries.iter().map(|entry| entry.time_ns).max();
         let all = mem::take(&mut bundle.entries).into_iter();
@@ -150,7 +151,8 @@ fn new_host(
     mut records: Vec<Facts>,
     mut entries: Vec<Entry>,
 ) -> Host {
-    records.sort_by_key(|facts| facts.time_ns);
+    // A record is large, and this moves it only once.
+    records.sort_by_cached_key(|facts| facts.time_ns);
     entries.sort_by_key(|entry| entry.time_ns);
     let (of_qps, others): (Vec<_>, _) = entries.into_iter().partition(|e| e.qpn().is_some());
     let mut host = Host {

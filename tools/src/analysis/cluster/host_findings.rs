@@ -25,6 +25,7 @@ use crate::{
     },
 };
 use foldhash::HashSet;
+use rayon::prelude::*;
 use std::ptr;
 
 /// Counters are read every few seconds.
@@ -160,11 +161,11 @@ pub fn all<'a>(cluster: &Cluster<'a>) -> Vec<Finding<'a>> {
         directory,
         exits,
     };
-    let connections = connection::all(cluster).into_iter().map(|mut one| {
+    let connections = connection::all(cluster).into_par_iter().map(|mut one| {
         one.add_root_causes(&surroundings);
         Finding::of_connection(clocks, one)
     });
-    let mut findings = Vec::from_iter(connections);
+    let mut findings = Vec::from_par_iter(connections);
 
     let mut by_host = vec![Vec::new(); hosts.len()];
     for finding in &findings {

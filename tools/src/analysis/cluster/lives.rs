@@ -77,6 +77,8 @@ fn add_record(life: &mut Life, facts: Facts) {
         life.trouble = Some(life.records.len());
     }
     life.created_ns = life.created_ns.or(facts.owner.created_ns);
+    // Most lives have one record, and room for four would be the most of all memory.
+    life.records.reserve_exact(1);
     life.records.push(facts);
 }
 
@@ -102,7 +104,9 @@ fn of_ring(entries: Vec<Entry>, epoch: Ns) -> ByNumber {
     let mut all = ByNumber::default();
     for entry in entries {
         let number = (entry.device.clone(), entry.qpn().unwrap_or(0));
-        let lives = all.entry(number.clone()).or_default();
+        let lives = all
+            .entry(number.clone())
+            .or_insert_with(|| Vec::with_capacity(1));
         let created = matches!(*entry.event, Event::QpCreated);
         match lives.last() {
             _ if created => lives.push(new_life(&number, epoch, Some(entry.time_ns))),
@@ -124,7 +128,9 @@ fn of_records(records: Vec<Facts>, epoch: Ns) -> ByNumber {
     let mut all = ByNumber::default();
     for facts in records {
         let number = (ring_name(&facts.device).into(), facts.qpn);
-        let lives = all.entry(number.clone()).or_default();
+        let lives = all
+            .entry(number.clone())
+            .or_insert_with(|| Vec::with_capacity(1));
         if !lives
             .last()
             .is_some_and(|life| continues_with(life, &facts))

@@ -22,6 +22,8 @@ use crate::model::{
     verbs::{QpState, QpType},
 };
 use foldhash::{HashMap, HashSet};
+use rayon::prelude::*;
+use std::ptr;
 
 /// Of the QPs that had one number, and the hosts that have one address, so many are weighed.
 const MAX_CANDIDATES: usize = 64;
@@ -93,6 +95,8 @@ pub struct Cluster<'a> {
     owners: HashMap<Destination, Vec<Owner>>,
     lives: HashMap<(HostId, Number<'a>), Vec<&'a Life>>,
     consensus: HashMap<(HostId, HostId), Consensus>,
+    /// By the address of a life.
+    peers: HashMap<usize, Pairing<'a>>,
     /// The time of each host's oldest event.
     ring_starts: Vec<Option<Ns>>,
 }
@@ -240,10 +244,12 @@ impl<'a> Cluster<'a> {
             owners: HashMap::default(),
             lives: HashMap::default(),
             consensus: HashMap::default(),
-            ring_starts: hosts.iter().map(ring_start).collect(),
+            peers: HashMap::default(),
+            ring_starts: hosts.par_iter().map(ring_start).collect(),
         };
-        for host in hosts {
-            for (address, device) in addresses(host) {
+        let all = Vec::from_par_iter(hosts.par_iter().map(addresses));
+        for (host, addresses) in hosts.iter().zip(all) {
+            for (address, device) in addresses {
                 cluster
                     .owners
                     .entry(address)
@@ -266,8 +272,17 @@ impl<'a> Cluster<'a> {
             }
         }
         cluster.owners.values_mut().for_each(|owners| owners.sort());
-        cluster.find_consensus();
-        cluster.bound_clocks();
+        let ends = Vec::from_iter(cluster.ends()).into_par_iter();
+        let all = ends.map(|ours| (ours, cluster.candidates(ours)));
+        let all = Vec::from_par_iter(all.filter(|(_, candidates)| !candidates.is_empty()));
+        cluster.find_consensus(&all);
+        let pair = |(ours, candidates): (End<'a>, Vec<_>)| {
+            Some((ours, cluster.choose(ours, &candidates)?))
+        };
+        let pairs = Vec::from_par_iter(all.into_par_iter().filter_map(pair));
+        cluster.bound_clocks(&pairs);
+        let by_life = |(ours, peer): (End, _)| (ptr::from_ref(ours.life).addr(), peer);
+        cluster.peers = pairs.into_iter().map(by_life).collect();
         cluster
     }
 
@@ -357,10 +372,13 @@ impl<'a> Cluster<'a> {
             };
             let all: &HashMap<(HostId, Number), Vec<&'a Life>> = &self.lives;
             let lives = all.get(&(host.id, number)).map_or(&[][..], Vec::as_slice);
-            let near = lives.partition_point(|life| life.known_by() < ours.life.known_by());
+            let near = match lives.len() > MAX_CANDIDATES {
+                true => lives.partition_point(|life| life.known_by() < ours.life.known_by()),
+                false => 0,
+            };
             let near = lives.iter().skip(near.saturating_sub(MAX_CANDIDATES / 2));
             for &life in near.take(MAX_CANDIDATES) {
-                if !std::ptr::eq(life, ours.life) {
+                if !ptr::eq(life, ours.life) {
                     found.push(self.candidate(ours, facts, End { host, life }));
                 }
             }
@@ -374,10 +392,9 @@ impl<'a> Cluster<'a> {
         self.ring_starts[host.id].is_some_and(covers) && ours.life.created().is_some()
     }
 
-    fn find_consensus(&mut self) {
+    fn find_consensus(&mut self, all: &[(End, Vec<Candidate>)]) {
         let mut votes = HashMap::<_, Vec<_>>::default();
-        for ours in self.ends() {
-            let candidates = self.candidates(ours);
+        for &(ours, ref candidates) in all {
             let none_timely = !candidates.iter().any(|one| one.timely);
             for candidate in candidates {
                 let theirs = candidate.end;
@@ -445,7 +462,10 @@ impl<'a> Cluster<'a> {
 
     /// Returns the other end of a QP's connection, if a bundle shows it.
     pub fn peer(&self, ours: End<'a>) -> Option<Pairing<'a>> {
-        let candidates = self.candidates(ours);
+        self.peers.get(&ptr::from_ref(ours.life).addr()).copied()
+    }
+
+    fn choose(&self, ours: End<'a>, candidates: &[Candidate<'a>]) -> Option<Pairing<'a>> {
         let rivalled = candidates.iter().any(|one| one.together);
         let fitting = candidates
             .iter()
@@ -476,10 +496,10 @@ impl<'a> Cluster<'a> {
         (host.epoch > connected + SECOND).then_some(Certainty::of(too_young))
     }
 
-    fn bound_clocks(&mut self) {
+    fn bound_clocks(&mut self, pairs: &[(End, Pairing)]) {
         let mut links = HashMap::<_, Vec<_>>::default();
-        for ours in self.ends() {
-            let Some((facts, peer)) = ours.life.facts().zip(self.peer(ours)) else {
+        for &(ours, peer) in pairs {
+            let Some(facts) = ours.life.facts() else {
                 continue;
             };
             let theirs = peer.end;

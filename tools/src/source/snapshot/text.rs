@@ -2,7 +2,7 @@
 
 //! The reader of the text in which ib_qpsnap shows its records.
 
-use super::{listing::Listing, migrate::migrate};
+use super::{direct, listing::Listing, migrate::migrate};
 use crate::{model::snapshot::Facts, source::fields::parse_fields};
 use anyhow::{bail, ensure, Context, Result};
 use serde_json::{Map, Value};
@@ -50,6 +50,9 @@ pub fn add_text(listing: &mut Listing, text: &str, source: &str, host: Option<&s
 
 /// Reads the text of one record, for a caller that has no use for its other fields.
 pub fn facts_of_text(text: &str) -> Result<Facts> {
+    if let Some(facts) = direct::read(text) {
+        return Ok(migrate(facts));
+    }
     let lines: Vec<_> = text.lines().map(str::trim).collect();
     let end = lines.iter().position(|line| *line == "end");
     let fields = fields_of(&lines[..end.context("it is cut off")?], None)?;
