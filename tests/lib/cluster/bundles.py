@@ -30,6 +30,10 @@ class Bundle:
     def wall(self, time):
         return FAULT_NS + round((time + self.host.skew) * 1e9)
 
+    def cgroup(self, pid):
+        job = f"system.slice/slurmstepd.scope/job_{self.host.job + pid}/step_0/user/task_0"
+        return f'cgroup="/{job if self.world.plan.slurm else ""}"'
+
     def path(self, end):
         own, peer = (self.world.address(one.host, one.rail) for one in (end, end.peer))
         if peer.startswith("LID"):
@@ -53,7 +57,7 @@ class Bundle:
             f'pid={end.pid} comm="train" class={kind} trigger={trigger} '
             f"time_ns={self.monotonic(time)} wall_ns={self.wall(time)} "
             f"handle={world.random.getrandbits(32)} {self.backend}",
-            f"owner created_ns={self.monotonic(end.created)} tid={end.pid} cgroup=\"/\"",
+            f"owner created_ns={self.monotonic(end.created)} tid={end.pid} {self.cgroup(end.pid)}",
             f"attributes queried={str(self.is_rxe).lower()} mtu=1024 sq_psn={sent} "
             f"rq_psn={expected} timeout={world.timeout} retry_cnt={world.retries} rnr_retry=7 "
             "min_rnr_timer=12 max_rd_atomic=1 max_dest_rd_atomic=1 access_flags=14 pkey_index=0",
@@ -63,6 +67,10 @@ class Bundle:
                 for cq in ("send_cq", "recv_cq")
             ),
         ]
+        if self.is_rxe and end.waiting < time:
+            stall = round((time - end.waiting) * 1e9)
+            lines.append(f"stall for_ns={stall} resends=0 rnr_naks=999 latest_rnr=true")
+            waits = True
         if self.is_rxe:
             lines.append(f"sq unacked_psn={end.psn} outstanding={int(waits and not failed)}")
         if kind == "failure":
@@ -111,6 +119,41 @@ class Bundle:
         records = (self.record(0, end, now, "manual") for end in self.ends if end.closed > now)
         return "".join(records) + "peeked omitted=0\n"
 
+    def rank(self):
+        """The notes of the job's process: how it ended, or else how it is now."""
+        host, world = self.host, self.world
+        for rail in range(world.plan.rails):
+            ends = [end for end in self.ends if (end.pid, end.rail) == (2000, rail)]
+            if not ends:
+                continue
+            process = (
+                f'device="{world.device(rail)}" pid=2000 comm="train" {self.cgroup(2000)} '
+                f"start_ns={self.monotonic(min(end.created for end in ends) - 3)}"
+            )
+            if not host.how:
+                state = "running" if host.stopped == NEVER else "stopped"
+                yield f"owner {process} qps={len(ends)} connected={len(ends)} state={state}"
+                continue
+            yield f"exit {process} connected={len(ends)}"
+            yield f"  ended time_ns={self.monotonic(host.ended)} {host.how[0]}={host.how[1]}"
+            for end in ends[:256]:
+                peer = world.address(end.peer.host, rail)
+                to = f"dlid={peer[4:]}" if peer.startswith("LID") else f'destination="{peer}"'
+                yield f"  qps[] qpn={end.qpn} dest_qpn={end.peer.qpn} {to}"
+
+    def history(self):
+        now = self.host.collected
+        yield (
+            f"history format=1 time_ns={self.monotonic(now)} wall_ns={self.wall(now)} "
+            "verbs_watched=true lost_refusals=0 lost_exits=0 lost_rises=0 lost_mad_timeouts=0 "
+            "lost_links=0"
+        )
+        yield from self.rank()
+        for time, rail, name in self.host.events:
+            device = self.world.device(rail)
+            yield f'link device="{device}" port=1 event={name} time_ns={self.monotonic(time)}'
+        yield "end\n"
+
     def events(self):
         yield self.host.booted + 20, f"{self.world.device(0)} port 1 event PORT_ACTIVE"
         for time, rail, name in self.host.events:
@@ -153,6 +196,8 @@ class Bundle:
             "rdmadiag/live_qps": self.live(),
             "rdmadiag/devices.json": json.dumps(dict(self.devices())),
         }
+        if self.world.plan.history:
+            files["proc/driver/ib_qpsnap_history"] = "\n".join(self.history())
         if self.world.plan.ring != "none":
             files |= self.ring()
         manifest = {

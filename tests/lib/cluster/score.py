@@ -10,6 +10,7 @@ from lib.cluster import bundles
 # The reasons that are true of each fault. The first says most.
 REASONS = {
     "died": ("process_died", "qps_closed", "host_silent"),
+    "stopped": ("process_stopped", "stuck_rnr"),
     "gone": ("host_silent",),
     "rebooted": ("rebooted", "host_silent"),
     "port_down": ("port_down", "unreachable", "host_silent"),

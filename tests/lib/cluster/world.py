@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 NEVER = math.inf
 DAY = 86400
-HOST_FAULTS = ("died", "gone", "rebooted", "port_down", "port", "one_way")
+HOST_FAULTS = ("died", "stopped", "gone", "rebooted", "port_down", "port", "one_way")
 FAULTS = (*HOST_FAULTS, "rail", "cut_off", "setting", "two")
 
 
@@ -40,6 +40,9 @@ class Plan:
     lossy: float
     # Whether another host had a failure of its own, hours before.
     stray: bool
+    # Whether the modules keep a history of processes and links, and cgroups name the jobs.
+    history: bool
+    slurm: bool
 
     @classmethod
     def of(cls, seed, **given):
@@ -60,6 +63,8 @@ class Plan:
             "missing": pick((0, 0, 0.05, 0.2)),
             "lossy": pick((0, 0, 0.2)),
             "stray": pick((True, False, False)),
+            "history": pick((True, True, False)),
+            "slurm": pick((True, False)),
         }
         plan = cls(**drawn | given)
         if plan.fault == "rail":
@@ -85,6 +90,7 @@ class Host:
     # When its rank ended, and by which signal or with which code.
     ended: float = NEVER
     how: tuple = ()
+    stopped: float = NEVER
 
     @property
     def name(self):
@@ -103,6 +109,8 @@ class End:
     # When it first sent a packet that got no answer, and whether that arrived.
     unanswered: float = NEVER
     arrived: bool = False
+    # Since when its peer has had no receive posted.
+    waiting: float = NEVER
     failed: float = NEVER
     status: str = "RETRY_EXC_ERR"
     closed: float = NEVER
@@ -202,7 +210,7 @@ class World:
 
         if kind == "rebooted":
             victim.booted = self.random.uniform(60, 400)
-        if plan.reuse:
+        if plan.reuse and kind not in ("stopped", "none"):
             # What is left of the job is cancelled, and the next one starts.
             for host in job:
                 self.end_rank(610 + self.random.random(), host, ("signal", 15))
@@ -219,6 +227,14 @@ class World:
         on_port = [end for end in self.ends[victim] if end.rail == rail]
         if kind == "died":
             self.end_rank(time, victim, ("signal", self.random.choice((9, 11))))
+        elif kind == "stopped":
+            victim.stopped = time
+            for end in self.ends[victim]:
+                end.peer.waiting = time + self.random.uniform(0, 5) if self.chance(0.8) else NEVER
+        elif kind == "cancelled":
+            self.killing = True
+            for host in self.job:
+                self.at(time + self.random.uniform(0, 0.3), self.end_rank, host, ("signal", 15))
         elif kind in ("gone", "rebooted"):
             victim.has_bundle &= kind == "rebooted"
             victim.ended = time

@@ -14,6 +14,7 @@ mod clues;
 mod episodes;
 mod fate;
 mod paths;
+mod processes;
 mod ranking;
 mod settings;
 mod suspect;

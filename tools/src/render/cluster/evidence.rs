@@ -72,6 +72,8 @@ pub fn doubt(doubt: Doubt) -> &'static str {
         Doubt::Pattern => "Other paths failed too, so more hosts or a switch may be at fault.",
         Doubt::Harmless => "Hosts can differ in this setting without harm.",
         Doubt::MissingBundles => "Hosts of the job that sent no bundle may have failed earlier.",
+        Doubt::Requested => "Someone, or a launcher, asked it to end.",
+        Doubt::Crowd => "They ended alike and at once, as when a job is cancelled or aborted.",
         Doubt::Unpaired => "Another QP with that number may have been the other end.",
         Doubt::Unrecorded => "There is no snapshot of it, and the ring names no peer.",
         Doubt::LostRecords => "Hosts lost records, which may have shown an earlier failure.",
@@ -94,6 +96,7 @@ fn collect(doubt: Doubt, reason: &Reason) -> Option<&'static str> {
         Doubt::EitherEnd if *reason == Reason::Path => {
             "Ping each end from a third host, to see which is at fault: rdmadiag ping"
         }
+        Doubt::Requested | Doubt::Crowd => "Collect the logs of the launcher and the scheduler.",
         Doubt::Pattern => "Collect the switches' logs and port counters.",
         Doubt::BootOrClock | Doubt::EitherEnd | Doubt::InFlight | Doubt::Harmless => return None,
     })
@@ -129,7 +132,10 @@ fn remedy(names: &Names, explanation: &Explanation, verdict: &Verdict) -> Option
             format!("On {who}, set it to {others}.")
         }
         Reason::Setting { .. } => "Give both the same value.".into(),
-        Reason::Path | Reason::Finding => return None,
+        // The finding has its own.
+        Reason::ProcessDied | Reason::ProcessStopped | Reason::Path | Reason::Finding => {
+            return None
+        }
     })
 }
 

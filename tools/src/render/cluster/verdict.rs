@@ -3,25 +3,47 @@
 //! A verdict in one sentence, and what followed from it.
 
 use super::{
-    document::{self, Followers},
+    document::{self, Details, Followers},
     evidence,
     finding::finding,
     names::{duration, some, time, Names},
 };
 use crate::{
     analysis::cluster::{
-        Confidence, Direction, Explanation, Reason, Sequel, Setting, Verdict, Witnesses,
+        Confidence, Direction, Explanation, Kind, Reason, Sequel, Setting, Verdict, Witnesses,
     },
-    render::words::{count, optional},
+    render::{
+        process,
+        words::{count, optional},
+    },
 };
 use foldhash::{HashMap, HashSet};
 use std::{cmp::Reverse, collections::BTreeSet};
 
-fn reason(explanation: &Explanation, verdict: &Verdict) -> String {
+const GID_CHANGE: &str = "gid_change";
+
+/// Returns the name and the words of the deepest cause that a verdict's first finding shows.
+fn cause(names: &Names, explanation: &Explanation, verdict: &Verdict) -> (String, String) {
+    let first = finding(names, &explanation.findings[verdict.findings[0]]);
+    let Details {
+        root_causes,
+        suggestions,
+        disagreements,
+        ..
+    } = first.details;
+    let removal = suggestions
+        .into_iter()
+        .filter(|remark| remark.what == GID_CHANGE);
+    let mut remarks = root_causes.into_iter().chain(removal).chain(disagreements);
+    let deepest = remarks
+        .next()
+        .map(|remark| (remark.what.into(), remark.text));
+    deepest.unwrap_or((first.cause, first.explanation))
+}
+
+fn reason(names: &Names, explanation: &Explanation, verdict: &Verdict) -> String {
     match &verdict.reason {
-        Reason::Finding => explanation.findings[verdict.findings[0]]
-            .cause()
-            .to_string(),
+        Reason::Finding => cause(names, explanation, verdict).0,
         other => <&str>::from(other).into(),
     }
 }
@@ -29,10 +51,11 @@ fn reason(explanation: &Explanation, verdict: &Verdict) -> String {
 pub fn culprits<'a>(names: &'a Names, explanation: &'a Explanation) -> Vec<document::Culprit<'a>> {
     let mut all = Vec::new();
     for (index, verdict) in explanation.verdicts.iter().enumerate() {
+        let reason = reason(names, explanation, verdict);
         all.extend(verdict.culprits.iter().map(|culprit| document::Culprit {
             host: culprit.host.map(|host| names.of(host)),
             address: culprit.address.map(|address| address.to_string()),
-            reason: reason(explanation, verdict),
+            reason: reason.clone(),
             confidence: verdict.confidence.into(),
             device: culprit.device.as_deref(),
             verdict: index,
@@ -61,6 +84,15 @@ fn event(names: &Names, explanation: &Explanation, verdict: &Verdict) -> String 
         .iter()
         .all(|one| one.device.as_ref() == device);
     let on = optional(" on ", device.filter(|_| same), "");
+    let first = &explanation.findings[verdict.findings[0]];
+    if let Kind::Exit(departure) = &first.kind {
+        let exit = departure.exit();
+        let (process, ended) = (process::process(&exit.process), process::ended(&exit.ended));
+        return match each.len() {
+            1 => format!("On {who}, {process} {ended} at {}", time(first.time)),
+            _ => format!("On each of {who}, a process {ended} at {at}"),
+        };
+    }
     match (&verdict.reason, &each[..]) {
         (Reason::HostSilent, _) => format!("{who} stopped answering at {at}"),
         (Reason::Rebooted, _) => format!("{who} rebooted: it stopped answering at {at}"),
@@ -103,14 +135,12 @@ fn event(names: &Names, explanation: &Explanation, verdict: &Verdict) -> String 
         }
         (Reason::Path, [_]) => format!("Packets between the QPs of {who} were lost from {at}"),
         (Reason::Path, _) => format!("Packets between {who} were lost from {at}"),
-        (Reason::Finding | Reason::Setting { .. }, _) => {
-            let first = finding(names, &explanation.findings[verdict.findings[0]]);
-            let seen = optional(
-                ", as seen from ",
-                Some(first.host).filter(|host| !each.iter().any(|one| one == host)),
-                "",
-            );
-            format!("{who}{seen}: {}", first.explanation.trim_end_matches('.'))
+        _ => {
+            let host = names.host(first.host);
+            let seen = Some(host).filter(|host| !each.iter().any(|one| one == host));
+            let (_, text) = cause(names, explanation, verdict);
+            let seen = optional(", as seen from ", seen, "");
+            format!("{who}{seen}: {}", text.trim_end_matches('.'))
         }
     }
 }
@@ -123,7 +153,7 @@ fn witnesses(verdict: &Verdict) -> Option<String> {
         ..
     } = verdict.witnesses;
     let them = match (&verdict.reason, verdict.culprits.len()) {
-        (Reason::Finding | Reason::Path, _) => return None,
+        (Reason::ProcessStopped | Reason::Finding | Reason::Path, _) => return None,
         (Reason::Rail, _) => "on it",
         (_, 1) => "to it",
         _ => "to them",
@@ -139,7 +169,8 @@ fn witnesses(verdict: &Verdict) -> Option<String> {
 
 fn sentence(names: &Names, explanation: &Explanation, verdict: &Verdict) -> String {
     let sure = verdict.confidence == Confidence::High
-        && (verdict.followers.iter()).any(|(_, why)| *why == Sequel::PeerAborted);
+        && (verdict.followers.iter())
+            .any(|(_, why)| matches!(why, Sequel::PeerAborted | Sequel::Ended));
     let followers = Some(verdict.followers.len() as u64).filter(|&followers| followers != 0);
     let followers = followers.map(|followers| match sure {
         true => format!(
@@ -182,6 +213,7 @@ fn followers(names: &Names, explanation: &Explanation, verdict: &Verdict) -> Vec
         let how = match why {
             Sequel::PeerAborted => "towards peers that had given up",
             Sequel::PeerUnseen => "towards peers of which no bundle tells",
+            Sequel::Ended => "as the job was taken down",
             Sequel::Later => "afterwards",
         };
         Followers {
@@ -198,7 +230,7 @@ fn followers(names: &Names, explanation: &Explanation, verdict: &Verdict) -> Vec
 
 pub fn verdict(names: &Names, explanation: &Explanation, verdict: &Verdict) -> document::Verdict {
     document::Verdict {
-        reason: reason(explanation, verdict),
+        reason: reason(names, explanation, verdict),
         confidence: verdict.confidence.into(),
         alternative: verdict.alternative,
         time: time(verdict.time),

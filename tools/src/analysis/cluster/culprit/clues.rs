@@ -10,21 +10,25 @@ use crate::{
     analysis::{
         cluster::{
             clock::{Certainty, Clocks},
-            compare::Disagreement,
+            compare::{Disagreement, Side},
             connection::Connection,
-            ends::{Condition, OtherEnd, SeenEnd},
+            ends::{Condition, EndState, OtherEnd, SeenEnd},
             finding::{Finding, FindingCause, Kind},
             incidents::Incident,
             pairing::Cluster,
+            root_cause::RootCause,
             suggestions::Suggestion,
         },
         snapshot::Cause,
     },
     model::{
         cluster::{End, Host, HostId, Ns, SECOND},
+        history::Exit,
+        job::{Job, Scheduler},
         snapshot::KeyFault,
     },
 };
+use foldhash::HashMap;
 
 /// Failures further apart are not related. NCCL's watchdog waits for ten minutes.
 pub const WINDOW: Ns = 900 * SECOND;
@@ -55,6 +59,12 @@ pub enum Sign<'a> {
     /// The two ends' settings do not fit each other.
     Mismatch,
     PortDown,
+    /// `peers_seen` says that its peers' hosts sent bundles.
+    Exit {
+        peers_seen: bool,
+    },
+    /// A process there cannot run.
+    Stopped(Node),
     /// The finding has a cause of its own, which lies with `blamed`.
     Fault {
         cause: FindingCause<'a>,
@@ -101,6 +111,12 @@ pub struct Clue<'a> {
     pub clock: Clock,
     /// When a peer that left did so, by its own clock.
     pub closed: Option<(Clock, Ns)>,
+    /// The exit that it is, or that came before it.
+    pub exit: Option<&'a Exit>,
+    /// Slurm's. The ranks of one job under Kubernetes are in different pods.
+    pub job: Option<String>,
+    /// Whether it befell a process, whose job may have ended of that.
+    pub of_process: bool,
     /// Whether nothing else had gone wrong on this host in the QP's life.
     pub early: bool,
 }
@@ -113,9 +129,26 @@ impl<'a> Clue<'a> {
         }
     }
 
+    pub fn cause(&self) -> Option<FindingCause<'a>> {
+        match self.sign {
+            Sign::Fault { cause, .. } => Some(cause),
+            _ => None,
+        }
+    }
+
+    pub fn is_exit(&self) -> bool {
+        matches!(self.sign, Sign::Exit { .. })
+    }
+
     /// Whether it is a failure of which only the ring is left, which names no peer.
     pub fn is_unrecorded(&self) -> bool {
-        matches!(self.sign, Sign::Fault { cause, .. } if cause == FindingCause::QpError)
+        self.cause() == Some(FindingCause::QpError)
+    }
+
+    /// Returns the peer, if that has had no receive posted.
+    pub fn waits_for(&self) -> Option<Node> {
+        let waits = matches!(self.cause()?, FindingCause::Recorded(cause) if cause.is_not_ready());
+        Some(self.peer.filter(|_| waits)?.node)
     }
 
     pub fn places(&self) -> impl Iterator<Item = Place<'a>> {
@@ -170,8 +203,8 @@ fn onset(seen: &SeenEnd, failed: Ns) -> Ns {
     let Some(facts) = life.trouble().filter(|_| seen.condition.is_unanswered()) else {
         return failed;
     };
-    match &facts.stall {
-        Some(stall) => life.time(facts.time_ns) - Ns::from(stall.for_ns),
+    match facts.stuck_for_ns() {
+        Some(ns) => life.time(facts.time_ns) - Ns::from(ns),
         None => failed - Ns::from(facts.attributes.retry_budget_ns().unwrap_or(0)),
     }
 }
@@ -183,7 +216,8 @@ fn fault<'a>(finding: &'a Finding, seen: &SeenEnd, peer: Option<Node>) -> Sign<'
     let still_there = (seen.end.life.records.last()).is_some_and(|facts| facts.id == 0);
     let (blamed, may_follow) = match &seen.condition {
         Condition::Troubled(_, cause) => match cause {
-            RnrRetryExceeded | StuckRnr | AbandonedRnr => (peer, true),
+            ProcessStopped => return Sign::Stopped(own),
+            _ if cause.is_not_ready() => (peer, true),
             Key {
                 fault: KeyFault::Deregistered | KeyFault::Unknown,
                 ..
@@ -210,15 +244,21 @@ fn evident<'a>(finding: &'a Finding, connection: &Connection) -> Option<Sign<'a>
         blamed: Node::Host(host.id),
         may_follow: false,
     };
+    let root = connection.root_causes.iter().find_map(|one| match one {
+        RootCause::PeerStopped(host, _) => Some(Sign::Stopped(Node::Host(host.id))),
+        RootCause::Network(cause) if cause.is_decisive() => Some(at(cause.at.host)),
+        _ => None,
+    });
     let removal = connection.suggestions.iter().find_map(|one| match one {
         Suggestion::GidChange { host, .. } => Some(at(host)),
         _ => None,
     });
-    removal.or(connection.disagreements.iter().find_map(|one| match one {
-        Mtu(_) | GidType(_) => Some(Sign::Mismatch),
-        State(_) | Address(_) | Qpn(_) | Psn { .. } => Some(at(finding.host)),
-        _ => None,
-    }))
+    root.or(removal)
+        .or(connection.disagreements.iter().find_map(|one| match one {
+            Mtu(_) | GidType(_) => Some(Sign::Mismatch),
+            State(_) | Address(_) | Qpn(_) | Psn { .. } => Some(at(finding.host)),
+            _ => None,
+        }))
 }
 
 fn of_connection<'a>(
@@ -237,8 +277,25 @@ fn of_connection<'a>(
         _ => None,
     });
 
+    let departed = connection.root_causes.iter().find_map(|one| match one {
+        RootCause::Exit(departed) => Some(departed),
+        _ => None,
+    });
+    clue.exit = departed.map(|departed| departed.exit);
+    if ours.condition.state() == EndState::Stuck {
+        clue.failed = clue.failed.max(clue.onset + 2 * AT_ONCE);
+    }
+
     let unanswered = (connection.theirs.as_ref()).filter(|_| ours.condition.is_unanswered());
-    if let Some((theirs, peer)) = unanswered.zip(peer) {
+    if let Some(departed) = departed.filter(|one| one.side == Side::Ours || unanswered.is_none()) {
+        let (host, exit) = (departed.host, departed.exit);
+        let [born, ended] = [exit.start_ns, exit.ended.time_ns].map(|ns| host.time(ns));
+        clue.sign = Sign::Silence(history.departure(host, Some(born), ended));
+        clue.firm = departed.is_certain();
+        clue.peer = peer
+            .filter(|_| departed.side == Side::Theirs)
+            .or(Some(clue.own));
+    } else if let Some((theirs, peer)) = unanswered.zip(peer) {
         let silence = Silence {
             end: ours.end,
             onset: clue.onset,
@@ -248,7 +305,7 @@ fn of_connection<'a>(
             Node::Host(id) => Some((&cluster.hosts[id], peer.device)),
             Node::Unknown(_) => None,
         };
-        let (fate, firm) = history.fate(silence, theirs, port);
+        let (fate, firm) = history.fate(silence, theirs, port, clue.exit);
         (clue.sign, clue.firm) = (Sign::Silence(fate), firm && timed_out(&ours.condition));
         if let (Fate::Left(Some(time)), Some((host, _))) = (fate, port) {
             clue.closed = Some((Clock::of(&cluster.clocks, host, time), time));
@@ -284,6 +341,7 @@ fn of_connection<'a>(
             onset: onset(theirs, failed),
             failed,
             clock: Clock::of(&cluster.clocks, host, failed),
+            job: clue.job.clone(),
             ..clue
         })
     });
@@ -297,6 +355,11 @@ fn of_finding<'a>(clocks: &Clocks, index: usize, finding: &'a Finding<'a>) -> Cl
         blamed,
         may_follow,
     };
+    let exit = match &finding.kind {
+        Kind::Exit(departure) => Some(departure.exit()),
+        _ => None,
+    };
+    let job = finding.cgroups().next().and_then(Job::of_cgroup);
     Clue {
         finding: index,
         host: finding.host,
@@ -313,16 +376,54 @@ fn of_finding<'a>(clocks: &Clocks, index: usize, finding: &'a Finding<'a>) -> Cl
                 neighbour: Some(address),
                 ..
             }) => fault(Node::Unknown(Address::Ip(*address)), false),
+            Kind::Exit(departure) => Sign::Exit {
+                peers_seen: departure.peers.iter().all(|peer| peer.host.is_some()),
+            },
+            Kind::Stopped(_) => Sign::Stopped(node),
+            Kind::Refusal(refused) => {
+                let cause = refused.network.iter().find(|cause| cause.is_decisive());
+                fault(
+                    cause.map_or(node, |cause| Node::Host(cause.at.host.id)),
+                    false,
+                )
+            }
             _ => fault(node, false),
         },
         firm: true,
         lost: None,
-        born: None,
+        born: exit.map(|exit| finding.host.time(exit.start_ns)),
         onset: time,
         failed: time,
         clock: Clock::of(clocks, finding.host, time),
         closed: None,
+        exit,
+        job: (job.filter(|job| job.scheduler == Scheduler::Slurm)).map(|job| job.id),
+        of_process: !matches!(
+            finding.kind,
+            Kind::Incident(_) | Kind::Counters(_) | Kind::MadTimeout(_)
+        ),
         early: true,
+    }
+}
+
+/// Nothing tells when a process stopped, but for the first send that waited for it.
+fn date_stops(findings: &[Finding], clues: &mut [Clue]) {
+    let mut first = HashMap::<Node, Ns>::default();
+    for clue in clues.iter() {
+        let stopped = match clue.sign {
+            Sign::Stopped(node) => Some(node),
+            _ => clue.waits_for(),
+        };
+        if let Some(node) = stopped {
+            let time = first.entry(node).or_insert(clue.time());
+            *time = clue.time().min(*time);
+        }
+    }
+    for clue in clues {
+        if let Kind::Stopped(_) = findings[clue.finding].kind {
+            clue.onset = first[&clue.own.node] - clue.clock.shift;
+            clue.failed = clue.onset;
+        }
     }
 }
 
@@ -330,8 +431,8 @@ fn of_finding<'a>(clocks: &Clocks, index: usize, finding: &'a Finding<'a>) -> Cl
 fn mark_early(clues: &mut [Clue]) {
     clues.sort_by_key(|clue| (clue.host.id, clue.onset, clue.finding));
     for of_host in clues.chunk_by_mut(|one, next| one.host.id == next.host.id) {
-        let of_qps = of_host.iter().filter(|clue| clue.own.end.is_some());
-        let onsets = Vec::from_iter(of_qps.map(|clue| clue.onset));
+        let of_jobs = of_host.iter().filter(|clue| clue.of_process);
+        let onsets = Vec::from_iter(of_jobs.map(|clue| clue.onset));
         for clue in of_host {
             let since = clue.born.unwrap_or(Ns::MIN).max(clue.onset - WINDOW);
             let first = onsets.get(onsets.partition_point(|&onset| onset < since));
@@ -352,6 +453,7 @@ pub fn all<'a>(cluster: &'a Cluster<'a>, findings: &'a [Finding<'a>]) -> Vec<Clu
             _ => clues.push(clue),
         }
     }
+    date_stops(findings, &mut clues);
     mark_early(&mut clues);
     clues
 }

@@ -40,7 +40,8 @@ pub fn split(mut clues: Vec<Clue>) -> Vec<Vec<Clue>> {
 }
 
 /// A host whose clock is hours off seems to have failed at another time. It is taken in if it failed
-/// towards a host of the main episode, about as long before its bundle as the others did.
+/// towards a host of the main episode or in its job, about as long before its bundle as the others
+/// did.
 fn gather_strays<'a>(main: &mut Vec<Clue<'a>>, others: &mut [Vec<Clue<'a>>]) {
     let age = |clue: &Clue| clue.host.now - clue.onset;
     let mut ages: Vec<Ns> = main.iter().map(age).collect();
@@ -48,10 +49,12 @@ fn gather_strays<'a>(main: &mut Vec<Clue<'a>>, others: &mut [Vec<Clue<'a>>]) {
     let middle = main[main.len() / 2].time();
     let witnesses = HashSet::from_iter(main.iter().map(|clue| clue.host.id));
     let involved = HashSet::from_iter(main.iter().flat_map(Clue::places).map(|place| place.node));
+    let jobs = HashSet::from_iter(main.iter().map(|clue| clue.job.clone()));
     let is_stray = |clue: &Clue| {
+        let of_job = clue.is_exit() && jobs.contains(&clue.job);
         (age(clue) - usual).abs() <= WINDOW
             && !witnesses.contains(&clue.host.id)
-            && clue.places().any(|place| involved.contains(&place.node))
+            && (of_job || clue.places().any(|place| involved.contains(&place.node)))
     };
     for episode in others {
         let strays: Vec<_>;

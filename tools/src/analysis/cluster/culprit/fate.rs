@@ -14,6 +14,7 @@ use crate::{
     },
     model::{
         cluster::{End, Host, HostId, Ns, Span, ENDLESS, SECOND},
+        history::Exit,
         ring::Event,
         verbs::{AsyncEvent, QpState},
     },
@@ -60,34 +61,49 @@ pub fn timed_out(condition: &Condition) -> bool {
     use Cause::*;
     matches!(
         condition,
-        Condition::Troubled(_, RetryExceeded | StuckRetrying | AbandonedRetrying)
+        Condition::Troubled(
+            _,
+            RetryExceeded | StuckRetrying | StuckUnanswered | AbandonedRetrying
+        )
     )
 }
 
-fn outages(host: &Host) -> impl Iterator<Item = ((HostId, &str), Vec<Span>)> {
-    host.entries.iter().filter_map(|(device, entries)| {
-        let mut spans = Vec::<Span>::new();
-        for entry in entries {
-            let time = host.time(entry.time_ns);
-            match (&*entry.event, spans.last_mut()) {
-                (Event::Async(AsyncEvent::PortActive), Some(last)) => {
-                    last.high = last.high.min(time + LINK_SETTLES);
-                }
-                (Event::Async(AsyncEvent::PortErr | AsyncEvent::DeviceFatal), _) => {
-                    let (low, high) = (time, ENDLESS);
-                    spans.push(Span { low, high });
-                }
-                _ => {}
+/// Both the ring and the history tell of links.
+fn outages(host: &Host) -> HashMap<(HostId, &str), Vec<Span>> {
+    let of_ring = (host.entries.values().flatten()).filter_map(|entry| match &*entry.event {
+        Event::Async(event) => Some((entry.time_ns, &*entry.device, event)),
+        _ => None,
+    });
+    let links = host
+        .history()
+        .into_iter()
+        .flat_map(|history| &history.links);
+    let kept = links.map(|link| (link.time_ns, link.device.as_str(), &link.event));
+    let mut events = Vec::from_iter(of_ring.chain(kept));
+    events.sort_by_key(|event| event.0);
+
+    let mut all = HashMap::<_, Vec<Span>>::default();
+    for (time_ns, device, event) in events {
+        let (time, key) = (host.time(time_ns), (host.id, device));
+        match (event, all.get_mut(&key).and_then(|spans| spans.last_mut())) {
+            (AsyncEvent::PortActive, Some(last)) => last.high = last.high.min(time + LINK_SETTLES),
+            (AsyncEvent::PortErr | AsyncEvent::DeviceFatal, _) => {
+                let (low, high) = (time, ENDLESS);
+                all.entry(key).or_default().push(Span { low, high });
             }
+            _ => {}
         }
-        (!spans.is_empty()).then_some(((host.id, &**device), spans))
-    })
+    }
+    all
 }
 
 impl<'a> History<'a> {
     pub fn new(cluster: &'a Cluster<'a>, findings: &[Finding]) -> Self {
         let mut errors = vec![Vec::new(); cluster.hosts.len()];
         for finding in findings {
+            if let Kind::Refusal(_) = finding.kind {
+                errors[finding.host.id].push(finding.when.low);
+            }
             let Kind::Connection(connection) = &finding.kind else {
                 continue;
             };
@@ -148,12 +164,22 @@ impl<'a> History<'a> {
             let (there, firm) = self.by_time(silence, host, host.now);
             return (Fate::Listening, there && firm && life.facts().is_some());
         };
-        let since = (ended - ABORT_TIME).max(life.created().unwrap_or(-ENDLESS));
-        let error = self.first_error(host, since).filter(|&time| time <= ended);
-        match (self.by_time(silence, host, ended), error) {
-            ((true, firm), _) => (Fate::Listening, firm),
-            ((false, firm), Some(_)) => (Fate::Aborted, firm),
-            ((false, firm), None) => (Fate::Left(Some(ended)), firm),
+        self.of_ended(silence, host, life.created(), ended)
+    }
+
+    /// Says why a QP or a process went, from when it was made and when it ended.
+    pub fn departure(&self, host: &Host, born: Option<Ns>, ended: Ns) -> Fate {
+        let since = (ended - ABORT_TIME).max(born.unwrap_or(-ENDLESS));
+        match self.first_error(host, since) {
+            Some(error) if error <= ended => Fate::Aborted,
+            _ => Fate::Left(Some(ended)),
+        }
+    }
+
+    fn of_ended(&self, silence: Silence, host: &Host, born: Option<Ns>, ended: Ns) -> (Fate, bool) {
+        match self.by_time(silence, host, ended) {
+            (true, firm) => (Fate::Listening, firm),
+            (false, firm) => (self.departure(host, born, ended), firm),
         }
     }
 
@@ -196,13 +222,20 @@ impl<'a> History<'a> {
         silence: Silence,
         theirs: &OtherEnd,
         port: Option<(&Host, Option<&str>)>,
+        exit: Option<&Exit>,
     ) -> (Fate, bool) {
         let (fate, firm) = match (theirs, port) {
             (OtherEnd::Seen(peer, paired), _) => {
                 let (fate, firm) = self.of_seen(silence, peer);
                 (fate, firm && *paired == Certainty::Certain)
             }
-            (OtherEnd::Unseen(peer), Some((host, _))) => self.of_unseen(silence, host, peer.trace),
+            (OtherEnd::Unseen(peer), Some((host, _))) => match exit {
+                Some(exit) => {
+                    let [born, ended] = [exit.start_ns, exit.ended.time_ns].map(|ns| host.time(ns));
+                    self.of_ended(silence, host, Some(born), ended)
+                }
+                None => self.of_unseen(silence, host, peer.trace),
+            },
             (OtherEnd::Unseen(_), None) => (Fate::Unseen, false),
         };
         let is_down = |(host, device): (&Host, Option<&str>)| {

@@ -6,6 +6,7 @@ use super::{
     clues::{self, Clue, Node, Sign, WINDOW},
     episodes,
     fate::{Fate, ABORT_TIME},
+    processes::{exit_of, is_crash, is_crowd},
     settings::Census,
     suspect::{Clues, Suspect, AGREEMENT},
     suspects,
@@ -40,12 +41,14 @@ struct Origin<'a> {
     alternatives: Vec<Suspect<'a>>,
     /// Whether a job can have ended of it.
     fatal: bool,
+    jobs: HashSet<&'a str>,
 }
 
 impl<'a> Origin<'a> {
     fn new(suspect: Suspect<'a>) -> Self {
         Self {
-            fatal: suspect.clues.iter().any(|clue| clue.own.end.is_some()),
+            fatal: suspect.clues.iter().any(|clue| clue.of_process),
+            jobs: HashSet::from_iter(suspect.clues.iter().filter_map(|clue| clue.job.as_deref())),
             suspect,
             followers: Vec::new(),
             alternatives: Vec::new(),
@@ -62,7 +65,10 @@ struct Judge<'a> {
 impl Judge<'_> {
     /// Whether a clue can be of a job that an origin ended. One that began later cannot.
     fn reaches(&self, origin: &Origin, clue: &Clue) -> bool {
-        let start = origin.suspect.start;
+        let (start, jobs) = (origin.suspect.start, &origin.jobs);
+        if (clue.job.as_deref()).is_some_and(|job| !jobs.is_empty() && !jobs.contains(job)) {
+            return false;
+        }
         clue.born.is_none_or(|born| {
             let (gap, _) = self
                 .clocks
@@ -114,7 +120,14 @@ impl Judge<'_> {
         if delay > 0 || only_late || (prevails && !theirs.agreed) {
             let outweighs = own.agreed
                 && origin.suspect.witnesses.first >= (2 * other.witnesses.first + 1).max(3);
-            if larger || !(later || dated || prevails || outweighs || only_late) {
+            let ending = |one: &Suspect| exit_of(one).map(|exit| exit.ended);
+            let by_launcher =
+                is_crowd(&other) || ending(&other).is_some_and(|how| how.is_on_request());
+            let crashed = ending(&origin.suspect).is_some_and(|how| is_crash(&how));
+            let usual = (own.agreed || crashed) && by_launcher;
+            if (larger && !usual)
+                || !(usual || later || dated || prevails || outweighs || only_late)
+            {
                 Self::weaken(&mut origin.suspect);
             }
             origin.followers.extend(other.clues);
@@ -175,6 +188,10 @@ fn check_view(origin: &mut Origin) {
         followers.iter().any(is_earlier),
         followers.iter().any(is_unseen),
     );
+    let gave_up = exit_of(suspect).is_some_and(|exit| exit.ended.is_own_failure());
+    if gave_up && (suspect.clues.iter()).any(|clue| clue.is_exit() && lost_records(clue.host)) {
+        suspect.doubt(Doubt::LostRecords, Confidence::Low);
+    }
     if earlier {
         suspect.doubt(Doubt::Order, Confidence::Medium);
     }
@@ -192,7 +209,9 @@ fn origins<'a>(clocks: &Clocks, census: &Census, episode: &'a [Clue<'a>]) -> Vec
     let judge = Judge { clocks, failing };
     suspects.sort_by_key(|one| {
         let only_late = one.witnesses.hosts > 0 && one.witnesses.first == 0;
-        (one.may_follow, only_late, !one.start.agreed, one.start.time)
+        let crashed = exit_of(one).is_some_and(|exit| is_crash(&exit.ended));
+        let doubts = [is_crowd(one), !crashed, only_late, !one.start.agreed];
+        (one.may_follow, doubts, one.start.time)
     });
 
     let (mut origins, mut fatal) = (Vec::<Origin>::new(), Vec::new());
@@ -232,6 +251,8 @@ fn origins<'a>(clocks: &Clocks, census: &Census, episode: &'a [Clue<'a>]) -> Vec
     origins.sort_by_key(|one| {
         let size = (one.suspect.clues.len() + one.followers.len()).ilog(4);
         (
+            is_crowd(&one.suspect),
+            one.suspect.confidence != Confidence::High || one.suspect.witnesses.first < 2,
             Reverse(size),
             Reverse(one.suspect.confidence),
             one.suspect.start.time,
@@ -244,6 +265,7 @@ fn sequel(clue: &Clue) -> Sequel {
     match clue.sign {
         Sign::Silence(Fate::Aborted | Fate::Left(_)) => Sequel::PeerAborted,
         Sign::Silence(Fate::Unseen | Fate::Rebooted) => Sequel::PeerUnseen,
+        Sign::Exit { .. } => Sequel::Ended,
         _ => Sequel::Later,
     }
 }
@@ -251,7 +273,12 @@ fn sequel(clue: &Clue) -> Sequel {
 /// `taken` marks the findings that are of a verdict, since one with two failed ends has two clues.
 fn verdict(mut suspect: Suspect, alternative: bool, taken: &mut [bool]) -> Option<Verdict> {
     let start = suspect.start.time;
-    (suspect.clues).sort_by_key(|clue| (clue.time() < start, !clue.firm, clue.finding));
+    let is_local = matches!(suspect.reason, Reason::ProcessStopped | Reason::Finding);
+    (suspect.clues).sort_by_key(|clue| {
+        let own = is_local && suspect.nodes.binary_search(&clue.own.node).is_ok();
+        let is_odd = !is_local && clue.time() < start;
+        (!clue.is_exit(), !own, is_odd, !clue.firm, clue.finding)
+    });
     let findings = suspect.clues.iter().map(|clue| clue.finding);
     let findings = Vec::from_iter(findings.filter(|&at| !std::mem::replace(&mut taken[at], true)));
     suspect.doubts.sort();

@@ -6,11 +6,13 @@ use super::{
     clues::{Clue, Node, Place, Sign},
     fate::Fate,
     paths::{self, has_rails, TOGETHER},
+    processes,
     settings::Census,
     suspect::{common, simultaneous, take_by, Clues, Suspect},
     verdict::{Confidence, Culprit, Doubt, Reason},
 };
-use foldhash::{HashMap, HashSet};
+use crate::analysis::{cluster::finding::FindingCause, snapshot::Cause};
+use foldhash::HashSet;
 use std::collections::BTreeMap;
 
 /// The same on so many hosts is one matter.
@@ -80,37 +82,16 @@ fn rebooted<'a>(clues: &mut Clues<'a>) -> impl Iterator<Item = Suspect<'a>> {
     })
 }
 
-/// Takes the clues about hosts whose QPs went. With `clear`, only where most clues say so.
-fn closed<'a>(clues: &mut Clues<'a>, clear: bool) -> impl Iterator<Item = Suspect<'a>> {
-    let mut balance = HashMap::<Node, isize>::default();
-    for clue in clues.iter() {
-        match (clue.fate(), clue.peer) {
-            (Some(Fate::Left(_)), Some(peer)) => *balance.entry(peer.node).or_default() += 1,
-            (Some(Fate::Listening), _) if clear => {
-                (clue.places()).for_each(|place| *balance.entry(place.node).or_default() -= 1);
-            }
-            _ => {}
-        }
-    }
-    let groups = take_by(clues, |clue| {
-        let fate = clue.fate()?;
-        let fits = matches!(fate, Fate::Left(_)) || (fate == Fate::Listening && !clue.firm);
-        Some(clue.peer?.node).filter(|node| fits && balance.get(node).is_some_and(|&sum| sum > 0))
-    });
-    groups.into_iter().map(|(node, clues)| {
-        let mut suspect = Suspect::of(Reason::QpsClosed, &[node], clues);
-        suspect.may_follow = true;
-        match (suspect.witnesses.proven, suspect.witnesses.first) {
-            (0, ..2) if !suspect.start.agreed => suspect.doubt(Doubt::Undated, Confidence::Low),
-            (0, _) => suspect.doubt(Doubt::Undated, Confidence::Medium),
-            _ => {}
-        }
-        suspect
-    })
-}
-
 fn faults<'a>(clues: &mut Clues<'a>) -> Vec<Suspect<'a>> {
+    let idle = FindingCause::Recorded(&Cause::CompletionsNotPolled);
+    let is_idle = |clue: &&&Clue| clue.cause() == Some(idle);
+    let idlers = HashSet::from_iter(clues.iter().filter(is_idle).map(|clue| clue.own.node));
     let groups = take_by(clues, |clue| match clue.sign {
+        Sign::Fault { blamed, .. }
+            if clue.waits_for().is_some_and(|node| idlers.contains(&node)) =>
+        {
+            Some((idle.to_string(), false, blamed))
+        }
         Sign::Fault {
             may_follow: true, ..
         } if !clue.early || clue.is_unrecorded() => None,
@@ -129,6 +110,10 @@ fn faults<'a>(clues: &mut Clues<'a>) -> Vec<Suspect<'a>> {
         if suspect.witnesses.proven == 0 {
             suspect.doubt(Doubt::Unpaired, Confidence::Medium);
         }
+        let cause_of_first = suspect.clues[0].cause();
+        if let Some(FindingCause::Loss(_) | FindingCause::MadTimeout) = cause_of_first {
+            suspect.doubt(Doubt::EitherEnd, Confidence::Medium);
+        }
         // Its own host has no record that says why.
         if suspect.witnesses.hosts == suspect.clues.len() && suspect.witnesses.first < 2 {
             suspect.doubt(Doubt::OneWitness, Confidence::Medium);
@@ -138,14 +123,19 @@ fn faults<'a>(clues: &mut Clues<'a>) -> Vec<Suspect<'a>> {
             .or_default()
             .push(suspect);
     }
-    let merge = |((_, may_follow), same): ((String, bool), Vec<Suspect<'a>>)| match same.len()
-        >= SEVERAL
-        && !may_follow
-    {
-        true => vec![Suspect::merged(Reason::Finding, same)],
-        false => same,
-    };
-    by_cause.into_iter().flat_map(merge).collect()
+    let mut found = Vec::new();
+    for ((_, may_follow), same) in by_cause {
+        let weakest = same.iter().min_by_key(|one| one.confidence);
+        match weakest.filter(|_| same.len() >= SEVERAL && !may_follow) {
+            Some(weakest) => found.push(Suspect {
+                confidence: weakest.confidence,
+                doubts: weakest.doubts.clone(),
+                ..Suspect::merged(Reason::Finding, same)
+            }),
+            None => found.extend(same),
+        }
+    }
+    found
 }
 
 /// Returns the suspects, and the clues that can only be results of one.
@@ -153,9 +143,11 @@ pub fn of<'a>(census: &Census, episode: &'a [Clue<'a>]) -> (Vec<Suspect<'a>>, Cl
     let mut clues = Vec::from_iter(episode);
     let mut found = ports_down(&mut clues);
     found.extend(rebooted(&mut clues));
-    found.extend(closed(&mut clues, true));
+    found.extend(processes::died(&mut clues));
+    found.extend(processes::stopped(&mut clues));
+    found.extend(processes::closed(&mut clues, true));
     found.extend(paths::suspects(census, &mut clues));
-    found.extend(closed(&mut clues, false));
+    found.extend(processes::closed(&mut clues, false));
     found.extend(faults(&mut clues));
     (found, clues)
 }

@@ -39,6 +39,9 @@ pub enum Confidence {
 #[derive(Clone, Debug, PartialEq, strum::IntoStaticStr, strum::VariantNames)]
 #[strum(serialize_all = "snake_case")]
 pub enum Reason {
+    /// The first finding is its exit.
+    ProcessDied,
+    ProcessStopped,
     /// It stopped answering, and no bundle is from there.
     HostSilent,
     Rebooted,
@@ -134,6 +137,8 @@ pub enum Sequel {
     PeerAborted,
     /// The peer stopped answering later, and there is no bundle of that boot.
     PeerUnseen,
+    /// The launcher ended it, or it gave up waiting.
+    Ended,
     Later,
 }
 
@@ -162,6 +167,10 @@ pub enum Doubt {
     LostRecords,
     /// Other hosts of the job sent no bundle, and one of those may have failed earlier.
     MissingBundles,
+    /// The process was asked to end.
+    Requested,
+    /// Many processes ended alike and at once.
+    Crowd,
     /// Another QP may be the true other end.
     Unpaired,
     /// Only the ring tells of it.
