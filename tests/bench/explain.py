@@ -12,6 +12,7 @@ import io
 import json
 import os
 import re
+import resource
 import subprocess
 import sys
 import tarfile
@@ -19,13 +20,10 @@ import tempfile
 import time
 
 from lib.cluster import bundles, score
-from lib.cluster.world import World
+from lib.cluster.world import plain
 
 HOSTS, PEERS, RUNS = 100, 10, 5
 SIZES = (250, 1000, 4000)
-JOB = {"fault": "gone", "nic": "rxe", "rails": 1, "topology": "all", "age": 3600, "ring": "whole"}
-JOB |= {"aborts": True, "launcher": 30, "zero_psns": True, "reuse": True, "stray": False}
-JOB |= {"skewed": 0.1, "missing": 0.05, "lossy": 0, "history": True, "slurm": True}
 SNAPSHOTS, LIVE, RING = "proc/driver/ib_qpsnap", "rdmadiag/live_qps", "proc/net/sdpprf"
 DEVICES, STATS = "rdmadiag/devices.json", "proc/net/sdpprf_stats"
 TOOL, SAMPLES = sys.argv[1:]
@@ -97,12 +95,12 @@ def make(folder, samples):
 
 
 def run(command, status):
-    """Return the wall time, the processor time and the peak memory of a command."""
+    """Return the wall time and the processor time of a command."""
     start = time.monotonic()
     with subprocess.Popen(command, stdout=subprocess.DEVNULL) as process:
         _, code, usage = os.wait4(process.pid, 0)
     assert os.waitstatus_to_exitcode(code) == status
-    return time.monotonic() - start, usage.ru_utime + usage.ru_stime, usage.ru_maxrss >> 10
+    return time.monotonic() - start, usage.ru_utime + usage.ru_stime
 
 
 def measure(name, paths):
@@ -111,14 +109,13 @@ def measure(name, paths):
     runs = [[run(*command) for command in commands.values()] for _ in range(RUNS)]
     result = {"set": name, "bundles": len(paths), "packed_bytes": sum(map(os.path.getsize, paths))}
     for command, figures in zip(commands, zip(*runs, strict=True), strict=True):
-        wall, processor, peak = map(min, zip(*figures, strict=True))
+        wall, processor = map(min, zip(*figures, strict=True))
         result[command] = {"wall_s": round(wall, 3), "cpu_s": round(processor, 3)}
-        result.setdefault("peak_mib", peak)
     ours, theirs = result["explain"], result["gunzip"]
     print(
-        f"{name:12} explain {ours['wall_s']:5.2f} s, {ours['cpu_s']:5.2f} s of CPU, "
-        f"{result['peak_mib']:4} MiB; gunzip {theirs['wall_s']:5.2f} s, {theirs['cpu_s']:5.2f} s of "
-        f"CPU; {ours['cpu_s'] / theirs['cpu_s']:.1f} times the CPU",
+        f"{name:12} explain {ours['wall_s']:5.2f} s, {ours['cpu_s']:5.2f} s of CPU; "
+        f"gunzip {theirs['wall_s']:5.2f} s, "
+        f"{theirs['cpu_s']:5.2f} s of CPU; {ours['cpu_s'] / theirs['cpu_s']:.1f} times the CPU",
         flush=True,
     )
     return result
@@ -132,6 +129,8 @@ def explained(paths):
 def of_the_pair(folder):
     paths = list(make(folder, [unpack(path) for path in PAIR]))
     result = measure("real pair", paths)
+    # A child starts with the peak of its parent, which is small only now.
+    result["peak_mib"] = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10
 
     # The time counts only if the answer is right: the sample's, a thousand times.
     def ordered(explanation):
@@ -146,7 +145,7 @@ def of_the_pair(folder):
 
 
 def of_a_job(folder, hosts):
-    world = World(1, hosts=hosts, **JOB)
+    world = plain(hosts=hosts, fault="gone", skewed=0.1, missing=0.05)
     paths = bundles.write(world, folder, compress=True)
     assert score.outcome(world, explained(paths)["culprits"]) == "right"
     return measure(f"{hosts} hosts", paths)

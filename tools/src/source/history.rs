@@ -2,7 +2,10 @@
 
 //! The reader of the text in which ib_qpsnap shows its history.
 
-use super::{snapshot::fields_of, text::clean};
+use super::{
+    snapshot::{fields_of, of_lines},
+    text::clean,
+};
 use crate::model::history::History;
 use anyhow::{anyhow, ensure, Context, Result};
 use serde_json::from_value;
@@ -36,7 +39,10 @@ fn add(history: &mut History, note: &[&str]) -> Result<()> {
             history.status = Some(from_value(fields)?);
         }
         "refusal" => history.refusals.push(from_value(fields()?)?),
-        "exit" => history.exits.push(from_value(fields()?)?),
+        "exit" => match of_lines(note.iter().copied()) {
+            Some(exit) => history.exits.push(exit),
+            None => history.exits.push(from_value(fields()?)?),
+        },
         "rise" => history.rises.push(from_value(fields()?)?),
         "mad_timeout" => history.timeouts.push(from_value(fields()?)?),
         "link" => history.links.push(from_value(fields()?)?),

@@ -11,6 +11,7 @@ mod saved;
 mod summary;
 mod text;
 
+pub use direct::of_lines;
 pub use journal::{parse_size, Journal, Past};
 pub use kernel::{read_ring, Module, FILE};
 pub use listing::Listing;

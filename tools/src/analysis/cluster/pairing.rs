@@ -114,9 +114,10 @@ fn addresses(host: &Host) -> HashSet<(Destination, Option<String>)> {
         let all = gids.chain(port.lids().map(Destination::Lid));
         found.extend(all.map(|address| (address, Some(ring_name(&port.device)))));
     }
-    for life in &host.lives {
-        let source = life.facts().and_then(|facts| facts.path.source.as_ref());
-        found.extend(source.map(|source| (ip(source), Some(life.device.to_string()))));
+    let sources = (host.lives.iter())
+        .filter_map(|life| Some((life.facts()?.path.source.as_ref()?, &life.device)));
+    for (source, device) in HashSet::from_iter(sources) {
+        found.insert((ip(source), Some(device.to_string())));
     }
     for entry in host.entries.values().flatten() {
         if let Event::GidAdded(address) | Event::GidRemoved(address) = &*entry.event {

@@ -207,16 +207,14 @@ impl<'a> Deserializer<'a> for Value<'a, '_> {
     }
 }
 
-/// Reads a record, from its first line to its `end`.
-pub fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
-    let (mut lines, mut start) = (Vec::with_capacity(32), 0);
-    for end in memchr::memchr_iter(b'\n', text.as_bytes()).take(MAX_LINES) {
-        let whole = text[start..end].trim_ascii();
-        start = end + 1;
-        if whole == "end" {
-            return T::deserialize(Value::Section(&mut lines)).ok();
+/// Reads the trimmed lines of a block. The fields of the first are its own.
+pub fn of_lines<'a, T: Deserialize<'a>>(block: impl Iterator<Item = &'a str>) -> Option<T> {
+    let mut lines = Vec::with_capacity(32);
+    for whole in block {
+        let (name, fields) = split(whole, b' ')?;
+        if name.len() > MAX_NAME_BYTES || lines.len() == MAX_LINES {
+            return None;
         }
-        let (name, fields) = split(whole, b' ').filter(|(name, _)| name.len() <= MAX_NAME_BYTES)?;
         let mut line = Line {
             head: "",
             tail: name,
@@ -227,7 +225,18 @@ pub fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
         }
         lines.push(line);
     }
-    None
+    T::deserialize(Value::Section(&mut lines)).ok()
+}
+
+/// Reads a record, from its first line to its `end`.
+pub fn read<'a, T: Deserialize<'a>>(text: &'a str) -> Option<T> {
+    let (mut start, mut is_whole) = (0, false);
+    let lines = memchr::memchr_iter(b'\n', text.as_bytes()).map_while(|end| {
+        let line = text[start..end].trim_ascii();
+        (start, is_whole) = (end + 1, line == "end");
+        (!is_whole).then_some(line)
+    });
+    of_lines(lines).filter(|_| is_whole)
 }
 
 #[cfg(test)]
