@@ -2,6 +2,8 @@
 
 //! `rdmadiag explain`: what failed first, from the bundles of one or more hosts.
 
+mod page;
+
 use super::args;
 use crate::{
     analysis::cluster::{self, Period, Selection},
@@ -17,7 +19,7 @@ use crate::{
         self,
         terminal::{printable, warn},
     },
-    source::{bundle, host, snapshot::Module},
+    source::{bundle, file, host, snapshot::Module},
 };
 use anyhow::{bail, Result};
 use std::{
@@ -30,9 +32,14 @@ use std::{
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// Show every finding in full, and not only the first twenty
+    /// Show every verdict, finding and host in full, and not only 100 lines
     #[arg(short, long)]
     all: bool,
+
+    /// Also write one page for a browser, which needs no network; "-" writes only that, to standard
+    /// output
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
 
     /// Only what befell this Slurm job, or the pod with this UID
     #[arg(long, value_name = "ID", value_parser = args::job)]
@@ -100,7 +107,14 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         repeats.iter().map(render::cluster::repeat).for_each(warn);
         let explanation = cluster::explain(&hosts, &args.selection());
         let out = &mut BufWriter::new(io::stdout().lock());
+        let page = args.html.as_deref();
+        if let Some(path) = page.filter(|path| !file::is_standard(path)) {
+            page::save(path, &explanation, &refusals)?;
+        }
         match json {
+            _ if page.is_some_and(file::is_standard) => {
+                render::cluster::html(out, &explanation, &refusals)?
+            }
             true => render::cluster::json(out, &explanation, &refusals)?,
             false => render::cluster::text(out, &explanation, args.all)?,
         }

@@ -12,6 +12,7 @@ mod events;
 mod evidence;
 mod finding;
 mod hosts;
+mod html;
 mod incidents;
 mod json;
 mod names;
@@ -22,5 +23,6 @@ mod text;
 mod verdict;
 
 pub use hosts::{earlier, repeat};
+pub use html::html;
 pub use json::json;
 pub use text::text;

@@ -24,7 +24,7 @@ pub fn hosts(names: &Names, explanation: &Explanation) -> Vec<String> {
     };
     let total = count(all.len() as u64, "host");
     let lines = [
-        Some(format!("{total}, which --all lists.")),
+        Some(format!("{total}, which rdmadiag explain --all lists.")),
         line("Clock", "More than a second off", is_skewed),
         line("Noted", "Ports with errors, or not active", |host| {
             !host.notes.is_empty()

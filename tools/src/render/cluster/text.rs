@@ -27,6 +27,8 @@ use std::{
 /// Without `--all` the text has at most so many lines, of which the hosts may take so many.
 const MAX_LINES: usize = 100;
 const HOST_LINES: usize = 24;
+/// They leave so many to the findings.
+const FINDING_LINES: usize = 40;
 /// It has so many verdicts, and so many lines in each list.
 const VERDICTS: usize = 3;
 const LISTED: usize = 6;
@@ -61,8 +63,9 @@ impl Page {
         let confidence = [verdict.confidence.into()];
         self.part("Confidence", confidence);
         self.part("Evidence", verdict.evidence);
-        self.part("In doubt", verdict.doubts.into_iter().map(Into::into));
-        self.part("Next", verdict.next);
+        let doubts = verdict.doubts.into_iter().map(Into::into);
+        self.part("In doubt", at_most(limit / 2, doubts));
+        self.part("Next", at_most(limit / 2, verdict.next));
         let groups = verdict.followers.into_iter().map(|group| group.text);
         self.part("Followed", at_most(limit, groups));
     }
@@ -165,7 +168,15 @@ fn heading(end: &End) -> String {
     format!("{}{doubt}: {}", parts.concat().trim_end(), end.state)
 }
 
-fn headline(explanation: &Explanation) -> String {
+/// Returns the lines of a whole finding, which are not yet escaped.
+pub fn evidence(number: usize, finding: &Finding) -> Vec<String> {
+    let mut page = Page::default();
+    page.finding(number, finding);
+    page.timeline(finding);
+    page.0
+}
+
+pub fn headline(explanation: &Explanation) -> String {
     let Some(First { certainty, rivals }) = &explanation.first else {
         return match explanation.was_recording() {
             true => "No failure is on record.".into(),
@@ -282,12 +293,12 @@ fn some_findings(names: &Names, explanation: &Explanation, room: usize) -> Page 
 }
 
 /// Shows each host if they are few, and else only what stands out.
-fn some_hosts(names: &Names, explanation: &Explanation) -> Page {
+fn some_hosts(names: &Names, explanation: &Explanation, room: usize) -> Page {
     let mut page = Page::default();
-    for one in explanation.hosts.iter().take(HOST_LINES + 1) {
+    for one in explanation.hosts.iter().take(room + 1) {
         page.host(&host(names, one), LISTED);
     }
-    match page.0.len() <= HOST_LINES {
+    match page.0.len() <= room {
         true => page,
         false => Page(overview::hosts(names, explanation)),
     }
@@ -299,7 +310,8 @@ pub fn text(out: &mut impl Write, explanation: &Explanation, all: bool) -> io::R
     let mut top = verdicts(&names, explanation, all);
     top.say(headline(explanation));
     if !all {
-        let hosts = some_hosts(&names, explanation);
+        let room = (MAX_LINES - FINDING_LINES).saturating_sub(top.0.len());
+        let hosts = some_hosts(&names, explanation, room.min(HOST_LINES));
         let room = MAX_LINES.saturating_sub(top.0.len() + 1 + hosts.0.len());
         let mut findings = some_findings(&names, explanation, room);
         findings.say("");
@@ -307,10 +319,7 @@ pub fn text(out: &mut impl Write, explanation: &Explanation, all: bool) -> io::R
     }
     write(top)?;
     for (number, one) in (1..).zip(&explanation.findings) {
-        let (words, mut page) = (finding(&names, one), Page::default());
-        page.finding(number, &words);
-        page.timeline(&words);
-        write(page)?;
+        write(Page(evidence(number, &finding(&names, one))))?;
     }
     let mut page = Page(vec![String::new()]);
     for one in &explanation.hosts {
