@@ -8,6 +8,8 @@ use std::{cmp::Reverse, collections::BinaryHeap};
 
 /// Two clocks gain on each other by at most this: 200 ppm, twice what two crystals do.
 const DRIFT_DIVISOR: u64 = 5000;
+/// Clocks that NTP keeps are this close.
+const AGREEMENT: Ns = SECOND / 10;
 /// Of the bounds between two hosts, this many of the narrowest and of the latest are kept.
 const BOUNDS_KEPT: usize = 32;
 
@@ -214,7 +216,7 @@ impl Clocks {
             let mut offsets = Vec::from_iter(group.iter().map(offset));
             offsets.sort_unstable();
             let below = |limit: Ns| offsets.partition_point(|other| other.0 < limit);
-            let agree = |own: Ns| below(own + SECOND) - below(own - SECOND + 1);
+            let agree = |own: Ns| below(own + AGREEMENT) - below(own - AGREEMENT);
             let best = (offsets.iter()).min_by_key(|(own, host)| (Reverse(agree(*own)), *host));
             if let Some(&(_, best)) = best.filter(|best| best.1 != first) {
                 self.grow_tree(best, &neighbours);

@@ -27,7 +27,10 @@ pub fn evidence(names: &Names, explanation: &Explanation, verdict: &Verdict) -> 
     let example = format!("{} on {}", verdict.findings[0] + 1, names.host(first.host));
     let findings = match total {
         1 => format!("Finding {example}: {}.", first.cause()),
-        _ => format!("{total} findings, such as {example}: {}.", first.cause()),
+        _ => format!(
+            "{total} findings, such as number {example}: {}.",
+            first.cause()
+        ),
     };
     let early = (witnesses.first > 1).then(|| {
         let hosts = witnesses.first;
@@ -63,6 +66,7 @@ pub fn evidence(names: &Names, explanation: &Explanation, verdict: &Verdict) -> 
 pub fn doubt(doubt: Doubt) -> &'static str {
     match doubt {
         Doubt::OneWitness => "It rests on one host's records, and that host may be at fault.",
+        Doubt::FewWitnesses => "It may have given up on a failure that only its own bundle shows.",
         Doubt::PeersUnseen => "None of those peers sent a bundle, so they may all have ended.",
         Doubt::Undated => "Whether the other ends' QPs were still there rests on the clocks.",
         Doubt::Order => "The clocks leave open whether another failure came first.",
@@ -98,7 +102,11 @@ fn collect(doubt: Doubt, reason: &Reason) -> Option<&'static str> {
         }
         Doubt::Requested | Doubt::Crowd => "Collect the logs of the launcher and the scheduler.",
         Doubt::Pattern => "Collect the switches' logs and port counters.",
-        Doubt::BootOrClock | Doubt::EitherEnd | Doubt::InFlight | Doubt::Harmless => return None,
+        Doubt::FewWitnesses
+        | Doubt::BootOrClock
+        | Doubt::EitherEnd
+        | Doubt::InFlight
+        | Doubt::Harmless => return None,
     })
 }
 

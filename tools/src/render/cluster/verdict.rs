@@ -97,7 +97,7 @@ fn event(names: &Names, explanation: &Explanation, verdict: &Verdict) -> String 
         (Reason::HostSilent, _) => format!("{who} stopped answering at {at}"),
         (Reason::Rebooted, _) => format!("{who} rebooted: it stopped answering at {at}"),
         (Reason::QpsClosed, _) => {
-            format!("{who} closed QPs that were in use at {at}, with no failure there before")
+            format!("{who} closed QPs at {at} that were still in use, with no failure there before")
         }
         (Reason::PortDown, _) => format!("The link of {who}{on} went down at {at}"),
         (Reason::Unreachable, _) => format!("{who} lost touch with its peers{on} at {at}"),

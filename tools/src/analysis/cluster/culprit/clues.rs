@@ -17,7 +17,7 @@ use crate::{
             incidents::Incident,
             pairing::Cluster,
             root_cause::RootCause,
-            suggestions::Suggestion,
+            suggestions::{Removal, Suggestion},
         },
         snapshot::Cause,
     },
@@ -28,7 +28,7 @@ use crate::{
         snapshot::KeyFault,
     },
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 
 /// Failures further apart are not related. NCCL's watchdog waits for ten minutes.
 pub const WINDOW: Ns = 900 * SECOND;
@@ -145,10 +145,11 @@ impl<'a> Clue<'a> {
         self.cause() == Some(FindingCause::QpError)
     }
 
-    /// Returns the peer, if that has had no receive posted.
-    pub fn waits_for(&self) -> Option<Node> {
+    /// Returns the peer and its process, if that has had no receive posted.
+    pub fn waits_for(&self) -> Option<(Node, Option<u32>)> {
         let waits = matches!(self.cause()?, FindingCause::Recorded(cause) if cause.is_not_ready());
-        Some(self.peer.filter(|_| waits)?.node)
+        let peer = self.peer.filter(|_| waits)?;
+        Some((peer.node, peer.end.and_then(|end| end.life.facts()?.pid)))
     }
 
     pub fn places(&self) -> impl Iterator<Item = Place<'a>> {
@@ -158,6 +159,15 @@ impl<'a> Clue<'a> {
     pub fn time(&self) -> Ns {
         self.onset + self.clock.shift
     }
+}
+
+/// Returns what [`Clue::waits_for`] gives of the sends that wait for these clues' processes.
+pub fn awaited<'a>(clues: impl Iterator<Item = &'a Clue<'a>>) -> HashSet<(Node, Option<u32>)> {
+    let each = |clue: &Clue| {
+        let pid = clue.own.end.and_then(|end| end.life.facts()?.pid);
+        [(clue.own.node, pid), (clue.own.node, None)]
+    };
+    clues.flat_map(each).collect()
 }
 
 impl<'a> Place<'a> {
@@ -250,6 +260,11 @@ fn evident<'a>(finding: &'a Finding, connection: &Connection) -> Option<Sign<'a>
         _ => None,
     });
     let removal = connection.suggestions.iter().find_map(|one| match one {
+        // The retries had begun long before that.
+        Suggestion::GidChange {
+            when: Removal::AtFailure,
+            ..
+        } if connection.ours.condition.is_unanswered() => None,
         Suggestion::GidChange { host, .. } => Some(at(host)),
         _ => None,
     });
@@ -412,7 +427,7 @@ fn date_stops(findings: &[Finding], clues: &mut [Clue]) {
     for clue in clues.iter() {
         let stopped = match clue.sign {
             Sign::Stopped(node) => Some(node),
-            _ => clue.waits_for(),
+            _ => (clue.waits_for()).and_then(|(node, pid)| pid.is_none().then_some(node)),
         };
         if let Some(node) = stopped {
             let time = first.entry(node).or_insert(clue.time());

@@ -128,6 +128,8 @@ fn silent(node: Node, clues: Clues) -> Suspect {
     suspect.may_follow = true;
     if suspect.witnesses.first < 2 {
         suspect.doubt(Doubt::OneWitness, Confidence::Low);
+    } else if suspect.witnesses.first < MANY {
+        suspect.doubt(Doubt::FewWitnesses, Confidence::Medium);
     }
     suspect
 }
@@ -310,9 +312,12 @@ pub fn suspects<'a>(census: &Census, clues: &mut Clues<'a>) -> Vec<Suspect<'a>> 
 
     let of_pairs = take_by(clues, |clue| {
         let [one, other] = ends(clue).filter(|_| is_edge(clue))?;
-        Some([one.min(other), one.max(other)])
+        Some((
+            [one.min(other), one.max(other)],
+            clue.sign == Sign::Mismatch,
+        ))
     });
-    let pairs = (of_pairs.into_iter()).map(|(nodes, clues)| pair(census, nodes, clues));
+    let pairs = (of_pairs.into_iter()).map(|((nodes, _), clues)| pair(census, nodes, clues));
     let (lossy, others): (Vec<_>, Vec<_>) =
         pairs.partition(|pair| pair.reason == Reason::Path && !pair.may_follow);
     found.extend(others);

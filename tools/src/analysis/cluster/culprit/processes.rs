@@ -3,7 +3,7 @@
 //! Processes that ended, stopped or closed their QPs while their peers still used those.
 
 use super::{
-    clues::{Clue, Node, Sign},
+    clues::{awaited, Clue, Node, Sign},
     fate::Fate,
     suspect::{take_by, Clues, Suspect},
     verdict::{Confidence, Doubt, Reason},
@@ -41,7 +41,7 @@ fn identity(exit: &Exit) -> (u64, u32) {
 }
 
 /// Joins the exits that came at once, and leaves those that came before them.
-fn crowd<'a>(mut alike: Vec<Suspect<'a>>) -> Vec<Suspect<'a>> {
+fn crowd(mut alike: Vec<Suspect>) -> Vec<Suspect> {
     let time = |one: &Suspect| {
         let mut exits = one.clues.iter().filter(|clue| clue.is_exit());
         exits.next().map_or(one.start.time, |clue| clue.time())
@@ -110,15 +110,17 @@ pub fn died<'a>(clues: &mut Clues<'a>) -> Vec<Suspect<'a>> {
     alike.into_values().flat_map(crowd).collect()
 }
 
-/// Takes each stopped process, with the sends that wait for its host.
+/// Takes each stopped process, with the sends that wait for it.
 pub fn stopped<'a>(clues: &mut Clues<'a>) -> Vec<Suspect<'a>> {
     let node = |clue: &Clue| match clue.sign {
         Sign::Stopped(node) => Some(node),
         _ => None,
     };
-    let nodes = HashSet::from_iter(clues.iter().filter_map(|clue| node(clue)));
+    let is_own = |clue: &&Clue| node(clue) == Some(clue.own.node);
+    let stopped = awaited(clues.iter().copied().filter(is_own));
     let groups = take_by(clues, |clue| {
-        node(clue).or(clue.waits_for().filter(|node| nodes.contains(node)))
+        let peer = clue.waits_for().filter(|peer| stopped.contains(peer));
+        node(clue).or(peer.map(|peer| peer.0))
     });
     let suspect = |(node, clues)| Suspect::of(Reason::ProcessStopped, &[node], clues);
     let each = Vec::from_iter(groups.into_iter().map(suspect));

@@ -3,7 +3,7 @@
 //! Grouping the clues of an episode by what they point at, the most direct evidence first.
 
 use super::{
-    clues::{Clue, Node, Place, Sign},
+    clues::{awaited, Clue, Node, Place, Sign},
     fate::Fate,
     paths::{self, has_rails, TOGETHER},
     processes,
@@ -84,11 +84,10 @@ fn rebooted<'a>(clues: &mut Clues<'a>) -> impl Iterator<Item = Suspect<'a>> {
 
 fn faults<'a>(clues: &mut Clues<'a>) -> Vec<Suspect<'a>> {
     let idle = FindingCause::Recorded(&Cause::CompletionsNotPolled);
-    let is_idle = |clue: &&&Clue| clue.cause() == Some(idle);
-    let idlers = HashSet::from_iter(clues.iter().filter(is_idle).map(|clue| clue.own.node));
+    let idlers = awaited((clues.iter().copied()).filter(|clue| clue.cause() == Some(idle)));
     let groups = take_by(clues, |clue| match clue.sign {
         Sign::Fault { blamed, .. }
-            if clue.waits_for().is_some_and(|node| idlers.contains(&node)) =>
+            if clue.waits_for().is_some_and(|peer| idlers.contains(&peer)) =>
         {
             Some((idle.to_string(), false, blamed))
         }

@@ -147,6 +147,8 @@ pub enum Sequel {
 pub enum Doubt {
     /// Only one host tells of it.
     OneWitness,
+    /// It may have given up on a peer that the few witnesses were not connected to.
+    FewWitnesses,
     /// No peer has a bundle, so they may all have ended.
     PeersUnseen,
     /// Nothing dates the end of the other ends' QPs beyond doubt.
@@ -175,4 +177,18 @@ pub enum Doubt {
     Unpaired,
     /// Only the ring tells of it.
     Unrecorded,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::Reason;
+    use strum::VariantNames;
+
+    #[test]
+    fn the_manual_lists_every_reason() {
+        let manual = include_str!("../../../../../Documentation/culprit.rst");
+        let is_unlisted = |name: &&&str| !manual.contains(&format!("\n``{name}``"));
+        // That one stands for other names.
+        assert!(Reason::VARIANTS.iter().filter(is_unlisted).eq(&["finding"]));
+    }
 }
