@@ -36,7 +36,13 @@ def main():
         if outcome == "wrong_high":
             print(f"seed {seed} is wrong with high confidence: {plan}")
         clean = not (plan.skewed or plan.missing or plan.lossy or plan.ring == "none")
-        groups = (plan.fault, f"{plan.hosts} hosts", plan.nic, "whole" if clean else "flawed", "all")
+        groups = (
+            plan.fault,
+            f"{plan.hosts} hosts",
+            plan.nic,
+            "whole" if clean else "flawed",
+            "all",
+        )
         for key in enumerate(groups):
             rows[key][outcome] += 1
             if outcome == "right":

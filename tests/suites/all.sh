@@ -50,6 +50,7 @@ on_the_host() {
 	cargo_suite "Host tests: the ring under loom" \
 		env RUSTFLAGS="--cfg loom" CARGO_TARGET_DIR="$OUT/loom" \
 		cargo test --manifest-path rust/ring/Cargo.toml --test loom
+	script_suite "The culprit and its page" tests/suites/culprit.sh
 	script_suite "The promises of earlier releases" tests/suites/promises.sh
 	script_suite "The packages" tools/packaging/test/contents.sh
 	script_suite "The graft into a kernel tree" tests/suites/intree.sh

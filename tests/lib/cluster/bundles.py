@@ -52,15 +52,19 @@ class Bundle:
         expected = peer.psn + (self.is_rxe and peer.arrived and peer.unanswered < time)
         kind = "manual" if trigger == "manual" else "failure"
         lines = [
-            f'snapshot id={number} device="{world.device(end.rail)}" port=1 qpn={end.qpn} '
-            f"dest_qpn={peer.qpn} type=RC state={'ERR' if failed else 'RTS'} user=true "
-            f'pid={end.pid} comm="train" class={kind} trigger={trigger} '
-            f"time_ns={self.monotonic(time)} wall_ns={self.wall(time)} "
-            f"handle={world.random.getrandbits(32)} {self.backend}",
+            (
+                f'snapshot id={number} device="{world.device(end.rail)}" port=1 qpn={end.qpn} '
+                f"dest_qpn={peer.qpn} type=RC state={'ERR' if failed else 'RTS'} user=true "
+                f'pid={end.pid} comm="train" class={kind} trigger={trigger} '
+                f"time_ns={self.monotonic(time)} wall_ns={self.wall(time)} "
+                f"handle={world.random.getrandbits(32)} {self.backend}"
+            ),
             f"owner created_ns={self.monotonic(end.created)} tid={end.pid} {self.cgroup(end.pid)}",
-            f"attributes queried={str(self.is_rxe).lower()} mtu=1024 sq_psn={sent} "
-            f"rq_psn={expected} timeout={world.timeout} retry_cnt={world.retries} rnr_retry=7 "
-            "min_rnr_timer=12 max_rd_atomic=1 max_dest_rd_atomic=1 access_flags=14 pkey_index=0",
+            (
+                f"attributes queried={str(self.is_rxe).lower()} mtu=1024 sq_psn={sent} "
+                f"rq_psn={expected} timeout={world.timeout} retry_cnt={world.retries} rnr_retry=7 "
+                "min_rnr_timer=12 max_rd_atomic=1 max_dest_rd_atomic=1 access_flags=14 pkey_index=0"
+            ),
             f"path {self.path(end)}",
             *(
                 f"{cq} id={end.qpn} size=255 failed=false qpns=[{end.qpn}] more_qpns=false"

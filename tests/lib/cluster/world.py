@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""Jobs on a cluster, a fault, and all that follows from it. Times are true seconds from the fault."""
+"""Jobs on a cluster, a fault, and what follows. Times are true seconds from the fault."""
 
 import heapq
 import itertools
@@ -252,7 +252,9 @@ class World:
         elif kind == "rail":
             fault.hosts, fault.rail = [], rail
             every = itertools.chain(*self.ends.values())
-            self.cut(time, (e for e in every if e.rail == rail and e.host.index < e.peer.host.index))
+            self.cut(
+                time, (e for e in every if e.rail == rail and e.host.index < e.peer.host.index)
+            )
         elif kind == "cut_off":
             size = self.random.randint(2, max(2, min(32, len(self.job) // 4)))
             first = min(self.job.index(victim), len(self.job) - size)
@@ -311,3 +313,11 @@ class World:
 
     def device(self, rail):
         return f"rxe{rail}" if self.plan.nic == "rxe" else f"mlx5_{rail}"
+
+
+def plain(**given):
+    """Return a world with no flaw in its evidence, but for what is given."""
+    plan = {"hosts": 24, "nic": "rxe", "rails": 1, "topology": "all", "age": 3600, "ring": "whole"}
+    plan |= {"aborts": True, "launcher": 30, "zero_psns": True, "reuse": True, "stray": False}
+    plan |= {"skewed": 0, "missing": 0, "lossy": 0, "history": True, "slurm": True}
+    return World(1, **plan | given)

@@ -7,6 +7,7 @@ usage: check.py RDMADIAG FOLDER
 import json
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 from lib import checks
 from lib.ktap import equal, holds, note
@@ -15,8 +16,10 @@ TOOL, FOLDER = sys.argv[1:]
 CHECKS = []
 
 
-def explain(*hosts):
+def explain(*hosts, since=None):
     command = [TOOL, "explain", "--json", *(f"{FOLDER}/{host}.tar.gz" for host in hosts)]
+    if since:
+        command += ["--since", f"{datetime.fromtimestamp(since, UTC):%FT%T.%fZ}"]
     result = subprocess.run(command, capture_output=True, text=True, check=False)
     assert result.returncode == 1, result
     return json.loads(result.stdout)
@@ -25,6 +28,7 @@ def explain(*hosts):
 with open(f"{FOLDER}/truth.json") as file:
     TRUTH = json.load(file)
 BOTH = explain("alpha", "bravo")
+LATEST = explain("alpha", "bravo", since=TRUTH["since"])
 
 
 def finding(name, explained=BOTH):
@@ -46,6 +50,17 @@ def paired(name, cause, first, other):
     holds(found["order"], certainty="certain")
     equal(found["ends"][found["order"]["first"]]["host"], first)
     return found
+
+
+def blamed(name, reason, confidence, hosts, explained=BOTH):
+    """Check the verdict that a case's finding shows, and return its sentence."""
+    index = explained["findings"].index(finding(name, explained))
+    verdicts = explained["verdicts"]
+    (verdict,) = (one for one in verdicts if index in one["findings"])
+    holds(verdict, reason=reason, confidence=confidence)
+    culprits = (one for one in explained["culprits"] if verdicts[one["verdict"]] is verdict)
+    equal([one["host"] or one["address"] for one in culprits], hosts)
+    return verdict["text"]
 
 
 def remarks(found, kind):
@@ -164,6 +179,44 @@ def one_bundle_claims_nothing_of_the_other_host():
     found = finding("gone", explain("alpha"))
     holds(found["ends"][1], host=None, address="192.0.2.2", state="unknown")
     holds(found, order=None, disagreements=[])
+
+
+@CHECKS.append
+def the_culprit_is_the_host_that_closed_or_refused():
+    blamed("gone", "qps_closed", "high", ["bravo"])
+    blamed("rkey", "rkey_deregistered", "high", ["bravo"])
+    blamed("gid", "gid_change", "high", ["alpha"])
+
+
+@CHECKS.append
+def the_culprit_is_a_killed_process():
+    text = blamed("killed", "process_died", "high", ["bravo"])
+    assert f"(pid {TRUTH['killed_pid']}) was killed by SIGKILL" in text, text
+
+
+@CHECKS.append
+def the_culprit_is_a_stopped_process_only_for_its_own_peers():
+    text = blamed("stopped", "process_stopped", "high", ["bravo"])
+    assert f"(pid {TRUTH['stopped_pid']}) is stopped" in text, text
+    blamed("rnr", "stuck_rnr", "medium", ["bravo"])
+
+
+@CHECKS.append
+def the_culprit_is_one_direction():
+    text = blamed("one_way", "one_way", "medium", ["alpha", "bravo"], LATEST)
+    assert text.startswith("Packets from bravo to alpha were lost"), text
+
+
+@CHECKS.append
+def two_hosts_do_not_show_whose_setting_or_path_is_at_fault():
+    text = blamed("mtu", "setting", "medium", ["alpha", "bravo"])
+    assert "the path MTU is 1024, and on bravo 256" in text, text
+    assert blamed("hop", "path", "low", ["alpha", "bravo"]).startswith("The evidence does not")
+
+
+@CHECKS.append
+def one_bundle_names_the_silent_address_and_leaves_it_open():
+    blamed("gone", "host_silent", "low", ["192.0.2.2"], explain("alpha"))
 
 
 @CHECKS.append

@@ -10,6 +10,7 @@ import contextlib
 import glob
 import json
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -59,6 +60,7 @@ def bravo():
                 print(json.dumps(getattr(host, method)(*arguments)), file=stream, flush=True)
     lab.run("rdmadiag report -o bravo.tar.gz")
     await_both()
+    host.process.kill()
 
 
 def await_both():
@@ -205,6 +207,38 @@ class Cases:
         self.pause()
         self.bravo.destroy(ends["class"][1])
 
+    def connect_to_rank(self, name):
+        pid = self.bravo.start_rank()
+        own = self.alpha.create() | {"address": ALPHA}
+        peer = self.bravo.rank("create") | {"address": BRAVO}
+        self.alpha.connect(own, peer, {})
+        self.bravo.rank("connect", peer, own, {})
+        self.write(own, peer, 64, 0)
+        self.truth[name] = {"alpha": own["qpn"], "bravo": peer["qpn"]}
+        self.truth[f"{name}_pid"] = pid
+        return own, peer
+
+    def culprits(self):
+        """Each of these has a verdict of its own, which the earlier cases must not blur."""
+        self.truth["since"] = time.time()
+        ends = self.connect_to_rank("killed")
+        self.bravo.signal_rank(signal.SIGKILL)
+        self.pause()
+        self.write(*ends, 64, RETRY_EXCEEDED)
+
+        match = "protocol ip u32 match ip tos 40 0xfc action drop"
+        self.bravo.run(f"tc filter add dev hop0 ingress {match}")
+        ends = [self.connect(name, tclass=40) for name in ("one_way", "one_way_too")]
+        for own, peer in ends:
+            self.alpha.post(own, peer, 64)
+        for own, _ in ends:
+            equal(self.alpha.status(own), RETRY_EXCEEDED)
+
+        ends = self.connect_to_rank("stopped")
+        self.bravo.signal_rank(signal.SIGSTOP)
+        self.alpha.post(*ends, 64, send=True)
+        time.sleep(2)
+
     def skew(self):
         """Return the least and the most that bravo's clock can be ahead."""
         before, theirs, after = time.time(), self.bravo.clock(), time.time()
@@ -221,6 +255,7 @@ def alpha():
     cases.never_connected()
     cases.nvme_loses_its_path()
     cases.silences()
+    cases.culprits()
     lab.write("truth.json", json.dumps(cases.truth | {"skew": cases.skew()}))
     cases.bravo.stream.close()
     lab.run("rdmadiag report -o alpha.tar.gz")

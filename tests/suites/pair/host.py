@@ -2,6 +2,7 @@
 """What either of the two guests can be told to do. Arguments and results fit into JSON."""
 
 import ipaddress
+import multiprocessing
 import os
 import time
 
@@ -45,8 +46,34 @@ class Host:
             self.context.close()
             lab.run("rdma link delete rxe0")
         lab.run(f"rdma link add rxe0 type rxe netdev {self.netdev}")
+        self.open()
+
+    def open(self):
         self.context, self.ends = Context(name="rxe0"), {}
         self.pd = PD(self.context)
+
+    def start_rank(self):
+        """Start a process with a context of its own, which `rank` then tells what to do."""
+
+        def serve(pipe):
+            host = Host(self.netdev, self.address)
+            host.open()
+            while True:
+                method, *arguments = pipe.recv()
+                pipe.send(getattr(host, method)(*arguments))
+
+        self.pipe, theirs = multiprocessing.Pipe()
+        self.process = multiprocessing.get_context("fork").Process(target=serve, args=[theirs])
+        self.process.start()
+        return self.process.pid
+
+    def rank(self, *call):
+        self.pipe.send(call)
+        return self.pipe.recv()
+
+    def signal_rank(self, number):
+        os.kill(self.process.pid, number)
+        os.waitid(os.P_PID, self.process.pid, os.WEXITED | os.WSTOPPED)
 
     def gid_index(self, address):
         """Return the index of an address in the GID table, or 0."""
