@@ -48,7 +48,7 @@ install_tool() {
 	for unit in tools/systemd/*.service; do
 		sed "s|/usr/bin/rdmadiag|$PREFIX/bin/rdmadiag|" "$unit" >"$UNITS/${unit##*/}"
 	done
-	install -D -m 644 -t "$TO/share/doc/rdmadiag" Documentation/*.rst
+	install -D -m 644 -t "$TO/share/doc/rdmadiag" Documentation/*.{rst,png}
 	install -D -m 644 -t "$TO/share/rdmadiag/prometheus" tools/prometheus/rdmadiag.rules.yml
 	if [ -n "$SOS_PLUGINS" ]; then
 		install -D -m 644 -t "$DESTDIR$SOS_PLUGINS" tools/sos/rdmadiag.py
