@@ -139,7 +139,7 @@ def a_hop_with_a_small_mtu_is_suspected():
 
 @CHECKS.append
 def a_dropped_class_is_suspected_and_not_the_peer_that_left_later():
-    found = paired("class", "retry_exceeded", "alpha", "gone")
+    found = paired("class", "retry_exceeded", "alpha", "live")
     suggestions = remarks(found, "suggestions")
     equal((list(suggestions), found["disagreements"]), (["traffic_class"], []))
     holds(suggestions["traffic_class"], command=f"rdmadiag ping --like {found['ends'][0]['id']}")
