@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Everything that is read: procfs, saved files and bundles.
+//! Everything that is read: procfs, saved files, bundles and applications' logs.
 
 pub mod bundle;
 pub mod clock;
@@ -8,6 +8,7 @@ pub mod fields;
 pub mod file;
 pub mod history;
 pub mod host;
+mod hostlist;
 pub mod mad;
 pub mod modules;
 pub mod ports;
