@@ -4,14 +4,17 @@
 
 pub mod bundle;
 pub mod clock;
+mod compression;
 pub mod fields;
 pub mod file;
 pub mod history;
 pub mod host;
 mod hostlist;
+mod lines;
 pub mod mad;
 pub mod modules;
 pub mod ports;
+mod prefix;
 pub mod ring;
 pub mod selftest;
 pub mod snapshot;

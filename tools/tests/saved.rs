@@ -5,8 +5,9 @@
 //! The samples are real output of each format's version. Every later release must read them, so
 //! they are never changed.
 
+use flate2::{write::GzEncoder, Compression};
 use serde_json::{json, Value};
-use std::{fs, process::Command};
+use std::{fs, io::Write, process::Command};
 use tempfile::NamedTempFile;
 
 const LINES: &str = include_str!("samples/snapshots-v1.jsonl");
@@ -462,4 +463,118 @@ fn the_records_of_mlx5_read_whole() {
     assert_eq!(Value::from_iter(found), expected);
     let shown = snap("show 2", text).output;
     assert!(shown.contains("It failed between 265 ms and 6.21 ms before this record"));
+}
+
+const LOSSY: &str = include_str!("samples/inputs/lossy.txt");
+const OTHER: &str = include_str!("samples/inputs/other.txt");
+
+fn gzip(text: &str) -> Vec<u8> {
+    let mut encoder = GzEncoder::new(Vec::new(), Compression::fast());
+    encoder.write_all(text.as_bytes()).unwrap();
+    encoder.finish().unwrap()
+}
+
+fn prefixed(prefix: &str, text: &str) -> Vec<String> {
+    (text.lines().map(|line| format!("{prefix}{line}\n"))).collect()
+}
+
+#[test]
+fn forms_may_follow_each_other_in_one_file() {
+    let mixed = include_str!("samples/inputs/text-then-json.txt");
+    let list = snap("list --json", OTHER).output;
+    for (content, count) in [(mixed.into(), 19), (format!("{LINES}{list}{LOSSY}"), 22)] {
+        let run = snap("list --json", content);
+        assert_eq!((run.status, run.count()), (0, count), "{}", run.errors);
+    }
+}
+
+#[test]
+fn prefixes_and_compression_change_nothing() {
+    let clean = snap("list --json", LINES).output;
+    for content in [
+        include_bytes!("samples/inputs/pdsh.jsonl").to_vec(),
+        prefixed("Dec 25 06:47:42 node1 rdmadiag[7]: ", LINES)
+            .concat()
+            .into(),
+        prefixed("2026-12-25T06:47:42+00:00 n rdmadiag[7]: ", &clean)
+            .concat()
+            .into(),
+        gzip(LINES),
+    ] {
+        let run = snap("list --json", content);
+        assert_eq!((run.status, &*run.errors, &run.output), (0, "", &clean));
+    }
+    let packed = gzip(LINES);
+    let run = snap("list --json", &packed[..packed.len() - 4]);
+    assert_eq!(run.status, 2);
+    assert!(run.errors.contains("it is cut off"), "{}", run.errors);
+    let bundle = include_bytes!("samples/bundle-v1/alpha.tar.gz");
+    assert!(snap("list", bundle).errors.contains("rdmadiag explain"));
+}
+
+#[test]
+fn hosts_whose_lines_are_mixed_are_told_apart() {
+    let (one, other) = (prefixed("a: ", LOSSY), prefixed("b: ", OTHER));
+    let turns = (0..one.len()).flat_map(|at| one.get(at).into_iter().chain(other.get(at)));
+    let run = snap("list --json", String::from_iter(turns.map(String::as_str)));
+    let list = run.json();
+    let hosts = list
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|r| r["host"].as_str().unwrap());
+    assert_eq!(
+        (run.status, &*String::from_iter(hosts)),
+        (0, "aaaaaaaaabbb")
+    );
+    assert!(run.errors.starts_with("rdmadiag: a: rxe0 lost 500"));
+}
+
+#[test]
+fn files_are_merged_by_time_and_no_order_hides_a_loss() {
+    let (lossy, other) = (file(LOSSY), file(OTHER));
+    let run = snap_on("list", &[&lossy, &other]);
+    let reversed = snap_on("list", &[&other, &lossy]);
+    assert_eq!(
+        (&run.output, &run.errors),
+        (&reversed.output, &reversed.errors)
+    );
+    let name = lossy.path().to_str().unwrap();
+    assert!(run.errors.contains(&format!("{name}: rxe0 lost 500")));
+    let column = |line: usize| run.output.lines().nth(line)?.split_whitespace().nth(2);
+    assert_eq!([column(0), column(1)], [Some("HOST"), Some(name)]);
+
+    assert!(!snap("list", LOSSY).output.contains("HOST"));
+    assert!(snap("list", [LOSSY, OTHER].concat())
+        .errors
+        .contains("lost 500"));
+}
+
+#[test]
+fn a_list_or_a_text_that_has_lost_an_end_says_so() {
+    let list = snap("list --json", LINES).output;
+    let run = snap("list --json", &list[..list.len() - 100]);
+    assert_eq!((run.status, run.count()), (2, 9));
+    assert!(run.errors.contains("after record 9"), "{}", run.errors);
+    let run = snap("list --json", &TEXT[TEXT.find("  stall ").unwrap()..]);
+    assert!(run.count() == 9 && run.errors.contains("cut off"));
+}
+
+#[test]
+fn a_large_file_is_listed_in_less_memory_than_it_has_bytes() {
+    let pair = ["remote_access_error", "rkey_deregistered"].map(sample);
+    let lines = (0..12_000_u64).map(|id| {
+        let mut record = pair[id as usize % 2].clone();
+        (record["id"], record["wall_ns"]) = (json!(id), json!(id / 2 * 1_000_000_000));
+        format!("{record}\n")
+    });
+    let text = String::from_iter(lines);
+    let (limit, file) = (text.len() / 2 / 1024, file(&text));
+    let script = format!("ulimit -d {limit} && exec \"$0\" snap list --file \"$1\"");
+    let mut command = Command::new("sh");
+    command.args(["-c", &script, env!("CARGO_BIN_EXE_rdmadiag")]);
+    let result = command.arg(file.path()).output().unwrap();
+    assert!(result.status.success());
+    let output = String::from_utf8(result.stdout).unwrap();
+    assert_eq!(output.matches("its own record").count(), 6000);
 }

@@ -26,5 +26,5 @@ pub use json::{journal_line, Versioned};
 pub use phrases::{a_request, access, owner, peer, request};
 pub use report::Report;
 pub use status::{cleared, gap, status};
-pub use text::{account, row, table};
+pub use text::{account, row, Table};
 pub use verdict::verdict;

@@ -4,7 +4,7 @@
 
 use crate::source::text::is_invisible;
 use anyhow::Result;
-use serde::Serialize;
+use serde::{ser::SerializeSeq, Serialize, Serializer};
 use std::io::{self, Write};
 
 /// Escapes control and format characters, so that a peer's or a process's text stays text.
@@ -60,6 +60,20 @@ impl<W: Write> Write for Escaping<'_, W> {
 
 pub fn json(out: &mut impl Write, value: &impl Serialize) -> Result<()> {
     serde_json::to_writer_pretty(Escaping(out), value)?;
+    Ok(writeln!(out)?)
+}
+
+/// Writes a list as [`json`] does, with only one item in memory at a time.
+pub fn json_list<T: Serialize>(
+    out: &mut impl Write,
+    items: impl Iterator<Item = Result<T>>,
+) -> Result<()> {
+    let mut serializer = serde_json::Serializer::pretty(Escaping(out));
+    let mut list = serializer.serialize_seq(None)?;
+    for item in items {
+        list.serialize_element(&item?)?;
+    }
+    list.end()?;
     Ok(writeln!(out)?)
 }
 

@@ -4,18 +4,24 @@
 
 mod direct;
 mod journal;
+mod json;
 mod kernel;
 mod listing;
+mod merged;
 mod migrate;
+mod packed;
 mod saved;
+mod stream;
 mod summary;
 mod text;
 
 pub use direct::of_lines;
 pub use journal::{parse_size, Journal, Past};
+pub use json::{facts_of_line, RECORD_FORMAT, STATUS_FORMAT, VERSION};
 pub use kernel::{read_ring, Module, FILE};
 pub use listing::Listing;
-pub use saved::{facts_of_line, older_parts, read_saved, RECORD_FORMAT, STATUS_FORMAT, VERSION};
+pub use merged::Merged;
+pub use saved::{add_saved, older_parts, read_saved};
 pub use summary::parse_summary;
 pub(super) use text::fields_of;
 pub use text::{add_text, facts_of_text, RECORD_START};

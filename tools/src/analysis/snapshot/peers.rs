@@ -3,7 +3,8 @@
 //! Finding the record of a connection's other end.
 
 use crate::model::snapshot::{Class, Facts, Record};
-use std::collections::HashMap;
+use foldhash::quality::FixedState;
+use std::{collections::HashMap, hash::BuildHasher};
 
 /// The two ends of one failure are no further apart, given clocks that are roughly in step.
 const PEER_WINDOW_NS: u64 = 30_000_000_000;
@@ -27,6 +28,18 @@ fn end(facts: &Facts) -> Option<End<'_>> {
 }
 
 impl<'a> Peers<'a> {
+    /// A digest of a failure's connection, for finding the candidates among too many to hold.
+    pub fn key(facts: &Facts) -> Option<u64> {
+        let end = end(facts).filter(|_| facts.class == Class::Failure)?;
+        Some(FixedState::default().hash_one(end))
+    }
+
+    /// The key that the other end's record has.
+    pub fn other_key(facts: &Facts) -> Option<u64> {
+        let [ours, theirs] = end(facts)?;
+        Some(FixedState::default().hash_one([theirs, ours]))
+    }
+
     pub fn new(records: &'a [Record]) -> Self {
         let mut ends = HashMap::<_, Vec<_>>::new();
         for facts in records.iter().map(|record| &record.facts) {

@@ -5,14 +5,16 @@
 use super::filter::Filter;
 use crate::{
     analysis::snapshot::{gaps, Peers},
-    model::snapshot::Facts,
+    model::snapshot::{Facts, Record},
     render::{
-        snapshot::{gap, table, Report},
+        snapshot::{gap, Report, Table},
         terminal::{self, warn},
+        words::optional,
     },
-    source::snapshot::{read_saved, Listing, Module},
+    source::snapshot::{add_saved, read_saved, Listing, Merged, Module},
 };
 use anyhow::Result;
+use serde::{Serialize, Serializer};
 use std::{io::Write, path::PathBuf};
 
 /// Which records to look at.
@@ -43,12 +45,67 @@ impl Selection {
 }
 
 pub fn run(out: &mut impl Write, selection: &Selection, json: bool) -> Result<()> {
-    write(
-        out,
-        &selection.read()?,
-        |facts| selection.filter.admits(facts),
-        json,
-    )
+    let wanted = |facts: &Facts| selection.filter.admits(facts);
+    match selection.is_live() {
+        true => write(out, &selection.read()?, wanted, json),
+        false => write_saved(out, &selection.file, wanted, json),
+    }
+}
+
+/// A saved record, with those that may be of its other end.
+struct Row<'a> {
+    record: Record,
+    origin: &'a str,
+    near: Vec<Record>,
+}
+
+impl Row<'_> {
+    fn report(&self) -> Report {
+        Report::new(&self.record, &Peers::new(&self.near))
+    }
+}
+
+impl Serialize for Row<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.report().serialize(serializer)
+    }
+}
+
+/// Files may be large, so only one row is unpacked at a time.
+fn write_saved(
+    out: &mut impl Write,
+    files: &[PathBuf],
+    wanted: impl Fn(&Facts) -> bool,
+    json: bool,
+) -> Result<()> {
+    let mut merged = Merged::new(Peers::key);
+    add_saved(files, &mut merged)?;
+    merged.rest.warnings.iter().for_each(warn);
+    let row = |index| -> Result<_> {
+        let (record, origin) = merged.get(index)?;
+        if !wanted(&record.facts) {
+            return Ok(None);
+        }
+        let key = Peers::other_key(&record.facts);
+        let near = key.map_or(Ok(Vec::new()), |key| merged.around(index, key))?;
+        Ok(Some(Row {
+            record,
+            origin,
+            near,
+        }))
+    };
+    let rows = (0..merged.count()).filter_map(|index| row(index).transpose());
+    if json {
+        terminal::json_list(out, rows)?;
+    } else {
+        let mut table = Table::new(merged.origins());
+        for row in rows {
+            let row = row?;
+            table.add(out, row.origin, &row.report())?;
+        }
+        table.end(out)?;
+    }
+    finish(out, &merged.rest, merged.has_several_origins())
 }
 
 /// Lists the wanted records. What is missing goes to standard error, so that JSON stays whole.
@@ -64,13 +121,21 @@ pub fn write(
         .iter()
         .filter(|record| wanted(&record.facts));
     let reports = Vec::from_iter(records.map(|record| Report::new(record, &peers)));
-    match json {
-        true => terminal::json(out, &reports)?,
-        false => table(out, &reports)?,
+    if json {
+        terminal::json(out, &reports)?;
+    } else {
+        let mut table = Table::new(&[]);
+        (reports.iter()).try_for_each(|report| table.add(out, "", report))?;
+        table.end(out)?;
     }
+    finish(out, listing, false)
+}
+
+fn finish(out: &mut impl Write, listing: &Listing, with_hosts: bool) -> Result<()> {
     out.flush()?;
-    for each in listing.statuses.iter().flat_map(gaps) {
-        warn(gap(&each));
+    for status in &listing.statuses {
+        let host = optional("", status.host.as_ref().filter(|_| with_hosts), ": ");
+        (gaps(status).iter()).for_each(|each| warn(format!("{host}{}", gap(each))));
     }
     listing.damage()
 }

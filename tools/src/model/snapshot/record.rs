@@ -30,6 +30,14 @@ impl Record {
         Self { json, facts }
     }
 
+    pub fn of_json(json: Box<str>, facts: Facts) -> Self {
+        Self { json, facts }
+    }
+
+    pub fn json(&self) -> &str {
+        &self.json
+    }
+
     /// Returns the fields as they were read.
     pub fn fields(&self) -> serde_json::Result<Map<String, Value>> {
         serde_json::from_str(&self.json)

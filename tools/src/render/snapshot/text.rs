@@ -9,28 +9,64 @@ use crate::render::{
 };
 use std::io::{self, Write};
 
+/// A host's name, and the width of that column.
+type HostCell<'a> = Option<(&'a str, usize)>;
+
 fn columns(
     out: &mut impl Write,
+    host: HostCell,
     [id, time, device, qpn, owner, cause]: [&str; 6],
 ) -> io::Result<()> {
-    let line = format!("{id:<5} {time:<24} {device:<8} {qpn:<7} {owner:<26} {cause}");
+    let host = host.map_or(String::new(), |(host, width)| format!("{host:<width$} "));
+    let line = format!("{id:<5} {time:<24} {host}{device:<8} {qpn:<7} {owner:<26} {cause}");
     say(out, &line)
 }
 
-pub fn row(out: &mut impl Write, report: &Report) -> io::Result<()> {
+fn row_of(out: &mut impl Write, host: HostCell, report: &Report) -> io::Result<()> {
     let (facts, cause) = (&report.record.facts, report.diagnosis.cause.to_string());
     let (id, qpn) = (facts.id.to_string(), facts.qpn.to_string());
     let (time, owner) = (words::time(facts.time()), phrases::owner(facts));
-    columns(out, [&id, &time, &facts.device, &qpn, &owner, &cause])?;
+    columns(out, host, [&id, &time, &facts.device, &qpn, &owner, &cause])?;
     say(out, &format!("      {}", report.explanation()))
 }
 
-pub fn table(out: &mut impl Write, reports: &[Report]) -> io::Result<()> {
-    if reports.is_empty() {
-        return writeln!(out, "No snapshots.");
+pub fn row(out: &mut impl Write, report: &Report) -> io::Result<()> {
+    row_of(out, None, report)
+}
+
+/// A table that is written row by row.
+pub struct Table {
+    host_width: Option<usize>,
+    begun: bool,
+}
+
+impl Table {
+    /// It has a column for the host if there are several.
+    pub fn new(hosts: &[String]) -> Self {
+        let widths = hosts.iter().map(|host| host.chars().count().clamp(4, 32));
+        Self {
+            host_width: widths.max().filter(|_| hosts.len() > 1),
+            begun: false,
+        }
     }
-    columns(out, ["ID", "TIME", "DEVICE", "QP", "OWNER", "CAUSE"])?;
-    reports.iter().try_for_each(|report| row(out, report))
+
+    pub fn add(&mut self, out: &mut impl Write, host: &str, report: &Report) -> io::Result<()> {
+        let cell = |text| self.host_width.map(|width| (text, width));
+        if !self.begun {
+            let heads = ["ID", "TIME", "DEVICE", "QP", "OWNER", "CAUSE"];
+            columns(out, cell("HOST"), heads)?;
+        }
+        row_of(out, cell(host), report)?;
+        self.begun = true;
+        Ok(())
+    }
+
+    pub fn end(self, out: &mut impl Write) -> io::Result<()> {
+        match self.begun {
+            true => Ok(()),
+            false => writeln!(out, "No snapshots."),
+        }
+    }
 }
 
 fn section(out: &mut impl Write, title: &str, bullet: &str, lines: &[String]) -> io::Result<()> {

@@ -26,24 +26,33 @@ pub fn add_text(listing: &mut Listing, text: &str, source: &str, host: Option<&s
         while let Some((_, line)) = lines.next_if(|(_, line)| !starts_block(line)) {
             block.push(line);
         }
-        let result = if let Some(rest) = first.strip_prefix(STATUS_START) {
-            let format = rest.split(' ').next().unwrap_or_default();
-            ensure!(format == FORMAT, "format {format:?} needs a newer rdmadiag");
-            block.retain(|line| *line == first || line.starts_with("devices[] "));
-            fields_of(&block, host).and_then(|fields| listing.add_status(fields))
-        } else if let Some(end) = block.iter().position(|line| *line == "end") {
-            fields_of(&block[..end], host).and_then(|fields| listing.add_record(fields))
-        } else {
-            listing.add_cut(source, format_args!("the record at line {number}"));
-            Ok(())
-        };
-        if let Err(error) = result {
-            listing.add_damage(source, format_args!("line {number}"), error);
-        }
+        add_block(listing, block, number, source, host)?;
     }
-    let last = text.rsplit('\n').next().unwrap_or_default();
-    if !last.is_empty() && RECORD_START.starts_with(last) && last != RECORD_START {
-        listing.add_cut(source, "the last record");
+    Ok(())
+}
+
+/// Adds the status or a record, from its trimmed lines, of which the first has that `number`.
+pub(super) fn add_block(
+    listing: &mut Listing,
+    mut block: Vec<&str>,
+    number: u64,
+    source: &str,
+    host: Option<&str>,
+) -> Result<()> {
+    let first = block.first().copied().unwrap_or_default();
+    let result = if let Some(rest) = first.strip_prefix(STATUS_START) {
+        let format = rest.split(' ').next().unwrap_or_default();
+        ensure!(format == FORMAT, "format {format:?} needs a newer rdmadiag");
+        block.retain(|line| *line == first || line.starts_with("devices[] "));
+        fields_of(&block, host).and_then(|fields| listing.add_status(fields))
+    } else if let Some(end) = block.iter().position(|line| *line == "end") {
+        fields_of(&block[..end], host).and_then(|fields| listing.add_record(fields))
+    } else {
+        listing.add_cut(source, format_args!("the record at line {number}"));
+        Ok(())
+    };
+    if let Err(error) = result {
+        listing.add_damage(source, format_args!("line {number}"), error);
     }
     Ok(())
 }
