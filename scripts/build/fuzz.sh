@@ -21,7 +21,8 @@ replies 100000 296
 counters 30000 4096
 http 200000 9000
 hosts 50000 1024
-mask 100000 512"
+mask 100000 512
+log 15000 4096"
 
 # The wrapper instruments the tool's library and the fuzzer. Their dependencies are not built again.
 # shellcheck disable=SC2317 # It is called by name.

@@ -37,7 +37,7 @@ macro_rules! targets {
 static TARGET: LazyLock<Target> = LazyLock::new(|| {
     let all = targets!(
         ring: true, snapshots: true, journal: true, bundle: true, archive: false, replies: false,
-        counters: true, http: false, hosts: true, mask: true
+        counters: true, http: false, hosts: true, mask: true, log: true
     );
     let name = env::var("FUZZ_TARGET").unwrap_or_default();
     let target = all.into_iter().find(|target| target.name == name);

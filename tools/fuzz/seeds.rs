@@ -17,7 +17,7 @@ const TEXT: &str = include_str!("../tests/samples/snapshots-v1.txt");
 pub const LINES: &str = include_str!("../tests/samples/snapshots-v1.jsonl");
 pub const MADSTAT: &str = include_str!("../tests/samples/madstat-v1.txt");
 const TRUTH: &str = include_str!("../tests/samples/bundle-v1/truth.json");
-const ALPHA: &[u8] = include_bytes!("../tests/samples/bundle-v1/alpha.tar.gz");
+pub const ALPHA: &[u8] = include_bytes!("../tests/samples/bundle-v1/alpha.tar.gz");
 const BRAVO: &[u8] = include_bytes!("../tests/samples/bundle-v1/bravo.tar.gz");
 
 type Seeds = Vec<Vec<u8>>;
@@ -65,7 +65,12 @@ pub fn snapshots() -> Seeds {
     // Neighbours are often the two ends of one connection.
     let mut all = seeds(blocks.windows(2).map(<[_]>::concat));
     all.extend(seeds(LINES.split_inclusive('\n')));
-    all.extend([utf16(blocks[1]), indented.into()]);
+    let behind = blocks[1].lines().map(|line| format!("n1: {line}\n"));
+    all.extend([
+        utf16(blocks[1]),
+        indented.into(),
+        String::from_iter(behind).into(),
+    ]);
     all
 }
 
@@ -134,7 +139,45 @@ pub fn archive() -> Seeds {
     let records = format!("10 size=4\n{0} path={long:.1$}\n", 135, 125);
     extended[name + 156] = b'x';
     extended[name + 512..][..records.len()].copy_from_slice(records.as_bytes());
-    vec![gzip(&tar), tar, extended]
+    let nested = pack(&[
+        (
+            b"sosreport-a/sos_commands/rdmadiag/bundle.tar.gz",
+            &gzip(&tar),
+        ),
+        (b"job.log", &log()[1]),
+    ]);
+    let joined = [gzip(&tar), gzip(&tar)].concat();
+    let mut all = vec![gzip(&tar), tar, extended, nested, joined];
+    all.extend(seeds([
+        &include_bytes!("../tests/samples/inputs/dumps.log.xz")[..],
+        include_bytes!("../tests/samples/inputs/dumps.log.zst"),
+        include_bytes!("../tests/samples/inputs/dumps.zip"),
+    ]));
+    all
+}
+
+pub fn log() -> Seeds {
+    let samples = [
+        include_str!("../tests/samples/logs/nccl.log"),
+        include_str!("../tests/samples/logs/ucx.log"),
+        include_str!("../tests/samples/logs/dumps.log"),
+    ];
+    let lines = Vec::from_iter(samples.iter().flat_map(|text| text.split_inclusive('\n')));
+    let mut all = seeds(lines.chunks(5).map(<[_]>::concat));
+    let ours = samples[1]
+        .replace("cn04", "alpha")
+        .replace("198.51.100.44", "192.0.2.2");
+    all.extend(seeds([
+        format!("Dec 25 09:07:14 n1 job[7]: [1,0]<stderr>:{}", lines[3]),
+        format!(
+            "gpu13:1:1 [0] NCCL INFO Bootstrap: Using eth0:192.0.2.13<0>\n{}",
+            lines[3]
+        ),
+        ours.replace("0x144", "0x12")
+            .replace("0x244", "0x12")
+            .replace("mlx5_0", "rxe0"),
+    ]));
+    all
 }
 
 pub fn replies() -> Seeds {
@@ -187,7 +230,11 @@ pub fn http() -> Seeds {
 
 pub fn hosts() -> Seeds {
     let list = "Host\n192.0.2.2 a # why\r\nnode-7.example slots=4\n\"fe80::1%eth0\";\n0x12\n";
-    vec![list.into(), utf16(list)]
+    vec![
+        list.into(),
+        utf16(list),
+        "n[08-10,3]x[1-2],a\nme@b:4\nrank 0=c slot=1\n".into(),
+    ]
 }
 
 pub fn mask() -> Seeds {

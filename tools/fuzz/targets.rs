@@ -242,6 +242,28 @@ pub fn archive(data: &[u8]) {
     }
 }
 
+/// An application's log, alone and beside a bundle, whose findings it must leave in place.
+pub fn log(data: &[u8]) {
+    let files = [input(0, data), input(1, seeds::ALPHA)];
+    let alone = both_ways("explain --all", &files[..1]);
+    let findings = items(&alone["findings"]);
+    assert!(findings.is_sorted_by_key(|finding| finding["time"].as_str()));
+    let names: HashSet<_> = items(&alone["hosts"]).iter().map(|h| &h["host"]).collect();
+    for finding in findings {
+        assert!(names.contains(&finding["host"]), "{finding}");
+    }
+    if memmem::find(data, b"alpha").is_some() {
+        let recorded = |files| {
+            let explanation = rdmadiag("explain --json", files).json();
+            let ends = items(&explanation["findings"])
+                .iter()
+                .flat_map(|f| items(&f["ends"]));
+            ends.filter(|end| end["id"].is_u64()).count()
+        };
+        assert_eq!(recorded(&files[..]), recorded(&files[1..]));
+    }
+}
+
 /// The input is a datagram, with its network header.
 pub fn replies(data: &[u8]) {
     let (header, payload) = packet::split(data);

@@ -7,6 +7,7 @@ pub mod cluster;
 pub mod counters;
 pub mod history;
 pub mod job;
+pub mod log;
 pub mod mad;
 pub(crate) mod named;
 pub mod network;

@@ -7,6 +7,7 @@ pub mod bundle;
 pub mod cluster;
 pub mod doctor;
 pub mod history;
+pub mod log;
 pub mod mad;
 pub mod metrics;
 pub mod ping;

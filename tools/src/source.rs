@@ -11,6 +11,7 @@ pub mod history;
 pub mod host;
 mod hostlist;
 mod lines;
+pub mod log;
 pub mod mad;
 pub mod modules;
 pub mod ports;

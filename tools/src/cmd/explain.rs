@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `rdmadiag explain`: what failed first, from the bundles of one or more hosts.
+//! `rdmadiag explain`: what failed first, from the bundles and logs of one or more hosts.
 
 mod page;
 
@@ -19,9 +19,13 @@ use crate::{
         self,
         terminal::{printable, warn},
     },
-    source::{bundle, file, host, snapshot::Module},
+    source::{
+        bundle::{self, Inputs},
+        file, host,
+        snapshot::Module,
+    },
 };
-use anyhow::{bail, Result};
+use anyhow::{bail, ensure, Result};
 use std::{
     io::{self, BufWriter, Write},
     mem,
@@ -50,7 +54,8 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", value_parser = args::time)]
     since: Option<SystemTime>,
 
-    /// Files from "rdmadiag report"; "-" is standard input [default: this host, as it is now]
+    /// Bundles from "rdmadiag report", logs, or archives and folders of those; "-" is standard
+    /// input [default: this host, as it is now]
     #[arg(value_name = "BUNDLE")]
     bundles: Vec<PathBuf>,
 }
@@ -88,43 +93,45 @@ fn this_host() -> Result<Bundle> {
 }
 
 pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
-    let (mut bundles, mut refusals) = (Vec::new(), Vec::new());
-    for result in bundle::load_all(&args.bundles)? {
-        match result {
-            Ok(bundle) => bundles.push(bundle),
-            // The message may quote the bundle.
-            Err(error) => refusals.push(printable(&format!("{error:#}"))),
-        }
-    }
+    let Inputs {
+        mut bundles,
+        logs,
+        refused,
+        passed,
+    } = bundle::load_all(&args.bundles)?;
+    let each_passed = passed.iter().map(|(file, why)| format!("{file}: {why}"));
+    // A message may quote its file.
+    let unread = refused.iter().cloned().chain(each_passed);
+    let unread = Vec::from_iter(unread.map(|message| printable(&message)));
 
     if args.bundles.is_empty() {
         bundles.push(this_host()?);
     }
 
-    let mut status = ExitCode::SUCCESS;
-    if !bundles.is_empty() {
-        let (hosts, repeats) = cluster::gather(bundles);
-        repeats.iter().map(render::cluster::repeat).for_each(warn);
+    let (mut hosts, repeats) = cluster::gather(bundles);
+    repeats.iter().map(render::cluster::repeat).for_each(warn);
+    cluster::add_logs(&mut hosts, logs);
+    let mut unwell = false;
+    if !hosts.is_empty() {
         let explanation = cluster::explain(&hosts, &args.selection());
         let out = &mut BufWriter::new(io::stdout().lock());
         let page = args.html.as_deref();
         if let Some(path) = page.filter(|path| !file::is_standard(path)) {
-            page::save(path, &explanation, &refusals)?;
+            page::save(path, &explanation, &unread)?;
         }
         match json {
             _ if page.is_some_and(file::is_standard) => {
-                render::cluster::html(out, &explanation, &refusals)?
+                render::cluster::html(out, &explanation, &unread)?
             }
-            true => render::cluster::json(out, &explanation, &refusals)?,
+            true => render::cluster::json(out, &explanation, &unread)?,
             false => render::cluster::text(out, &explanation, args.all)?,
         }
         out.flush()?;
         if explanation.earlier != 0 {
             warn(render::cluster::earlier(explanation.earlier));
         }
-        if !explanation.findings.is_empty() {
-            status = ExitCode::FAILURE;
-        } else if args.bundles.is_empty() && !explanation.was_recording() {
+        unwell = !explanation.findings.is_empty();
+        if !unwell && args.bundles.is_empty() && !explanation.was_recording() {
             // Says whether that is for want of the module, or of root.
             Module::open()?;
             bail!("nothing is being recorded: run rdmadiag snap level 1");
@@ -133,16 +140,15 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         mem::forget(explanation);
         mem::forget(hosts);
     }
-    match refusals.as_slice() {
-        [] => Ok(status),
-        [only] => bail!("{only}"),
-        all => {
-            all.iter().for_each(warn);
-            bail!(
-                "{} of {} bundles were refused",
-                all.len(),
-                args.bundles.len()
-            )
-        }
+
+    // Most ranks' logs have no error. Those fail only an all-clear, which they cannot back.
+    let failed = !refused.is_empty() || (!passed.is_empty() && !unwell);
+    let mut messages = render::log::passed(&passed);
+    messages.extend(refused);
+    if failed && messages.len() == 1 {
+        bail!("{}", messages[0]);
     }
+    messages.iter().for_each(warn);
+    ensure!(!failed, "{} of the files could not be used", unread.len());
+    Ok(ExitCode::from(u8::from(unwell)))
 }

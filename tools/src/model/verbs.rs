@@ -41,6 +41,14 @@ named! {
 }
 
 impl WcStatus {
+    pub fn of_number(number: u32) -> Self {
+        // The variants are in the enum's order, and `Other` is the last.
+        let known = &<Self as strum::VariantNames>::VARIANTS;
+        let name = known[..known.len() - 1].get(number as usize);
+        let status = name.and_then(|name| name.parse().ok());
+        status.unwrap_or_else(|| Self::Other(format!("status {number}")))
+    }
+
     /// Whether the responder reported it, with a NAK.
     pub fn is_remote(&self) -> bool {
         use WcStatus::*;

@@ -33,8 +33,9 @@ fn hosts(bundles: &[Files]) -> Vec<Host> {
         fs::write(&path, files.tar("bundle/")).unwrap();
         path
     }));
-    let loaded = bundle::load_all(&paths).unwrap().into_iter();
-    cluster::gather(loaded.map(Result::unwrap).collect()).0
+    let loaded = bundle::load_all(&paths).unwrap();
+    assert_eq!(loaded.refused, [""; 0]);
+    cluster::gather(loaded.bundles).0
 }
 
 fn of_alpha<'a>(explanation: &'a Explanation, qpn: u32) -> &'a Connection<'a> {

@@ -5,7 +5,9 @@
 //! The samples are the real bundles of two guests, from `tests/suites/pair.sh`. Every later release
 //! must read them, so they are never changed.
 
+mod arrivals;
 mod findings;
+mod logs;
 mod reading;
 mod refusals;
 mod report;

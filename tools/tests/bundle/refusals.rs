@@ -42,10 +42,8 @@ fn what_is_no_bundle() {
     refused(b"", "it is empty");
     refused(b"hello", "it is not a bundle");
     refused(&gzip(&[b'x'; 2000]), "it is not a bundle");
-    refused(
-        b"\xfd7zXZ\0",
-        "give its sos_commands/rdmadiag/bundle.tar.gz",
-    );
+    refused(b"\xfd7zXZ\0", "it is cut off");
+    refused(b"BZh91AY&SY", "undo it with bzip2");
     refused(String::from_utf8_lossy(ALPHA).as_bytes(), "saved as text");
     refused(
         &Files::of(ALPHA).without(&[MANIFEST]).packed(),
@@ -54,7 +52,7 @@ fn what_is_no_bundle() {
 
     let folder = TempDir::new().unwrap();
     for (path, why) in [
-        (".", "it is a folder"),
+        (".", "it is a folder with no file in it"),
         ("none", "No such file"),
         ("/dev/zero", "not a bundle"),
     ] {
@@ -106,10 +104,11 @@ fn links_devices_and_odd_paths() {
         ("a/../../x", EntryType::Regular, "unsafe path"),
         ("a\\..\\x", EntryType::Regular, "unsafe path"),
         ("a/\x1b[2J", EntryType::Regular, r"unsafe path, a/\u{1b}[2J"),
-        ("a/proc/net/sdpprf", EntryType::Regular, "twice"),
     ] {
         refused(&after(&header(path, kind, 0)), why);
     }
+    let ring = header("a/proc/net/sdpprf", EntryType::Regular, 0);
+    refused(&[ring, Files::of(ALPHA).tar("a/")].concat(), "twice");
 }
 
 #[test]

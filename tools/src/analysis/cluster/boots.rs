@@ -165,6 +165,7 @@ fn new_host(
         lives: lives::sort_out(records, of_qps, epoch),
         entries: HashMap::default(),
         removals: HashMap::default(),
+        logged: None,
     };
     for entry in others {
         if let Event::GidRemoved(address) = *entry.event {

@@ -268,6 +268,9 @@ impl<'a> Connection<'a> {
             .into_iter()
             .filter(|step| peer_unknown || !step.is_on_peer());
         self.next.extend(steps.map(NextStep::OfCause));
+        if end.host.is_only_logged() {
+            self.next.push(NextStep::LoadRecorder);
+        }
         if end.host.holds(facts) && matches!(facts.class, Class::Failure | Class::Stall) {
             self.next.push(NextStep::ShowRecord { id: facts.id });
         }

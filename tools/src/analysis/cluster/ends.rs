@@ -101,6 +101,8 @@ pub enum Trace<'a> {
     Absent,
     /// Its host's bundle has no whole list of QPs.
     NoList,
+    /// Our end is known only from a log, which does not say enough to find it.
+    Unidentified,
 }
 
 pub struct UnseenEnd<'a> {
@@ -118,9 +120,15 @@ impl<'a> UnseenEnd<'a> {
         let mut owners = (cluster.owners(ours).into_iter())
             .filter_map(|(host, device)| Some((host, device, host.latest.as_ref()?)));
         let (host, device, trace) = match owners.next() {
-            None => (None, None, Trace::NoBundle),
+            None => match cluster.owners(ours)[..] {
+                [(host, _)] if host.is_only_logged() => (Some(host), None, Trace::NoBundle),
+                _ => (None, None, Trace::NoBundle),
+            },
             Some((host, ..)) if owners.any(|other| other.0.id != host.id) => {
                 (None, None, Trace::AmbiguousAddress)
+            }
+            Some((host, device, _)) if ours.life.is_only_logged() => {
+                (Some(host), device, Trace::Unidentified)
             }
             Some((host, device, _))
                 if cluster.booted_since(host, ours) == Some(Certainty::Certain) =>
@@ -135,7 +143,7 @@ impl<'a> UnseenEnd<'a> {
         Some(Self {
             qpn: facts.dest_qpn,
             host,
-            device: device.map(Into::into),
+            device: device.filter(|name| !name.is_empty()).map(Into::into),
             trace,
         })
     }
@@ -177,6 +185,7 @@ impl OtherEnd<'_> {
                 Trace::Listed(Some(QpState::Error)) => EndState::Failed,
                 Trace::Listed(_) => EndState::Live,
                 Trace::Rebooted | Trace::NumberReused | Trace::Absent => EndState::Gone,
+                Trace::Unidentified => EndState::Unknown,
                 Trace::NoBundle | Trace::AmbiguousAddress | Trace::BundleTooOld | Trace::NoList => {
                     EndState::Unknown
                 }

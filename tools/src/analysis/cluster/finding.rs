@@ -20,6 +20,7 @@ use crate::{
     model::{
         cluster::{End, Host, Moment, Ns, Span},
         history::MadTimeout,
+        log::Logged,
     },
 };
 
@@ -114,7 +115,7 @@ impl<'a> Finding<'a> {
         Self {
             host: ours.host,
             device: ours.device(),
-            qpn: Some(ours.life.qpn),
+            qpn: ours.life.number(),
             when,
             time: clocks.corrected(ours.host.id, when.high),
             count: 1,
@@ -161,6 +162,14 @@ impl<'a> Finding<'a> {
             count,
             kind,
             timeline: Vec::new(),
+        }
+    }
+
+    /// The line of a log that is all there is of its first end.
+    pub fn only_logged(&self) -> Option<&Logged> {
+        match &self.kind {
+            Kind::Connection(connection) => connection.ours.end.life.facts()?.only_logged(),
+            _ => None,
         }
     }
 

@@ -124,6 +124,12 @@ fn addresses(host: &Host) -> HashSet<(Destination, Option<String>)> {
             found.insert((ip(address), Some(entry.device.to_string())));
         }
     }
+    // Logs name no device of a peer.
+    let logged = host.logged.iter().flatten().map(|address| ip(address));
+    let logged = logged.filter(|address| found.iter().all(|(known, _)| known != address));
+    found.extend(Vec::from_iter(
+        logged.map(|address| (address, Some(String::new()))),
+    ));
     let interfaces = host.latest.iter().flat_map(|bundle| &bundle.interfaces);
     let addresses = interfaces.flat_map(|interface| &interface.addr_info);
     found.extend(addresses.filter_map(|address| Some((ip(&address.local?), None))));
@@ -384,6 +390,18 @@ impl<'a> Cluster<'a> {
                 }
             }
         }
+        // A line of a log is paired only by both ends' word, and only in place of a missing bundle.
+        found.retain(
+            |&Candidate {
+                 end, reciprocity, ..
+             }| {
+                let stands_in =
+                    |end: End| reciprocity == Reciprocity::Mutual && end.host.is_only_logged();
+                [ours, end]
+                    .into_iter()
+                    .all(|end| !end.life.is_only_logged() || stands_in(end))
+            },
+        );
         found
     }
 

@@ -71,7 +71,9 @@ impl Selection {
     pub(super) fn apply(&self, hosts: &[Host], findings: &mut Vec<Finding>) -> usize {
         let spans = Vec::from_iter(hosts.iter().map(|host| presence(host, self.job(host)?)));
         findings.retain(|finding| {
-            let Some(id) = self.job(finding.host) else {
+            // A log names no cgroup, and is of whichever job the user took it from.
+            let is_logged = finding.host.is_only_logged() || finding.only_logged().is_some();
+            let Some(id) = self.job(finding.host).filter(|_| !is_logged) else {
                 return true;
             };
             let mut cgroups = finding.cgroups().peekable();

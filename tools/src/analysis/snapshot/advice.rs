@@ -229,7 +229,8 @@ fn probe(facts: &Facts) -> Option<Probe> {
         return Some(Probe::InfiniBand { lid });
     }
     let address = facts.path.target()?;
-    Some(match facts.iwarp {
+    let by_control = facts.only_logged().is_some_and(|logged| logged.by_control);
+    Some(match facts.iwarp || by_control {
         true => Probe::Ip { address },
         false => Probe::Roce {
             address,
@@ -298,6 +299,7 @@ pub(super) fn steps(facts: &Facts, cause: &Cause) -> Vec<Step> {
         cause,
         Cause::AccessViolation | Cause::InvalidRequest | Cause::QpFatal | Cause::ErrorState
     );
-    steps.extend((status_unknown && facts.user).then_some(ReadApplicationLog));
+    let unread = facts.user && facts.logged.is_none();
+    steps.extend((status_unknown && unread).then_some(ReadApplicationLog));
     steps
 }

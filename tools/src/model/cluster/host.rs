@@ -12,7 +12,7 @@ use crate::model::{
     ring::Entry,
     snapshot::Facts,
 };
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use std::{net::IpAddr, sync::Arc};
 
 /// A host's index among all hosts.
@@ -23,7 +23,8 @@ pub struct Host {
     /// Its boots share it, and so may other machines.
     pub name: String,
     pub files: Vec<String>,
-    /// The last bundle, less its records and entries; `None` for an earlier boot.
+    /// The last bundle, less its records and entries; `None` for an earlier boot, and for a host
+    /// that only logs tell of.
     pub latest: Option<Bundle>,
     /// The wall clock less the monotonic one.
     pub epoch: Ns,
@@ -34,9 +35,30 @@ pub struct Host {
     pub entries: HashMap<Arc<str>, Vec<Entry>>,
     /// When each address left a GID table.
     pub removals: HashMap<IpAddr, Vec<Ns>>,
+    /// The addresses that logs give it. A host that only they tell of has this, if only empty.
+    pub logged: Option<HashSet<IpAddr>>,
 }
 
 impl Host {
+    pub fn without_bundle(id: HostId, name: &str) -> Self {
+        Self {
+            id,
+            name: name.into(),
+            files: Vec::new(),
+            latest: None,
+            epoch: 0,
+            now: 0,
+            lives: Vec::new(),
+            entries: HashMap::default(),
+            removals: HashMap::default(),
+            logged: Some(HashSet::default()),
+        }
+    }
+
+    pub fn is_only_logged(&self) -> bool {
+        self.latest.is_none() && self.logged.is_some()
+    }
+
     pub fn time(&self, monotonic_ns: u64) -> Ns {
         self.epoch + Ns::from(monotonic_ns)
     }
@@ -48,7 +70,7 @@ impl Host {
 
     /// Whether it is known only from records that a later boot found on disk.
     pub fn is_earlier_boot(&self) -> bool {
-        self.latest.is_none()
+        self.latest.is_none() && self.logged.is_none()
     }
 
     pub fn history(&self) -> Option<&History> {

@@ -4,6 +4,7 @@
 
 use super::time::{Ns, Span, ENDLESS, SECOND};
 use crate::model::{
+    log::NO_QPN,
     ring::{Entry, Event},
     snapshot::{Class, Facts, Trigger},
     verbs::{CmEvent, QpState},
@@ -62,6 +63,16 @@ pub struct Life {
 impl Life {
     pub fn time(&self, monotonic_ns: u64) -> Ns {
         self.epoch + Ns::from(monotonic_ns)
+    }
+
+    /// Its QP number, which a log may not give.
+    pub fn number(&self) -> Option<u32> {
+        (self.qpn != NO_QPN).then_some(self.qpn)
+    }
+
+    /// Whether a line of a log is all that is known of it.
+    pub fn is_only_logged(&self) -> bool {
+        self.facts().and_then(Facts::only_logged).is_some()
     }
 
     pub fn trouble(&self) -> Option<&Facts> {

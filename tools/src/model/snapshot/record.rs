@@ -11,6 +11,7 @@ use super::{
 };
 use crate::model::{
     job::Job,
+    log::Logged,
     named::named,
     verbs::{AsyncEvent, QpState, QpType, ENDLESS_RETRIES},
 };
@@ -118,6 +119,9 @@ pub struct Facts {
     pub rq: Option<WorkQueue>,
     /// The ring's lines, in a record that was saved with them.
     pub events: Option<Vec<String>>,
+    /// The line of a log that tells of it.
+    #[serde(skip)]
+    pub logged: Option<Box<Logged>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -157,6 +161,11 @@ pub struct PortEvent {
 }
 
 impl Facts {
+    /// The line that it was made from, if it is not the kernel's record.
+    pub fn only_logged(&self) -> Option<&Logged> {
+        self.logged.as_deref().filter(|logged| logged.alone)
+    }
+
     /// Whether the device's back end could see this.
     pub fn sees(&self, capability: Capability) -> bool {
         (self.capabilities.as_ref()).is_some_and(|set| set.0.contains(&capability))

@@ -135,6 +135,7 @@ pub struct End<'a> {
     pub user: Option<bool>,
     pub owner: Option<String>,
     pub first_error: Option<FirstError<'a>>,
+    pub log: Option<LogLine<'a>>,
     pub cause: Option<String>,
     pub explanation: String,
 }
@@ -145,6 +146,14 @@ pub struct FirstError<'a> {
     pub name: &'a WcStatus,
     pub wr_id: Option<u64>,
     pub opcode: Option<&'a Opcode>,
+    pub vendor_err: Option<u32>,
+}
+
+#[derive(Serialize)]
+pub struct LogLine<'a> {
+    pub file: &'a str,
+    pub line: u64,
+    pub library: &'static str,
 }
 
 #[derive(Serialize)]

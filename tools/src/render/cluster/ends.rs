@@ -3,19 +3,20 @@
 //! The ends of a connection, in words.
 
 use super::{
-    document::{End, FirstError},
+    document::{End, FirstError, LogLine},
     names::{closure, Names},
 };
 use crate::{
     analysis::cluster::{Certainty, Condition, FindingCause, OtherEnd, SeenEnd, Trace},
     model::snapshot::Facts,
-    render::snapshot,
+    render::{log, snapshot, words::optional},
 };
 
 pub fn condition(condition: &Condition) -> String {
     match condition {
         Condition::Troubled(facts, cause) | Condition::Live(facts, cause) => {
-            snapshot::verdict(facts, cause)
+            let source = (facts.logged.as_ref()).map(|logged| log::source(facts, logged));
+            snapshot::verdict(facts, cause) + &optional(" ", source, "")
         }
         Condition::RingError(entry) => {
             format!("There is no snapshot, but the ring says: {}.", entry.text)
@@ -39,6 +40,9 @@ fn trace(trace: Trace) -> String {
         }
         Trace::NumberReused => "It no longer exists, and its number belongs to another QP.".into(),
         Trace::Absent => "It no longer exists, and left no record of a failure.".into(),
+        Trace::Unidentified => {
+            "The log does not say enough to find it in that host's bundle.".into()
+        }
         Trace::NoList => "That host's bundle does not list its QPs.".into(),
     }
 }
@@ -49,7 +53,7 @@ pub fn seen<'a>(names: &'a Names, seen: &'a SeenEnd) -> End<'a> {
     End {
         host: Some(names.host(seen.end.host)),
         device: Some(seen.end.device()),
-        qpn: Some(life.qpn),
+        qpn: life.number(),
         address: facts.and_then(|facts| facts.path.source.clone()),
         state: seen.condition.state().into(),
         id: facts.map(|facts| facts.id).filter(|&id| id != 0),
@@ -60,6 +64,12 @@ pub fn seen<'a>(names: &'a Names, seen: &'a SeenEnd) -> End<'a> {
             name: &error.name,
             wr_id: error.request.wr_id,
             opcode: error.request.opcode.as_ref(),
+            vendor_err: error.vendor_error,
+        }),
+        log: (facts.and_then(|facts| facts.logged.as_ref())).map(|logged| LogLine {
+            file: &logged.origin.file,
+            line: logged.origin.line,
+            library: logged.origin.library.into(),
         }),
         cause: FindingCause::of_end(&seen.condition).map(|cause| cause.to_string()),
         explanation: condition(&seen.condition),

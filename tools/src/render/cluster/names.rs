@@ -46,12 +46,9 @@ impl Names {
     }
 
     pub fn end(&self, end: End) -> String {
-        format!(
-            "{} {} QP {}",
-            self.host(end.host),
-            end.device(),
-            end.life.qpn
-        )
+        let place = format!("{} {}", self.host(end.host), end.device());
+        let qp = words::optional(" QP ", end.life.number(), "");
+        format!("{}{qp}", place.trim_end())
     }
 }
 

@@ -4,7 +4,10 @@
 
 use crate::{
     model::snapshot::{Action, Facts, Peer, Request, SharedQueue},
-    render::words::{job, optional},
+    render::{
+        log,
+        words::{job, optional},
+    },
 };
 use std::{collections::BTreeSet, fmt::Display};
 
@@ -99,6 +102,9 @@ pub(super) fn process(action: &Action) -> String {
 }
 
 pub fn owner(facts: &Facts) -> String {
+    if let Some(logged) = facts.only_logged() {
+        return log::owner(facts, logged);
+    }
     match facts.pid {
         Some(pid) => {
             let job = optional(", ", facts.job().as_ref().map(job), "");

@@ -19,6 +19,10 @@ use std::io;
 /// Words the cause that was found for `facts`.
 pub fn verdict(facts: &Facts, cause: &Cause) -> String {
     let sentence = sentence(facts, cause).unwrap_or_else(|| format!("The cause is {cause}."));
+    let sentence = match sentence.strip_prefix("the peer ") {
+        Some(rest) => format!("The peer {rest}"),
+        None => sentence,
+    };
     let race = "That was a race at teardown: its owner closed the QP straight after.";
     let sequel = hang::sequel(facts).or(is_teardown_race(facts).then(|| race.into()));
     sentence + &optional(" ", sequel, "")
@@ -88,6 +92,10 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
         }
         InvalidRequest => format!("The device refused a request from {peer} as invalid."),
         QpFatal => "The device reported a fatal error on the QP.".into(),
+        ErrorState if facts.only_logged().is_some() => {
+            "A request was flushed, since its QP had already failed. The log does not say why."
+                .into()
+        }
         ErrorState => error_state(facts, &peer),
 
         StuckUnanswered | StuckSend | CompletionsNotPolled | ProcessStopped => {

@@ -1,192 +1,359 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Taking the wanted files out of an archive that anyone may have made, into memory only.
+//! Looking into a file that anyone may have made, and into the files in it, in memory only.
 
-use crate::{
-    model::bundle::format::{self, Files, MANIFEST, MAX_BYTES, MAX_ENTRIES, MAX_ENTRY_BYTES},
-    source::{file, text::decode},
+use super::{
+    found::Inputs,
+    members::{Kind, Members, Use, NO_BUNDLE},
+    room::Room,
 };
-use anyhow::{anyhow, bail, ensure, Context, Error, Result};
-use flate2::bufread::MultiGzDecoder;
-use serde::Deserialize;
+use crate::{
+    model::bundle::format::MAX_BYTES,
+    source::{
+        compression::{
+            damage, look_ahead, skip_zeros, too_large, unpacked, Compression, Limited, CUT_OFF,
+            START_BYTES,
+        },
+        file, log,
+    },
+};
+use anyhow::{anyhow, bail, ensure, Result};
 use std::{
     cell::Cell,
-    io::{self, BufReader, ErrorKind, Read},
+    fs::File,
+    io::{self, BufReader, Cursor, Read},
     path::Path,
+    time::{SystemTime, UNIX_EPOCH},
 };
-use tar::{Archive, EntryType};
+use tar::EntryType;
+use walkdir::WalkDir;
+use zip::{result::ZipError, ZipArchive};
 
-const BLOCK: u64 = 512;
 /// The most that tar may read between two entries, for long names and attributes.
 const MAX_HEADER_BYTES: u64 = 64 << 10;
-const MAX_PATH_BYTES: usize = 4096;
-const CUT_OFF: &str = "it is cut off: copy it again";
-const NO_BUNDLE: &str = "it is not a bundle from \"rdmadiag report\"";
+/// Of archives in archives. A bundle in an sos report, from sos collect, in a zip, is the fourth.
+const MAX_DEPTH: usize = 5;
+/// Of all that is read of one file, at every depth.
+const MAX_TOTAL_BYTES: u64 = 16 << 30;
+/// Of the files that one file holds, at every depth.
+const MAX_TOTAL_FILES: u64 = 65_536;
 
-/// A reader that fails past a limit, where `Take` would seem to end.
-struct Limited<'a, R> {
-    inner: R,
-    left: &'a Cell<u64>,
-    complaint: String,
+const NOT_TEXT: &str = "it is not a bundle from \"rdmadiag report\", nor an archive or a log";
+const NOTHING_KNOWN: &str = "it is not a bundle, and has no error of NCCL, UCX, libfabric or mlx5 \
+                             in a form that is known. That is no all-clear";
+
+#[derive(PartialEq)]
+enum Format {
+    Empty,
+    Compressed,
+    Tar,
+    Zip,
+    /// A bundle that has been through an editor, or a shell that recodes what it redirects.
+    Recoded,
+    /// With the program that unpacks it.
+    Foreign(&'static str),
+    Text,
+    Binary,
 }
 
-impl<R: Read> Read for Limited<'_, R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let count = self.inner.read(buffer)?;
-        let left = self.left.get().checked_sub(count as u64);
-        let refuse = || io::Error::new(ErrorKind::FileTooLarge, self.complaint.clone());
-        self.left.set(left.ok_or_else(refuse)?);
-        Ok(count)
+impl Format {
+    fn of(start: &[u8]) -> Self {
+        match start {
+            [] => Self::Empty,
+            _ if Compression::of(start).is_some() => Self::Compressed,
+            _ if start.get(257..262) == Some(b"ustar") => Self::Tar,
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] => Self::Zip,
+            [0x1f, 0xef, 0xbf, 0xbd, ..] | [0xff, 0xfe, 0x1f, ..] => Self::Recoded,
+            [0xef, 0xbb, 0xbf, 0x1f, ..] => Self::Recoded,
+            [b'B', b'Z', b'h', b'1'..=b'9', b'1', b'A', b'Y', ..] => Self::Foreign("bzip2"),
+            [b'7', b'z', 0xbc, 0xaf, ..] => Self::Foreign("7z"),
+            [b'R', b'a', b'r', b'!', 0x1a, ..] => Self::Foreign("unrar"),
+            [0x04, 0x22, 0x4d, 0x18, ..] => Self::Foreign("lz4"),
+            [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => Self::Text,
+            _ if start.contains(&0) => Self::Binary,
+            _ => Self::Text,
+        }
     }
 }
 
-fn too_large(what: &str, limit: u64) -> String {
-    format!("{what} is larger than the limit of {} MiB", limit >> 20)
+fn drain(mut source: impl Read) -> Result<u64> {
+    io::copy(&mut source, &mut io::sink()).map_err(damage)
 }
 
-fn damage(error: io::Error) -> Error {
-    let text = error.to_string();
-    match error.kind() {
-        _ if error.raw_os_error().is_some() => error.into(),
-        ErrorKind::FileTooLarge => anyhow!(text),
-        ErrorKind::UnexpectedEof => anyhow!(CUT_OFF),
-        // tar tells of that only in words.
-        _ if text.contains("EOF") || text.contains("entire block") => anyhow!(CUT_OFF),
-        _ => anyhow!("it is damaged ({text:.200}): copy it again, as binary"),
+fn zip_damage(error: ZipError) -> anyhow::Error {
+    match error {
+        ZipError::Io(error) => damage(error),
+        ZipError::InvalidArchive(why) => anyhow!("it is damaged or cut off ({why}): copy it again"),
+        error => anyhow!("{error}: unpack it, and give the folder"),
     }
 }
 
-/// Returns the first block of `source`, and a reader of all of it.
-fn look_ahead(mut source: impl Read) -> io::Result<(Vec<u8>, impl Read)> {
-    let mut start = Vec::new();
-    source.by_ref().take(BLOCK).read_to_end(&mut start)?;
-    Ok((start.clone(), io::Cursor::new(start).chain(source)))
+/// What all the files in one file share.
+struct Unpacker<'a> {
+    room: &'a Room,
+    /// When the outermost file was last written, which no line in it can be later than.
+    written_ns: u64,
+    bytes_left: Cell<u64>,
+    files_left: Cell<u64>,
 }
 
-fn is_tar(start: &[u8]) -> bool {
-    start.get(257..262) == Some(b"ustar")
-}
-
-/// Returns the files for which `wanted` holds, by their paths below the bundle's own folder.
-pub fn read(path: &Path, wanted: impl Fn(&str) -> bool) -> Result<Files> {
-    let file = file::open(path)?;
-    let metadata = file.metadata()?;
-    ensure!(!metadata.is_dir(), "it is a folder: give the .tar.gz files");
-    ensure!(metadata.len() <= MAX_BYTES, too_large("it", MAX_BYTES));
-    let (packed_left, unpacked_left) = (Cell::new(MAX_BYTES), Cell::new(MAX_BYTES));
-    let file = Limited {
-        inner: BufReader::with_capacity(1 << 16, file),
-        left: &packed_left,
-        complaint: too_large("it", MAX_BYTES),
-    };
-    let (start, file) = look_ahead(file).map_err(damage)?;
-    let unpacked: Box<dyn Read> = match start[..] {
-        [] => bail!("it is empty"),
-        [0x1f, 0x8b, ..] => Box::new(MultiGzDecoder::new(BufReader::new(file))),
-        // Browsers undo the compression.
-        _ if is_tar(&start) => Box::new(file),
-        [0xfd, b'7', b'z', b'X', b'Z', ..] => {
-            bail!("{NO_BUNDLE}; if it is from sos, give its sos_commands/rdmadiag/bundle.tar.gz")
+impl<'a> Unpacker<'a> {
+    fn new(room: &'a Room, written: SystemTime) -> Self {
+        let since = written.duration_since(UNIX_EPOCH).unwrap_or_default();
+        Self {
+            room,
+            written_ns: since.as_nanos().try_into().unwrap_or(u64::MAX),
+            bytes_left: MAX_TOTAL_BYTES.into(),
+            files_left: MAX_TOTAL_FILES.into(),
         }
-        [0x1f, 0xef, 0xbf, 0xbd, ..] | [0xff, 0xfe, 0x1f, ..] | [0xef, 0xbb, 0xbf, 0x1f, ..] => {
-            bail!("it was damaged by being saved as text: copy it again, as binary")
-        }
-        _ => bail!(NO_BUNDLE),
-    };
-    let unpacked = Limited {
-        inner: unpacked,
-        left: &unpacked_left,
-        complaint: too_large("unpacked, it", MAX_BYTES),
-    };
-    let (start, unpacked) = look_ahead(unpacked).map_err(damage)?;
-    ensure!(is_tar(&start), NO_BUNDLE);
-    entries(unpacked, wanted)
-}
+    }
 
-fn entries(source: impl Read, wanted: impl Fn(&str) -> bool) -> Result<Files> {
-    let allowance = Cell::new(MAX_HEADER_BYTES);
-    let mut archive = Archive::new(Limited {
-        inner: source,
-        left: &allowance,
-        complaint: "it has an entry with an overlong header".into(),
-    });
-    let (mut files, mut total) = (Files::new(), 0);
-    for (index, entry) in archive.entries().map_err(damage)?.enumerate() {
-        ensure!(
-            index < MAX_ENTRIES,
-            "it has more than {MAX_ENTRIES} entries"
-        );
-        let mut entry = entry.map_err(damage)?;
-        let path = plain_path(&entry.path_bytes())?;
-        match entry.header().entry_type() {
-            EntryType::Regular | EntryType::Directory | EntryType::XGlobalHeader => {}
-            EntryType::Link | EntryType::Symlink => bail!("it holds a link, {path:.200}"),
-            _ => bail!("it holds {path:.200}, which is not a plain file"),
-        }
-        let size = entry.size();
-        ensure!(
-            size <= MAX_ENTRY_BYTES,
-            too_large(&format!("its {path:.200}"), MAX_ENTRY_BYTES)
-        );
-        total += size;
-        ensure!(total <= MAX_BYTES, too_large("unpacked, it", MAX_BYTES));
-        allowance.set(size + MAX_HEADER_BYTES);
+    fn count_file(&self) -> Result<()> {
+        let left = self.files_left.get();
+        ensure!(left != 0, "it holds more than {MAX_TOTAL_FILES} files");
+        self.files_left.set(left - 1);
+        Ok(())
+    }
 
-        // Whoever packed it again may have left out its folder.
-        let below = path.split_once('/').map(|(_, rest)| rest);
-        let names = [Some(path.as_str()), below].into_iter().flatten();
-        let name = names
-            .filter(|&name| name == MANIFEST || wanted(name))
-            .next_back();
-        let mut bytes = Vec::new();
-        let count = match name {
-            Some(_) => entry.read_to_end(&mut bytes).map(|count| count as u64),
-            None => io::copy(&mut entry, &mut io::sink()),
+    fn counted<R>(&self, inner: R) -> Limited<R> {
+        Limited {
+            inner,
+            left: &self.bytes_left,
+            complaint: too_large("with all that it holds, it", MAX_TOTAL_BYTES),
+        }
+    }
+
+    fn open(&self, name: &str, source: &mut dyn Read, depth: usize) -> Inputs {
+        let mut found = Inputs::default();
+        if let Err(error) = self.contents(name, source, depth, &mut found) {
+            found.refuse(name, error);
+        }
+        found
+    }
+
+    fn contents(
+        &self,
+        name: &str,
+        source: &mut dyn Read,
+        depth: usize,
+        found: &mut Inputs,
+    ) -> Result<()> {
+        self.room.check()?;
+        let left = Cell::new(MAX_BYTES);
+        let source = Limited {
+            inner: self.counted(unpacked(source).map_err(damage)?),
+            left: &left,
+            complaint: too_large("unpacked, it", MAX_BYTES),
         };
-        ensure!(count.map_err(damage)? == size, CUT_OFF);
-        let Some(name) = name else { continue };
-        if name == MANIFEST {
-            check_version(&bytes)?;
+        let (start, mut source) = look_ahead(source).map_err(damage)?;
+        match Format::of(&start) {
+            Format::Compressed | Format::Tar | Format::Zip if depth == MAX_DEPTH => {
+                bail!("it is packed more than {MAX_DEPTH} deep: unpack the outer archives")
+            }
+            Format::Compressed => self.contents(name, &mut source, depth + 1, found)?,
+            Format::Tar => self.tars(name, &mut source, &left, depth, found),
+            Format::Zip => found.append(self.zip(name, &mut source, depth)?),
+            Format::Recoded => {
+                bail!("it was damaged by being saved as text: copy it again, as binary")
+            }
+            Format::Foreign(program) => {
+                bail!("its packing is not supported: undo it with {program}")
+            }
+            Format::Empty => found.pass(name, "it is empty"),
+            Format::Binary => found.pass(name, NOT_TEXT),
+            Format::Text => {
+                left.set(MAX_TOTAL_BYTES);
+                let (log, result) = log::read(name, source, self.written_ns);
+                self.room.take(log.bytes())?;
+                if log.messages.is_empty() && result.is_ok() {
+                    found.pass(name, NOTHING_KNOWN);
+                }
+                found.logs.push(log);
+                result?;
+            }
         }
-        let again = files.insert(name.into(), bytes).is_some();
+        Ok(())
+    }
+
+    /// Reads archives that are joined end to end, as a loop over hosts leaves them.
+    fn tars(
+        &self,
+        name: &str,
+        source: &mut dyn Read,
+        left: &Cell<u64>,
+        depth: usize,
+        found: &mut Inputs,
+    ) {
+        let (mut source, mut start) = (BufReader::new(source), Vec::new());
+        let part = |number| match number {
+            1 => name.into(),
+            _ => format!("{name}, part {number}"),
+        };
+        for number in 1.. {
+            let name = part(number);
+            let mut read = || {
+                self.count_file()?;
+                let whole = &mut start.as_slice().chain(&mut source);
+                let members = self.tar(&name, whole, left, depth)?;
+                // An archive ends in a second empty block, and a checksum comes after that.
+                let zeros = skip_zeros(&mut source).map_err(damage)?;
+                ensure!(zeros >= START_BYTES, CUT_OFF);
+                start = look_ahead(&mut source).map_err(damage)?.0;
+                if Format::of(&start) != Format::Tar {
+                    drain(&mut source)?;
+                }
+                Ok(members)
+            };
+            match read() {
+                Ok(members) => found.append(members.finish(&name, self.room)),
+                Err(error) if number == 1 => return found.refuse(&name, error),
+                Err(error) => return found.refuse(&format!("{name} and any after it"), error),
+            }
+            match Format::of(&start) {
+                Format::Tar => left.set(MAX_BYTES),
+                Format::Empty => return,
+                _ => return found.refuse(&part(number + 1), anyhow!(NO_BUNDLE)),
+            }
+        }
+    }
+
+    fn tar(
+        &self,
+        name: &str,
+        source: &mut dyn Read,
+        left: &Cell<u64>,
+        depth: usize,
+    ) -> Result<Members> {
+        let (allowance, mut members) = (Cell::new(MAX_HEADER_BYTES), Members::default());
+        let mut archive = tar::Archive::new(Limited {
+            inner: source,
+            left: &allowance,
+            complaint: "it has an entry with an overlong header".into(),
+        });
+        for entry in archive.entries().map_err(damage)? {
+            let mut entry = entry.map_err(damage)?;
+            let kind = match entry.header().entry_type() {
+                EntryType::Regular => Kind::File,
+                EntryType::Directory | EntryType::XGlobalHeader => Kind::Folder,
+                EntryType::Link | EntryType::Symlink => Kind::Link,
+                _ => Kind::Special,
+            };
+            let (path, size) = (entry.path_bytes(), entry.size());
+            let how = members.admit(&String::from_utf8_lossy(&path), kind, size)?;
+            allowance.set(size.saturating_add(MAX_HEADER_BYTES));
+            match how {
+                Use::SkipFreely => left.set(allowance.get().max(MAX_BYTES)),
+                how => self.member(&mut members, how, name, &mut entry, size, depth)?,
+            }
+        }
+        Ok(members)
+    }
+
+    fn zip(&self, name: &str, source: &mut dyn Read, depth: usize) -> Result<Inputs> {
+        let (mut bytes, mut members) = (Vec::new(), Members::default());
+        source.read_to_end(&mut bytes).map_err(damage)?;
+        let mut archive = ZipArchive::new(Cursor::new(bytes)).map_err(zip_damage)?;
+        for index in 0..archive.len() {
+            let entry = archive.by_index(index).map_err(zip_damage)?;
+            let kind = match (entry.is_symlink(), entry.is_dir()) {
+                (true, _) => Kind::Link,
+                (_, true) => Kind::Folder,
+                _ => Kind::File,
+            };
+            // Some programs of Windows write its separator.
+            let (path, size) = (entry.name().replace('\\', "/"), entry.size());
+            match members.admit(&path, kind, size)? {
+                Use::SkipFreely => {}
+                how => self.member(
+                    &mut members,
+                    how,
+                    name,
+                    &mut self.counted(entry),
+                    size,
+                    depth,
+                )?,
+            }
+        }
+        Ok(members.finish(name, self.room))
+    }
+
+    fn member(
+        &self,
+        members: &mut Members,
+        how: Use,
+        archive: &str,
+        source: &mut dyn Read,
+        size: u64,
+        depth: usize,
+    ) -> Result<()> {
+        // A checksum is tested only on reading past the end.
+        let mut source = source.take(size + 1);
+        match how {
+            Use::Keep(path) => {
+                let mut bytes = Vec::new();
+                source.read_to_end(&mut bytes).map_err(damage)?;
+                members.keep(&path, bytes)?;
+            }
+            Use::Open(path) => {
+                self.count_file()?;
+                let found = self.open(&format!("{archive}/{path}"), &mut source, depth + 1);
+                members.add(path, found);
+            }
+            Use::Skip | Use::SkipFreely => {}
+        }
+        drain(&mut source)?;
+        ensure!(source.limit() == 1, CUT_OFF);
+        Ok(())
+    }
+}
+
+fn or_refusal(name: &str, read: impl FnOnce() -> Result<Inputs>) -> Inputs {
+    read().unwrap_or_else(|error| {
+        let mut found = Inputs::default();
+        found.refuse(name, error);
+        found
+    })
+}
+
+pub fn file(path: &Path, room: &Room) -> Inputs {
+    let name = file::name(path);
+    or_refusal(&name, || {
+        let file = file::open(path)?;
+        let metadata = file.metadata()?;
+        let (start, file) = look_ahead(file)?;
         ensure!(
-            !again,
-            "it holds {name:.200} twice: give each bundle as a file of its own"
+            metadata.len() <= MAX_BYTES || Format::of(&start) == Format::Text,
+            too_large("it", MAX_BYTES)
         );
-    }
-    // The archive ends in a second empty block, and the checksum of gzip comes after that.
-    let rest = io::copy(&mut archive.into_inner().inner, &mut io::sink());
-    ensure!(rest.map_err(damage)? >= BLOCK, CUT_OFF);
-    ensure!(
-        files.contains_key(MANIFEST),
-        "{NO_BUNDLE}: it has no {MANIFEST}"
-    );
-    Ok(files)
+        let written = match metadata.is_file() {
+            true => metadata.modified()?,
+            false => SystemTime::now(),
+        };
+        let unpacker = Unpacker::new(room, written);
+        Ok(unpacker.open(&name, &mut unpacker.counted(file), 0))
+    })
 }
 
-/// Nothing is written here, but someone may unpack a bundle that was accepted.
-fn plain_path(bytes: &[u8]) -> Result<String> {
-    let path = String::from_utf8_lossy(bytes);
-    let parts: Vec<_> = path.split('/').filter(|p| !["", "."].contains(p)).collect();
-    let odd = path.len() > MAX_PATH_BYTES
-        || path.starts_with('/')
-        || path.contains(|c: char| c.is_control() || c == '\\')
-        || parts.contains(&"..");
-    ensure!(!odd, "it holds an unsafe path, {path:.200}");
-    Ok(parts.join("/"))
-}
-
-fn check_version(manifest: &[u8]) -> Result<()> {
-    #[derive(Deserialize)]
-    struct Head {
-        format: Option<String>,
-        version: Option<u64>,
-    }
-    let head: Head = serde_json::from_str(&decode(manifest)).context("its manifest is damaged")?;
-    ensure!(head.format.as_deref() == Some(format::NAME), NO_BUNDLE);
-    match head.version {
-        Some(format::VERSION) => Ok(()),
-        Some(version @ 1..) => bail!("its version, {version}, needs a newer rdmadiag"),
-        _ => bail!("its manifest has no version"),
-    }
+/// Reads a bundle that has been unpacked, as if its folder were an archive.
+pub fn folder(path: &Path, room: &Room) -> Inputs {
+    let name = file::name(path);
+    let name = name.trim_end_matches('/');
+    or_refusal(name, || {
+        let (unpacker, mut members) = (Unpacker::new(room, SystemTime::now()), Members::default());
+        for entry in WalkDir::new(path).min_depth(1).sort_by_file_name() {
+            let entry = entry?;
+            let (kind, size) = match entry.metadata()? {
+                metadata if metadata.is_file() => (Kind::File, metadata.len()),
+                metadata if metadata.is_dir() => continue,
+                metadata if metadata.is_symlink() => (Kind::Link, 0),
+                _ => (Kind::Special, 0),
+            };
+            let below = file::name(entry.path().strip_prefix(path)?);
+            if let how @ (Use::Keep(_) | Use::Open(_)) = members.admit(&below, kind, size)? {
+                let file = &mut File::open(entry.path())?;
+                unpacker.member(&mut members, how, name, file, size, 0)?;
+            }
+        }
+        Ok(members.finish(name, room))
+    })
 }
