@@ -12,7 +12,7 @@ mod time;
 mod ucx;
 
 use super::{lines, text::clean};
-use crate::model::log::{Log, Message};
+use crate::model::log::{Dating, Log, Message};
 use anyhow::{ensure, Result};
 use foldhash::{HashMap, HashSet};
 use line::Line;
@@ -79,6 +79,11 @@ pub fn read(name: &str, source: impl Read, written_ns: u64) -> (Log, Result<()>)
         keep(message);
     }
     messages.sort_by_key(|message| message.origin.line);
+    // Those with no time keep their order.
+    let undated = (messages.iter_mut().rev()).filter(|one| one.origin.dating == Dating::Missing);
+    for (later, message) in (0..).zip(undated) {
+        message.origin.latest_ns = written_ns.saturating_sub(later);
+    }
     let names = names.into_iter().collect();
     (Log { messages, names }, result)
 }

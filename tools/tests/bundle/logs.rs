@@ -21,7 +21,7 @@ fn explain_logs(options: &str, bundles: &[&[u8]], logs: &[&[u8]]) -> Run {
     Run::of(&mut command)
 }
 
-fn explained(log: impl AsRef<[u8]>) -> Value {
+pub fn explained(log: impl AsRef<[u8]>) -> Value {
     let run = explain_logs("--json", &[], &[log.as_ref()]);
     assert_eq!((run.status, run.errors.as_str()), (1, ""));
     run.json()

@@ -8,6 +8,7 @@
 mod arrivals;
 mod findings;
 mod logs;
+mod ranks;
 mod reading;
 mod refusals;
 mod report;

@@ -8,6 +8,7 @@ use super::{
     finding::Finding,
     host_findings,
     hosts::HostState,
+    logs,
     pairing::Cluster,
     selection::Selection,
 };
@@ -62,14 +63,18 @@ pub fn explain<'a>(hosts: &'a [Host], selection: &Selection) -> Explanation<'a> 
          }| { (time, &host.name, host.is_earlier_boot(), host.id, qpn) },
     );
 
+    let earlier = selection.apply(hosts, &mut findings);
+    let mut verdicts = culprit::verdicts(&cluster, &findings);
+    logs::doubt_undated(&mut verdicts, &findings);
+
     Explanation {
-        earlier: selection.apply(hosts, &mut findings),
+        earlier,
         hosts: hosts
             .iter()
             .map(|host| HostState::of(&cluster, host))
             .collect(),
         first: first(clocks, &findings),
-        verdicts: culprit::verdicts(&cluster, &findings),
+        verdicts,
         findings,
     }
 }

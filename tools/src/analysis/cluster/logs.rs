@@ -8,6 +8,9 @@
 mod directory;
 mod join;
 mod repeats;
+mod undated;
+
+pub use undated::doubt_undated;
 
 use crate::model::{
     cluster::{Host, HostId, Life, Ns},

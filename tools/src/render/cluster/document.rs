@@ -64,6 +64,7 @@ pub struct Host<'a> {
     pub clock: Option<Clock<'a>>,
     pub gaps: Vec<&'a Item>,
     pub losses: Vec<String>,
+    pub only_logged: bool,
     pub notes: Vec<String>,
 }
 

@@ -79,6 +79,7 @@ pub fn doubt(doubt: Doubt) -> &'static str {
         Doubt::Requested => "Someone, or a launcher, asked it to end.",
         Doubt::Crowd => "They ended alike and at once, as when a job is cancelled or aborted.",
         Doubt::Unpaired => "Another QP with that number may have been the other end.",
+        Doubt::NoTimes => "The lines have no times, so only their order shows what came first.",
         Doubt::Unrecorded => "There is no snapshot of it, and the ring names no peer.",
         Doubt::LostRecords => "Hosts lost records, which may have shown an earlier failure.",
     }
@@ -94,6 +95,7 @@ fn collect(doubt: Doubt, reason: &Reason) -> Option<&'static str> {
             "Collect the launcher's log, which names the rank that ended first, and keep sdpprf \
              loaded and the clocks in step."
         }
+        Doubt::NoTimes => "Keep the job's output with its times, as journalctl or ts does.",
         Doubt::LostRecords | Doubt::Unrecorded => {
             "Collect the records that rdmadiag-snapshots.service saves."
         }

@@ -119,10 +119,7 @@ pub fn host<'a>(names: &'a Names, state: &'a HostState) -> document::Host<'a> {
             .flat_map(|bundle| &bundle.losses)
             .flat_map(loss)
             .collect(),
-        notes: (state.notes.iter().map(note))
-            .chain(host.is_only_logged().then(|| {
-                "only logs tell of it, and a line with no time has that of its file".into()
-            }))
-            .collect(),
+        only_logged: host.is_only_logged(),
+        notes: state.notes.iter().map(note).collect(),
     }
 }

@@ -29,6 +29,7 @@ pub fn hosts(names: &Names, explanation: &Explanation) -> Vec<String> {
         line("Noted", "Ports with errors, or not active", |host| {
             !host.notes.is_empty()
         }),
+        line("Missing", "Only logs tell of them", |host| host.only_logged),
         line("Missing", "Records or events were lost", |host| {
             !host.losses.is_empty()
         }),

@@ -147,6 +147,11 @@ impl Page {
             )
         });
         self.part("Clock", clock);
+        self.part(
+            "Missing",
+            host.only_logged
+                .then(|| "a bundle: only logs tell of it".into()),
+        );
         let gaps = host.gaps.iter().copied().map(gap_line);
         let gaps: Vec<_> = host.losses.iter().cloned().chain(gaps).collect();
         for (label, lines) in [("Noted", &host.notes), ("Missing", &gaps)] {

@@ -201,7 +201,9 @@ impl<'a> History<'a> {
             (host.id != ours.host.id && error < silence.failed + ABORT_TIME).then_some(error)
         };
         let ahead = clocks.translated(ours.host.id, host.id, silence.onset) - silence.onset;
-        let halfway = silence.onset + (silence.failed - silence.onset) / 2;
+        // A log gives no retry budget, and often only the second. No library gives up that soon.
+        let unlogged = Ns::from(ours.life.is_only_logged()) * 2 * SECOND;
+        let halfway = silence.onset + (silence.failed - silence.onset) / 2 - unlogged;
         // A clock that is far off shows in the time of its bundle.
         let far_off = || error_with(host.now - ours.host.now).map(|_| false);
         let fate = match error_with(ahead)

@@ -177,6 +177,8 @@ pub enum Doubt {
     Unpaired,
     /// Only the ring tells of it.
     Unrecorded,
+    /// It rests on lines of a log that have no time.
+    NoTimes,
 }
 
 #[cfg(test)]
