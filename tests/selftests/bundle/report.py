@@ -313,6 +313,10 @@ def sos_runs_the_plugin_and_its_own_collects_no_more_than_we_do():
     for name in ("rdmadiag_explain", "rdmadiag_snap_list"):
         assert "qp_fatal" in sos.files[f"{OURS}/{name}"], sos.files[f"{OURS}/{name}"]
 
+    (report,) = glob.glob(f"{FOLDER.name}/sosreport-*.tar.gz")
+    found = lab.rdmadiag(f"explain {report}", 1)["findings"]
+    assert "qp_fatal" in [finding["cause"] for finding in found], found
+
     def infiniband(bundle):
         places = ("sos_commands/infiniband/", "etc/", "var/log/")
         return {name for name in bundle.files if name.startswith(places)}
