@@ -13,7 +13,7 @@ selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basic
 
 .PHONY: help setup lab run vm test lint selftest stress bench fuzz format docs modules tool \
 	install uninstall deb intree test-deb test-builtin test-cross test-debug test-intree \
-	test-mlx5 test-upstream clean
+	test-mlx5 test-slurm test-upstream clean
 .NOTPARALLEL:
 
 help:
@@ -31,7 +31,7 @@ help:
 	@echo 'make deb                 Debian packages of the tool and for DKMS, into build/'
 	@echo 'make intree KSRC=DIR     graft the modules into a kernel tree'
 	@echo 'make docs                the manual, as HTML'
-	@echo 'make test-KIND           a slow test: deb, builtin, cross, debug, mlx5 or upstream'
+	@echo 'make test-KIND           a slow test: deb, builtin, cross, debug, mlx5, slurm or upstream'
 	@echo "make clean               remove this checkout's build products"
 
 setup:
@@ -100,7 +100,7 @@ intree:
 test-deb: deb
 	@tests/suites/deb.sh
 
-test-builtin test-cross test-debug test-intree test-mlx5 test-upstream: lab
+test-builtin test-cross test-debug test-intree test-mlx5 test-slurm test-upstream: lab
 	@$(ENTER) tests/suites/$(@:test-%=%).sh $$T
 
 clean:

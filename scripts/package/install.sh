@@ -36,7 +36,7 @@ find_sos() {
 SOS_PLUGINS=${SOS_PLUGINS-$(find_sos)}
 
 install_tool() {
-	local shell unit
+	local shell unit hook
 
 	install -D -t "$TO/bin" "$TOOL"
 	"$TOOL" generate man "$TO/share/man/man1"
@@ -47,6 +47,11 @@ install_tool() {
 	mkdir -p "$UNITS"
 	for unit in tools/systemd/*.service; do
 		sed "s|/usr/bin/rdmadiag|$PREFIX/bin/rdmadiag|" "$unit" >"$UNITS/${unit##*/}"
+	done
+	mkdir -p "$TO/libexec/rdmadiag"
+	for hook in prolog epilog; do
+		sed "s|/usr/bin/rdmadiag|$PREFIX/bin/rdmadiag|" "tools/slurm/$hook.sh" |
+			install /dev/stdin "$TO/libexec/rdmadiag/slurm-$hook"
 	done
 	install -D -m 644 -t "$TO/share/doc/rdmadiag" Documentation/*.{rst,png}
 	install -D -m 644 -t "$TO/share/rdmadiag/prometheus" tools/prometheus/rdmadiag.rules.yml
@@ -76,7 +81,7 @@ remove() {
 		rm -f "$UNITS/${unit##*/}"
 	done
 	rm -f "$TO/bin/rdmadiag" "$TO"/share/man/man1/rdmadiag{,-*}.1 "${COMPLETIONS[@]}"
-	rm -rf "$TO"/{include,share,share/doc}/rdmadiag
+	rm -rf "$TO"/{include,libexec,share,share/doc}/rdmadiag
 	[ -z "$SOS_PLUGINS" ] || rm -f "$DESTDIR$SOS_PLUGINS"/{rdmadiag.py,__pycache__/rdmadiag.*}
 	for module in "$DESTDIR"/lib/modules/*/updates/ib_qpsnap.ko; do
 		[ -f "$module" ] || continue

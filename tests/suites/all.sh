@@ -64,6 +64,7 @@ in_guests() {
 	wait $!
 	cat "$work/lab"
 	script_suite "Two guests" tests/suites/pair.sh
+	[ $# != 0 ] || script_suite Slurm tests/suites/slurm.sh
 	[ $# != 0 ] ||
 		suite mlx5 '^ok - |^ok .* # time=' '^not ok|^ok .*# SKIP' tests/suites/mlx5.sh
 	suite Selftests '^  ok .* # time=' '^  not ok|^  ok .*# SKIP' scripts/lab/selftest.sh "$@"

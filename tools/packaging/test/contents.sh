@@ -27,6 +27,8 @@ the_tool_has_its_pages_and_completions() {
 		share/fish/vendor_completions.d/rdmadiag.fish share/rdmadiag/prometheus/rdmadiag.rules.yml \
 		share/doc/rdmadiag/{index.rst,html/walkthrough.html} \
 		lib/python3/dist-packages/sos/report/plugins/rdmadiag.py
+	test -x libexec/rdmadiag/slurm-prolog
+	test -x libexec/rdmadiag/slurm-epilog
 	# shellcheck disable=SC2016
 	prints '^watch$' bash -c '. share/bash-completion/completions/rdmadiag
 		COMP_WORDS=(rdmadiag snap wa) COMP_CWORD=2
@@ -56,6 +58,7 @@ install_honours_the_prefix_and_uninstall_undoes_it() {
 		usr/lib/python3/dist-packages/sos/report/plugins/rdmadiag.py
 	prints '\.h$' find opt/diag/include/rdmadiag
 	grep '^ExecStart=/opt/diag/bin/rdmadiag ' opt/diag/lib/systemd/system/*.service
+	grep -x RDMADIAG=/opt/diag/bin/rdmadiag opt/diag/libexec/rdmadiag/slurm-epilog
 	"$TOP/scripts/package/install.sh" --remove
 	fails prints . find . ! -type d
 }
