@@ -153,7 +153,7 @@ fn the_rings_failures_are_findings_with_repeats_counted() {
             finding.count,
             incident.remedy(),
         ),
-        Kind::Connection(_) => panic!("no QP failed"),
+        _ => panic!("no QP failed"),
     });
     let expected = [
         ("port_down", 2, Remedy::InspectLink),
