@@ -500,6 +500,7 @@ fn prefixes_and_compression_change_nothing() {
             .concat()
             .into(),
         gzip(LINES),
+        prefixed("\x1b[35mnode1\x1b[m: ", LINES).concat().into(),
     ] {
         let run = snap("list --json", content);
         assert_eq!((run.status, &*run.errors, &run.output), (0, "", &clean));

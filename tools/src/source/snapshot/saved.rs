@@ -7,7 +7,7 @@ use crate::source::{
     compression::{damage, unpacked, Limited},
     file::{self, name},
     lines, prefix,
-    text::is_blank,
+    text::{self, is_blank},
 };
 use anyhow::{ensure, Context, Result};
 use std::{
@@ -88,7 +88,9 @@ fn add_file(file: File, part: &str, whole: &str, merged: &mut Merged) -> Result<
             number > 1 || line.get(257..262) != Some("ustar"),
             "this is an archive: give it to \"rdmadiag explain\""
         );
-        let (prefix, line) = match clean(line) {
+        // grep and journalctl add colours. No record has an escape character of its own.
+        let plain = line.contains('\x1b').then(|| text::clean(line));
+        let (prefix, line) = match clean(plain.as_deref().unwrap_or(line)) {
             line if line.starts_with(['{', '"', '}']) => (prefix::Prefix::default(), line),
             line => prefix::split(line),
         };
