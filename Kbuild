@@ -91,6 +91,8 @@ RUSTFLAGS_rust/qpsnap/qpsnap.o := $(module) --extern observe
 RUSTFLAGS_rust/madstat/madstat.o := $(module) --extern observe
 RUSTFLAGS_rust/kunit/kunit.o := $(module)
 RUSTFLAGS_samples/stream.o := $(module) --extern prf
+# Else a pop comes between preempt_enable() and the test of its flag, on every event.
+CFLAGS_rust/prf_sink/exports.o := $(call cc-option,-fno-defer-pop)
 
 $(obj)/rust/bindings/lib.o: $(obj)/rust/bindings/generated.rs
 $(obj)/rust/support/lib.o: $(obj)/rust/bindings/lib.o

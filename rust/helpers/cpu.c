@@ -30,3 +30,13 @@ unsigned int rdma_helper_cpu_khz(unsigned int cpu)
 	return cpufreq_quick_get_max(cpu);
 #endif
 }
+
+/* The rate of the time-stamp counter, or 0 if the CPUs may not agree on it. */
+unsigned int rdma_helper_stable_tsc_khz(void)
+{
+#ifdef CONFIG_X86
+	return check_tsc_unstable() ? 0 : tsc_khz;
+#else
+	return 0;
+#endif
+}

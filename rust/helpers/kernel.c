@@ -3,6 +3,7 @@
 #include <linux/cgroup.h>
 #include <linux/irq_poll.h>
 #include <linux/oom.h>
+#include <linux/panic_notifier.h>
 #include <linux/proc_fs.h>
 #include <linux/random.h>
 #include <linux/sched/mm.h>
@@ -109,6 +110,16 @@ int rdma_helper_task_cgroup_path(struct task_struct *task, char *buf, size_t len
 #else
 	return -EOPNOTSUPP;
 #endif
+}
+
+int rdma_helper_register_panic_notifier(struct notifier_block *block)
+{
+	return atomic_notifier_chain_register(&panic_notifier_list, block);
+}
+
+int rdma_helper_unregister_panic_notifier(struct notifier_block *block)
+{
+	return atomic_notifier_chain_unregister(&panic_notifier_list, block);
 }
 
 struct proc_dir_entry *rdma_helper_proc_net(void)

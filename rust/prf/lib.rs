@@ -85,7 +85,7 @@ pub struct Description<'a> {
 extern "C" {
     static sdpprf_enabled: AtomicBool;
     fn sdpprf_register(site: &Description<'_>) -> u16;
-    fn sdpprf_put_words(words: &mut Words);
+    fn sdpprf_put(subject: u64, ports: u64, a: u64, b: u64, c: u64, d: u64);
     fn sdpprf_put_values(subject: u64, ports: Ports, values: *const Value<'_>, count: usize);
 }
 
@@ -97,10 +97,9 @@ pub fn enabled() -> bool {
 }
 
 #[inline(always)]
-fn put_words(words: &mut Words, id: u16) {
-    words[0] |= u64::from(id);
+fn put_words([subject, ports, a, b, c, d]: Words, id: u64) {
     // SAFETY: The function takes any numbers.
-    unsafe { sdpprf_put_words(words) };
+    unsafe { sdpprf_put(subject | id, ports, a, b, c, d) };
 }
 
 /// Gives a site's format, the path of a function that is nested in it, and its line.
@@ -144,38 +143,40 @@ impl Site {
         if !few_numbers {
             let id = self
                 .id(signature)
-                .unwrap_or_else(|| self.register(describe, signature));
+                .map_or_else(|| self.register(describe, signature), |id| id as u16);
             // SAFETY: The array has `N` values.
             return unsafe { sdpprf_put_values(buffer.subject(id), ports, values.as_ptr(), N) };
         }
 
-        // With the numbers in memory first, the rare call costs the usual way no registers.
         let word = |n: usize| values.get(n).map_or(0, Value::number);
-        let words = &mut [
-            buffer.subject(0),
-            ports.0,
-            word(0),
-            word(1),
-            word(2),
-            word(3),
-        ];
+        // Made in each branch, so that only the rare one puts them into memory.
+        let words = || {
+            [
+                buffer.subject(0),
+                ports.0,
+                word(0),
+                word(1),
+                word(2),
+                word(3),
+            ]
+        };
         match self.id(signature) {
-            Some(id) => put_words(words, id),
-            None => self.put_first(describe, signature, words),
+            Some(id) => put_words(words(), id),
+            None => self.put_first(describe, signature, words()),
         }
     }
 
     /// A site in a generic function can see several signatures.
     #[inline(always)]
-    fn id(&self, signature: Signature) -> Option<u16> {
+    fn id(&self, signature: Signature) -> Option<u64> {
         let id = self.0.load(Acquire) ^ Self::known(signature);
-        (id < Self::KNOWN).then_some(id as u16)
+        (id < Self::KNOWN).then_some(id)
     }
 
     #[cold]
     #[inline(never)]
-    fn put_first(&self, describe: impl Describe, signature: Signature, words: &mut Words) {
-        put_words(words, self.register(describe, signature));
+    fn put_first(&self, describe: impl Describe, signature: Signature, words: Words) {
+        put_words(words, self.register(describe, signature).into());
     }
 
     #[cold]

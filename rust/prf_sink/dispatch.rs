@@ -52,11 +52,15 @@ impl<S: Sink> Exports<S> {
 
     #[inline(always)]
     pub(crate) fn with<R: Default>(&self, f: impl FnOnce(&S, &CpuGuard) -> R) -> R {
-        let guard = CpuGuard::new();
+        self.under(&CpuGuard::new(), f)
+    }
+
+    #[inline(always)]
+    fn under<R: Default>(&self, guard: &CpuGuard, f: impl FnOnce(&S, &CpuGuard) -> R) -> R {
         // SAFETY: `sink` is null or from the `Arc` of an `Attachment`, which clears it and waits
         // for a grace period before it lets go. `guard` is an RCU reader.
         let sink = unsafe { self.sink.load(Acquire).as_ref() };
-        sink.map(|sink| f(sink, &guard)).unwrap_or_default()
+        sink.map(|sink| f(sink, guard)).unwrap_or_default()
     }
 
     #[doc(hidden)]
@@ -77,7 +81,13 @@ impl<S: Sink> Exports<S> {
 
     #[doc(hidden)]
     #[inline(always)]
-    pub fn put_words(&self, words: &mut Words) {
+    pub fn try_put_words(&self, guard: &CpuGuard, words: Words) -> bool {
+        self.under(guard, |sink, guard| sink.try_words(guard, words))
+    }
+
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn put_words(&self, words: Words) {
         self.with(|sink, guard| sink.words(guard, words));
     }
 

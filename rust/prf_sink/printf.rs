@@ -22,8 +22,8 @@ use support::percpu::CpuGuard;
 pub struct CSite {
     /// 0, or the [`Signature`] above the flags and the ID.
     state: AtomicU64,
-    function: *const c_char,
-    line: u32,
+    pub(crate) function: *const c_char,
+    pub(crate) line: u32,
     constant: bool,
 }
 
@@ -54,7 +54,7 @@ impl List {
     ///
     /// The next argument is of this kind, and no string.
     #[inline]
-    unsafe fn number(self, kind: Kind) -> u64 {
+    pub(crate) unsafe fn number(self, kind: Kind) -> u64 {
         // SAFETY: The caller says that the list's next argument is of `kind`, and each arm takes
         // the C type that such an argument is passed as: an `int` for all that is smaller.
         unsafe {
@@ -72,37 +72,46 @@ impl List {
     #[inline]
     unsafe fn item<'a>(self, kind: Kind) -> Item<'a> {
         // SAFETY: The caller says that the list's next argument is of `kind`. If that is text, it
-        // keeps the string unchanged for `'a`, and `strnlen` stays within it.
+        // keeps the string unchanged for `'a`.
         unsafe {
             if kind != Kind::Text {
                 return Item::Number(self.number(kind));
             }
-            // As in `vsnprintf`, a null or error pointer is no reason to crash.
-            let text = sdpprf_helper_next_pointer(self);
-            Item::Text(match text.addr() {
-                0 => b"(null)",
-                address if address < PAGE_SIZE || address.wrapping_neg() < 4096 => b"(efault)",
-                _ => core::slice::from_raw_parts(text, strnlen(text, MAX_MESSAGE)),
-            })
+            Item::Text(text_of(sdpprf_helper_next_pointer(self)))
         }
     }
 }
 
+/// Returns what `%s` prints. As in `vsnprintf`, a null or error pointer is no reason to crash.
+///
+/// # Safety
+///
+/// `text` is such a pointer, or a C string that lives and stays as it is for `'a`.
+#[inline]
+pub(crate) unsafe fn text_of<'a>(text: *const c_char) -> &'a [u8] {
+    match text.addr() {
+        0 => b"(null)",
+        address if address < PAGE_SIZE || address.wrapping_neg() < 4096 => b"(efault)",
+        // SAFETY: `text` is no such pointer, so it is a string for `'a`. `strnlen` stays within it.
+        _ => unsafe { core::slice::from_raw_parts(text, strnlen(text, MAX_MESSAGE)) },
+    }
+}
+
 /// A format that is being put together.
-struct Format {
+pub(crate) struct Format {
     /// With room for a NUL after the longest.
     bytes: [u8; MAX_FORMAT + 1],
     length: usize,
 }
 
 impl Format {
-    const EMPTY: Self = Self {
+    pub(crate) const EMPTY: Self = Self {
         bytes: [0; MAX_FORMAT + 1],
         length: 0,
     };
 
     /// Appends all of `text`, or none of it.
-    fn push(&mut self, text: &[u8]) -> Option<()> {
+    pub(crate) fn push(&mut self, text: &[u8]) -> Option<()> {
         let end = self.length.checked_add(text.len())?;
         let room = self
             .bytes
@@ -113,7 +122,7 @@ impl Format {
         Some(())
     }
 
-    fn as_bytes(&self) -> &[u8] {
+    pub(crate) fn as_bytes(&self) -> &[u8] {
         self.bytes.get(..self.length).unwrap_or_default()
     }
 }
@@ -210,7 +219,7 @@ impl Piece<'_> {
 }
 
 /// Translates a printf format into `out`, and returns the kinds of its arguments.
-fn translate(format: &[u8], out: &mut Format) -> Option<Signature> {
+pub(crate) fn translate(format: &[u8], out: &mut Format) -> Option<Signature> {
     let (mut signature, mut shifts) = (0, (0..).step_by(4).take(Signature::MAX_ARGUMENTS));
     for piece in pieces(format) {
         match piece.text {
@@ -326,7 +335,7 @@ impl<S: Sink> Exports<S> {
                 for (word, kind) in arguments.iter_mut().zip(kinds) {
                     *word = list.number(kind);
                 }
-                sink.words(guard, &mut words);
+                sink.words(guard, words);
             } else if state & PREFORMATTED == 0 {
                 sink.items(guard, subject, ports, kinds.map(|kind| list.item(kind)));
             } else {

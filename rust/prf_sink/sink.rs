@@ -33,8 +33,13 @@ pub trait Sink: Send + Sync + 'static {
     /// Copies a site and returns its ID, which is below 2^14 and the same for an equal site.
     fn register(&self, site: &Site<'_>) -> u16;
 
-    /// Takes a message whose arguments are a few numbers. It may turn that into its record.
-    fn words(&self, guard: &CpuGuard, words: &mut Words);
+    /// Takes a message whose arguments are a few numbers.
+    ///
+    /// If `guard` names no thread, the upper half of the ports may, below its top bit.
+    fn words(&self, guard: &CpuGuard, words: Words);
+
+    /// Is [`Sink::words`] if that takes no call. Otherwise it does nothing, and returns `false`.
+    fn try_words(&self, guard: &CpuGuard, words: Words) -> bool;
 
     /// Takes any message.
     fn items<'a>(

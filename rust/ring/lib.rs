@@ -58,6 +58,6 @@ mod slot;
 
 pub use journal::{Journal, LONG_WORDS};
 pub use merge::Merge;
-pub use record::{Record, WORDS};
+pub use record::{Place, Record, WORDS};
 pub use ring::{Counts, Ring};
 pub use slot::Slot;

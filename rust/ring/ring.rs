@@ -7,7 +7,7 @@ use crate::{
         AtomicU64,
         Ordering::{Acquire, Relaxed, Release},
     },
-    record::Record,
+    record::{Place, Record},
     slot::{Missing, Slot, Stamp},
 };
 use core::ops::Deref;
@@ -76,42 +76,44 @@ impl<const N: usize, S: Deref<Target = [Slot<N>]>> Ring<S> {
     /// order if it never runs backwards as seen by the writers of this ring.
     #[inline(always)]
     pub fn push(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<u64> {
-        self.append(clock, words).map(|(_, time)| time)
+        self.append(clock, words).map(|place| place.time)
     }
 
     /// Is [`Ring::push`], but returns the record's index too.
     #[inline(always)]
-    pub(crate) fn append(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<(u64, u64)> {
+    pub(crate) fn append(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<Place> {
+        self.try_push(|| Some(clock()), words)
+            .or_else(|| self.search(clock, words))
+    }
+
+    /// Appends a record if nothing is in the way and `clock` gives a time; else changes nothing.
+    ///
+    /// It calls no function, so that a caller can keep the words in registers.
+    #[inline(always)]
+    pub fn try_push(&self, clock: impl FnOnce() -> Option<u64>, words: &[u64; N]) -> Option<Place> {
         // Nearly always the hint is right, and its slot holds the finished record of the last lap.
         let index = self.head.load(Acquire);
-        let time = clock();
+        let time = clock()?;
         let usual = Stamp::finished(index.wrapping_sub(self.capacity() as u64));
         self.try_append(index, usual, time, words)
-            .or_else(|| self.search(clock, words))
     }
 
     /// Writes the record at `index`, if its slot still has the stamp `seen`.
     ///
     /// The caller has seen that the previous index is claimed, and has read the clock since.
     #[inline(always)]
-    fn try_append(
-        &self,
-        index: u64,
-        seen: Stamp,
-        time: u64,
-        words: &[u64; N],
-    ) -> Option<(u64, u64)> {
+    fn try_append(&self, index: u64, seen: Stamp, time: u64, words: &[u64; N]) -> Option<Place> {
         let claim = self.slot(index)?.claim(seen, index)?;
         // INVARIANT: `index` is claimed. Release shows that to whoever uses the hint.
         self.head.store(index.wrapping_add(1), Release);
         claim.publish(time, words);
-        Some((index, time))
+        Some(Place { index, time })
     }
 
     /// Is [`Ring::append`] after another writer has got in the way.
     #[cold]
     #[inline(never)]
-    fn search(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<(u64, u64)> {
+    fn search(&self, clock: impl Fn() -> u64, words: &[u64; N]) -> Option<Place> {
         let mut index = self.head.load(Acquire);
         loop {
             let stamp = self.slot(index)?.stamp();
@@ -148,6 +150,12 @@ impl<const N: usize, S: Deref<Target = [Slot<N>]>> Ring<S> {
             logged: lost.wrapping_add(intact),
             lost,
         }
+    }
+
+    /// Returns the intact records since the last clear, newest first, copying each when asked.
+    pub fn newest(&self) -> impl Iterator<Item = Record<N>> + '_ {
+        let indices = self.window().0.rev();
+        indices.filter_map(|index| self.slot(index)?.copy(index).ok())
     }
 
     /// Returns the counts without visiting the records, so one being written counts as logged.

@@ -46,8 +46,7 @@ pub(crate) enum Missing {
     Overwritten,
 }
 
-/// The storage for one [`Record`]; by default, a cache line.
-#[repr(align(64))]
+/// The storage for one [`Record`]; by default, as large as a cache line.
 pub struct Slot<const N: usize = WORDS> {
     stamp: AtomicU64,
     time: AtomicU64,

@@ -5,7 +5,7 @@
 use crate::groups::Group;
 use core::panic::Location;
 use kernel::prelude::*;
-use prf::{Ports, Token, INLINE_ARGUMENTS};
+use prf::{Ports, Token, Words, INLINE_ARGUMENTS};
 use rdma::{device::Device, qp::Qp};
 use support::{identity::Identity, text::Name};
 
@@ -86,6 +86,14 @@ kinds! {
     MadTimedOut = "mad_timed_out" in Mads,
 }
 
+impl Kind {
+    /// Returns the kind with this ID, unless that is a site's.
+    #[inline]
+    pub(crate) fn of(id: u16) -> Option<Self> {
+        Self::ALL.get(usize::from(id)).copied()
+    }
+}
+
 /// A code that no enum has.
 pub(crate) const NONE: u32 = 0xff;
 /// A number that no QP and no GID has.
@@ -140,13 +148,21 @@ pub(crate) struct Event {
     pub(crate) kind: Kind,
     pub(crate) token: Token,
     pub(crate) ports: Ports,
-    body: Body,
+    /// Unlike its name, this never changes.
+    pub(crate) device: Identity,
+    pub(crate) body: Body,
 }
 
 /// Returns an object's address as a number, which only ever prints hashed.
 #[inline]
 pub(crate) fn bits(object: Identity) -> u64 {
     zerocopy::transmute!(object)
+}
+
+/// Spreads the bits of two numbers over one.
+pub(crate) fn mix(a: u64, b: u64) -> u64 {
+    let stir = |x: u64| (x ^ (x >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
+    stir(stir(stir(a) ^ b))
 }
 
 impl Event {
@@ -157,6 +173,7 @@ impl Event {
             kind,
             token: Token::new(bits(object)),
             ports: Ports::NONE,
+            device: device.map_or(Identity::NONE, Device::identity),
             body: Body {
                 device: device.map_or(Name::EMPTY, Device::name).0,
                 number,
@@ -198,7 +215,9 @@ impl Event {
     }
 
     #[inline]
-    pub(crate) fn into_words(self) -> [u64; INLINE_ARGUMENTS] {
-        zerocopy::transmute!(self.body)
+    pub(crate) fn into_words(self) -> Words {
+        let [a, b, c, d]: [u64; INLINE_ARGUMENTS] = zerocopy::transmute!(self.body);
+        let subject = self.token.subject(self.kind as u16);
+        [subject, self.ports.0, a, b, c, d]
     }
 }

@@ -6,6 +6,8 @@ use crate::{
     counters::{Counter, Counters},
     event::{Event, Extra, Kind},
     groups::{Group, Groups},
+    keep::{Keep, Role},
+    kept::Kept,
     record::{self, Builder},
     sites::Sites,
 };
@@ -19,16 +21,17 @@ use kernel::{
 };
 use prf::{Ports, Words};
 use prf_sink::{Item, Sink, Site};
-use ring::{Counts, Journal, Slot, LONG_WORDS, WORDS};
+use ring::{Counts, Journal, Place, Slot, LONG_WORDS, WORDS};
 use support::{
-    monotonic_ns,
+    clock::Clock,
+    identity::Hasher,
     percpu::{Cpu, CpuGuard, PerCpu},
 };
 
 /// What SDP's ring held, and what a CPU gets by default.
 const USUAL_ENTRIES: usize = 1 << 16;
 /// What all CPUs share by default, with a MiB set aside for the rest of the module.
-const USUAL_BYTES: usize = (63 << 20) - Sites::BYTES;
+const USUAL_BYTES: usize = (63 << 20) - Sites::BYTES - Keep::USUAL_BYTES;
 /// The most that all CPUs can be given.
 const MAX_BYTES: usize = 1 << 30;
 
@@ -101,6 +104,9 @@ pub(crate) struct Log {
     cpus: PerCpu<Local>,
     pub(crate) size: Size,
     pub(crate) sites: Sites,
+    pub(crate) keep: Keep,
+    pub(crate) clock: Clock,
+    pub(crate) hasher: Hasher,
     groups: AtomicU32,
     /// [`EMPTY`] and [`FROZEN`], in one word since every event has to look.
     state: AtomicU32,
@@ -112,7 +118,7 @@ pub(crate) struct Log {
 
 impl Log {
     /// Makes a log with every group off.
-    pub(crate) fn new(size: Size) -> Result<Self> {
+    pub(crate) fn new(size: Size, kept_qps: u32) -> Result<Self> {
         let local = |cpu: Cpu| {
             let (short, long) = (
                 cpu.allocate(size.entries)?,
@@ -128,6 +134,9 @@ impl Log {
             cpus: PerCpu::new(local)?,
             size,
             sites: Sites::new()?,
+            keep: Keep::new(kept_qps)?,
+            clock: Clock::new(),
+            hasher: Hasher::random(),
             groups: AtomicU32::new(0),
             state: AtomicU32::new(EMPTY),
             origin: AtomicU64::new(0),
@@ -135,50 +144,75 @@ impl Log {
         })
     }
 
-    /// Counts an event, and unless the log is frozen has `push` append it to this CPU's ring.
+    /// Counts an event, and returns this CPU's share of the log.
     #[inline(always)]
-    fn admit(&self, guard: &CpuGuard, subject: u64, push: impl FnOnce(&Ring) -> Option<u64>) {
-        let Some(local) = self.cpus.local(guard) else {
-            return;
-        };
+    fn enter(&self, guard: &CpuGuard, subject: u64) -> Option<&Local> {
+        let local = self.cpus.local(guard)?;
         local.counters.add(Counter::Id(subject as u16));
-        if self.state.load(Relaxed) == 0 {
-            push(&local.ring);
-        } else {
-            self.admit_rarely(local, push);
+        Some(local)
+    }
+
+    /// Unless the log is frozen, has `push` append an event to the ring.
+    fn admit(&self, local: &Local, push: impl FnOnce(&Ring) -> Option<Place>) -> Option<Place> {
+        let state = self.state.load(Relaxed);
+        if state != 0 && self.is_frozen() {
+            local.skipped.fetch_add(1, Relaxed);
+            local.counters.add(Counter::Skipped);
+            return None;
         }
+        let place = push(&local.ring)?;
+        // Of two first events, either will do.
+        if state != 0 && self.state.fetch_and(!EMPTY, Acquire) & EMPTY != 0 {
+            self.origin.store(place.time, Relaxed);
+        }
+        Some(place)
     }
 
     #[cold]
     #[inline(never)]
-    fn admit_rarely(&self, local: &Local, push: impl FnOnce(&Ring) -> Option<u64>) {
-        if self.is_frozen() {
-            local.skipped.fetch_add(1, Relaxed);
-            local.counters.add(Counter::Skipped);
-        } else if let Some(time) = push(&local.ring) {
-            // Of two first events, either will do.
-            if self.state.fetch_and(!EMPTY, Acquire) & EMPTY != 0 {
-                self.origin.store(time, Relaxed);
-            }
-        }
+    fn admit_short(&self, local: &Local, words: &Words) -> Option<Place> {
+        self.admit(local, |ring| ring.push(|| self.clock.now(), words))
+    }
+
+    fn admit_long(&self, local: &Local, words: &[u64; LONG_WORDS]) -> Option<Place> {
+        self.admit(local, |ring| ring.push_long(|| self.clock.now(), words))
     }
 
     /// Logs an event if its group is on. Works in any context, and neither waits nor allocates.
     pub(crate) fn push(&self, event: Event) {
-        if self.groups().has(event.kind.group()) {
-            let (subject, ports) = (event.token.subject(event.kind as u16), event.ports);
-            let [a, b, c, d] = event.into_words();
-            self.words(&CpuGuard::new(), &mut [subject, ports.0, a, b, c, d]);
+        match Role::of(&event) {
+            Some(role) => self.push_rare(role, event, None),
+            None if self.groups().has(event.kind.group()) => {
+                self.words(&CpuGuard::new(), event.into_words());
+            }
+            None => {}
         }
     }
 
-    /// Is [`Log::push`] for the kinds that have an [`Extra`].
+    /// Is [`Log::push`] for the kinds that have an [`Extra`], which all have a role.
     pub(crate) fn push_with(&self, event: Event, extra: Extra) {
-        if self.groups().has(event.kind.group()) {
-            let (subject, ports) = (event.token.subject(event.kind as u16), event.ports);
-            let words = Iterator::chain(event.into_words().into_iter(), extra.into_words());
-            self.items(&CpuGuard::new(), subject, ports, words.map(Item::Number));
+        if let Some(role) = Role::of(&event) {
+            self.push_rare(role, event, Some(extra));
         }
+    }
+
+    #[inline(never)]
+    fn push_rare(&self, role: Role, event: Event, extra: Option<Extra>) {
+        let (guard, wanted) = (CpuGuard::new(), self.groups().has(event.kind.group()));
+        let mut words = event.into_words();
+        record::stamp(&guard, &mut words);
+        let log = || {
+            let local = self.enter(&guard, words[0])?;
+            let mut kept = Kept::new(words, extra.map(Extra::into_words));
+            let place = match kept.is_long() {
+                true => self.admit_long(local, &record::padded(&kept.words)),
+                false => self.admit_short(local, &words),
+            };
+            kept.locate(guard.cpu(), place?);
+            Some(kept)
+        };
+        // Even what is not logged can end a QP's life.
+        self.keep.add(role, wanted.then(log).flatten());
     }
 
     /// Logs a message that has outgrown a short record.
@@ -193,8 +227,9 @@ impl Log {
         // What does not fit lies beyond the end of the message.
         let _ = rest.try_for_each(|item| message.push(item));
         record::stamp(guard, &mut message.words);
-        let words = &message.words;
-        self.admit(guard, words[0], |ring| ring.push_long(monotonic_ns, words));
+        if let Some(local) = self.enter(guard, message.words[0]) {
+            self.admit_long(local, &message.words);
+        }
     }
 
     pub(crate) fn count(&self, counter: Counter) {
@@ -227,12 +262,13 @@ impl Log {
 
     pub(crate) fn clear(&self) {
         let mut lost_before = self.lost_before.lock();
+        *lost_before = lost_before.saturating_add(self.counts().lost);
         // This comes first, so that no event that survives is older than the origin.
         self.origin.store(0, Relaxed);
         // Release: the next origin is stored after that.
         self.state.store(EMPTY, Release);
+        self.keep.clear();
         for local in self.cpus.iter() {
-            *lost_before = lost_before.saturating_add(local.ring.counts().lost);
             local.ring.clear();
             local.skipped.store(0, Relaxed);
         }
@@ -250,13 +286,31 @@ impl Log {
         self.cpus.iter().map(|local| &local.counters)
     }
 
-    /// Returns the counts since the last clear.
+    /// Returns how many events are in no ring any more, but are kept.
+    fn rescued(&self) -> u64 {
+        let mut rescued = 0u64;
+        self.keep.read(|kept| {
+            let (cpu, place) = kept.location();
+            let held = self
+                .cpus
+                .get(cpu)
+                .is_some_and(|local| local.ring.holds(place));
+            rescued = rescued.saturating_add((!held).into());
+        });
+        rescued
+    }
+
+    /// Returns the counts since the last clear. What is kept is not lost.
     pub(crate) fn counts(&self) -> Counts {
         let add = |sum: Counts, ring: Counts| Counts {
             logged: sum.logged.saturating_add(ring.logged),
             lost: sum.lost.saturating_add(ring.lost),
         };
-        self.rings().map(Ring::counts).fold(Counts::default(), add)
+        let mut counts = self.rings().map(Ring::counts).fold(Counts::default(), add);
+        if counts.lost != 0 {
+            counts.lost = counts.lost.saturating_sub(self.rescued());
+        }
+        counts
     }
 
     /// Returns how many events the rings have lost since the module was loaded.
@@ -277,9 +331,27 @@ impl Sink for Log {
     }
 
     #[inline(always)]
-    fn words(&self, guard: &CpuGuard, words: &mut Words) {
-        record::stamp(guard, words);
-        self.admit(guard, words[0], |ring| ring.push(monotonic_ns, words));
+    fn words(&self, guard: &CpuGuard, mut words: Words) {
+        if !self.try_words(guard, words) {
+            record::stamp(guard, &mut words);
+            if let Some(local) = self.enter(guard, words[0]) {
+                self.admit_short(local, &words);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn try_words(&self, guard: &CpuGuard, mut words: Words) -> bool {
+        record::stamp(guard, &mut words);
+        let local = self.cpus.local(guard);
+        let Some(local) = local.filter(|_| self.state.load(Relaxed) == 0) else {
+            return false;
+        };
+        let pushed = local.ring.try_push(|| self.clock.quick(), &words).is_some();
+        if pushed {
+            local.counters.add(Counter::Id(words[0] as u16));
+        }
+        pushed
     }
 
     #[inline(always)]
@@ -292,7 +364,7 @@ impl Sink for Log {
     ) {
         let mut start = Builder::new(subject, ports);
         match items.find(|&item| start.push(item).is_none()) {
-            None => self.words(guard, &mut start.words),
+            None => self.words(guard, start.words),
             Some(next) => self.long(guard, &start, Iterator::chain([next].into_iter(), items)),
         }
     }

@@ -28,6 +28,11 @@ pub(crate) fn stamp<const N: usize>(guard: &CpuGuard, words: &mut [u64; N]) {
     }
 }
 
+/// Returns the first `N` of `words`, with zeroes for those that it lacks.
+pub(crate) fn padded<const N: usize>(words: &[u64]) -> [u64; N] {
+    core::array::from_fn(|n| words.get(n).copied().unwrap_or(0))
+}
+
 /// A message of up to `N` words that is being put together.
 pub(crate) struct Builder<const N: usize> {
     pub(crate) words: [u64; N],
@@ -48,7 +53,7 @@ impl Builder<WORDS> {
 
     pub(crate) fn grown(&self) -> Builder<LONG_WORDS> {
         Builder {
-            words: core::array::from_fn(|n| self.words.get(n).copied().unwrap_or(0)),
+            words: padded(&self.words),
             used: self.used,
             text_left: self.text_left,
         }

@@ -7,8 +7,14 @@ mod control;
 mod counters;
 mod event;
 mod groups;
+mod keep;
+mod kept;
+mod line;
+mod lives;
 mod log;
 mod message;
+mod panic;
+mod query;
 mod reader;
 mod reasons;
 mod record;
@@ -21,7 +27,8 @@ mod work;
 use control::Control;
 use kernel::{prelude::*, sync::Arc};
 use log::{Log, Size};
-use reader::Listing;
+use panic::Dump;
+use reader::{Listing, Queries};
 use stats::{State, Statistics};
 use support::procfs::{Entry, Place::Net};
 
@@ -53,8 +60,17 @@ support::param!(
     0o444,
     "Look inside rxe and siw too (default: 1)"
 );
+support::param!(
+    KEPT_QPS = "kept_qps",
+    keep::USUAL_QPS,
+    64..=1 << 18,
+    0o444,
+    "QPs whose set-up is kept however busy the rings are; sizes all that is kept (default: 16384)"
+);
 
 struct RingModule {
+    _panic: support::panic::Registration<Dump>,
+    _queries: Entry<Queries>,
     _listing: Entry<Listing>,
     _state: Entry<State>,
     _statistics: Entry<Statistics>,
@@ -64,12 +80,15 @@ struct RingModule {
 impl kernel::Module for RingModule {
     fn init(_: &'static ThisModule) -> Result<Self> {
         let size = Size::new(ENTRIES.get(), LONG_ENTRIES.get())?;
-        let log = Arc::new(Log::new(size)?, GFP_KERNEL)?;
+        let log = Arc::new(Log::new(size, KEPT_QPS.get())?, GFP_KERNEL)?;
         let control = Control::new(log.clone(), BACKENDS.get() != 0)?;
-        let listing = Arc::new(Listing::new(log), GFP_KERNEL)?;
+        let listing = Arc::new(Listing(log.clone()), GFP_KERNEL)?;
+        let queries = Arc::new(Queries(log.clone()), GFP_KERNEL)?;
         let state = Arc::new(State(control.clone()), GFP_KERNEL)?;
         let statistics = Arc::new(Statistics::new(control.clone()), GFP_KERNEL)?;
         Ok(Self {
+            _panic: support::panic::Registration::new(Arc::new(Dump(log), GFP_KERNEL)?)?,
+            _queries: Entry::new(Net(c"sdpprf_query"), 0o600, queries)?,
             _listing: Entry::new(Net(c"sdpprf"), 0o600, listing)?,
             _state: Entry::new(Net(c"sdpprf_stats"), 0o400, state)?,
             _statistics: Entry::new(Net(c"sdpstats"), 0o600, statistics)?,

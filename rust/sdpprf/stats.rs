@@ -51,7 +51,7 @@ impl Statistics {
 
     fn id(&self, text: &mut Text, id: u16) -> fmt::Result {
         let count = || self.total(Counter::Id(id));
-        if let Some(kind) = Kind::ALL.get(usize::from(id)) {
+        if let Some(kind) = Kind::of(id) {
             writeln!(text, "event={} count={}", kind.name(), count())?;
         } else if let Some(site) = self.control.log.sites.get(id) {
             writeln!(
@@ -155,7 +155,7 @@ impl procfs::File for State {
             let (log, counts) = (&self.0.log, self.0.log.counts());
             writeln!(
                 text,
-                "logged={} lost={} missed={} entries={} origin_ns={} long_entries={} frozen={} skipped={}",
+                "logged={} lost={} missed={} entries={} origin_ns={} long_entries={} frozen={} skipped={} kept_qps={} unkept_qps={}",
                 counts.logged,
                 counts.lost,
                 self.0.missed(sleep),
@@ -164,6 +164,8 @@ impl procfs::File for State {
                 log.size.long_entries,
                 u8::from(log.is_frozen()),
                 log.skipped(),
+                log.keep.lives.capacity(),
+                log.keep.lives.refused(),
             )?;
         }
         Ok(())

@@ -4,7 +4,7 @@
 
 use crate::{
     counters::Counter,
-    event::{bits, Event, Kind, NONE, NO_NUMBER},
+    event::{bits, mix, Event, Kind, NONE, NO_NUMBER},
     log::Log,
 };
 use core::sync::atomic::{
@@ -16,12 +16,6 @@ use observe::event::{Completion, Post, QpEvents, RequestId, WorkEvents};
 use prf::Token;
 use rdma::{device::Device, names::Status, qp::Qp};
 use support::{identity::Identity, monotonic_ns};
-
-/// Spreads the bits of two numbers over one.
-fn mix(a: u64, b: u64) -> u64 {
-    let stir = |x: u64| (x ^ (x >> 32)).wrapping_mul(0x9e37_79b9_7f4a_7c15);
-    stir(stir(stir(a) ^ b))
-}
 
 /// A lock-free map from hashes to values of `BITS` bits, which forgets entries when it is crowded.
 ///

@@ -9,12 +9,14 @@ mod access;
 mod context;
 mod enums;
 
+pub mod clock;
 pub mod host;
 pub mod identity;
 pub mod irq_poll;
 pub mod lock;
 pub mod memory;
 pub mod notifier;
+pub mod panic;
 pub mod param;
 pub mod percpu;
 pub mod probe;

@@ -8,13 +8,15 @@ use crate::bindings::{self, notifier_block};
 use core::ops::Deref;
 use kernel::{error::to_result, prelude::*, types::Opaque};
 
-/// The chains that we listen on. Each calls in process context, and unregistering from it waits for
-/// a running call.
+/// The chains that we listen on. Unregistering from one waits for a running call, which is in
+/// process context unless it says otherwise.
 pub enum Chain {
     /// Passes a `struct module`, after kprobes and jump labels have seen it.
     Modules,
     /// Passes a `struct netdev_notifier_info`, under the RTNL.
     Netdevices,
+    /// Passes the message of a panic, with interrupts off and in any context.
+    Panic,
     /// Passes a `struct tp_module`, one at a time. Registering reports every module as coming, and
     /// unregistering reports every one as going.
     Tracepoints,
@@ -68,6 +70,7 @@ impl<L: Listener> Notifier<L> {
                 match L::CHAIN {
                     Chain::Modules => bindings::register_module_notifier(raw),
                     Chain::Netdevices => bindings::register_netdevice_notifier(raw),
+                    Chain::Panic => bindings::rdma_helper_register_panic_notifier(raw),
                     Chain::Tracepoints => bindings::register_tracepoint_module_notifier(raw),
                 }
             })
@@ -116,6 +119,7 @@ impl<L: Listener> PinnedDrop for Notifier<L> {
             match L::CHAIN {
                 Chain::Modules => bindings::unregister_module_notifier(raw),
                 Chain::Netdevices => bindings::unregister_netdevice_notifier(raw),
+                Chain::Panic => bindings::rdma_helper_unregister_panic_notifier(raw),
                 Chain::Tracepoints => bindings::unregister_tracepoint_module_notifier(raw),
             }
         };

@@ -3,6 +3,7 @@
 //! One value for each CPU.
 
 use crate::bindings;
+use core::mem::ManuallyDrop;
 use kernel::{cpu::nr_cpu_ids, prelude::*, types::NotThreadSafe};
 
 /// Keeps neighbours out of each other's cache lines, adjacent-line prefetch included.
@@ -69,6 +70,27 @@ impl CpuGuard {
         }
     }
 
+    /// Stands for a `get_cpu()` that C has made, and will undo. It names no thread.
+    ///
+    /// # Safety
+    ///
+    /// The caller is on `cpu`, with preemption off for as long as the result lives, and does not
+    /// drop the guard in it.
+    #[inline]
+    pub unsafe fn assume(cpu: u32) -> ManuallyDrop<Self> {
+        ManuallyDrop::new(Self {
+            cpu,
+            thread: 0,
+            _pinned: NotThreadSafe,
+        })
+    }
+
+    /// Returns the number of the CPU.
+    #[inline]
+    pub fn cpu(&self) -> u32 {
+        self.cpu
+    }
+
     /// Returns the ID of the running thread, or 0 in an interrupt, which runs on nobody's behalf.
     #[inline]
     pub fn thread(&self) -> u32 {
@@ -133,7 +155,13 @@ impl<T> PerCpu<T> {
     /// Returns this CPU's value.
     #[inline]
     pub fn local(&self, guard: &CpuGuard) -> Option<&T> {
-        self.0.get(guard.cpu as usize)?.0.as_ref()
+        self.get(guard.cpu)
+    }
+
+    /// Returns the value of the CPU with this number.
+    #[inline]
+    pub fn get(&self, cpu: u32) -> Option<&T> {
+        self.0.get(cpu as usize)?.0.as_ref()
     }
 
     /// Returns every CPU's value.

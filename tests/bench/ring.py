@@ -7,23 +7,21 @@ The loops that it times are in tests/fixtures/ring/bench.c.
 """
 
 import json
+import re
 
-from lib import lab
+from lib import lab, ring
 
 RUN = "/sys/module/prf_bench/parameters/run"
 EVENTS = 100_000
-RUST = ("ours", "ours_text")
-C = ("ours_c", "ours_c_text", "ftrace_ring", "text_ring", "trace_printk", "floor")
-
-
-def elapsed(way):
-    lab.write(RUN, way)
-    return int(lab.read(RUN))
+OURS = ("sdp_line", "ours_c", "ours", "ours_c_text", "ours_text")
+BASELINES = ("sdp_line_2009", "text_ring", "ftrace_ring", "trace_printk", "floor", "nothing_c")
+RATIOS = (("sdp_line", "sdp_line_2009"), ("ours_c", "ftrace_ring"), ("ours", "ftrace_ring"))
 
 
 def cost(way):
-    """Leave out the loop, and the call of an empty function in the same language."""
-    return round((elapsed(way) - elapsed("nothing" if way in RUST else "nothing_c")) / EVENTS)
+    """This includes the loop, and its call of a function that holds the one line."""
+    lab.write(RUN, way)
+    return round(int(lab.read(RUN)) / EVENTS)
 
 
 def logged():
@@ -31,16 +29,20 @@ def logged():
 
 
 with lab.loaded("sdpprf"), lab.loaded("prf_bench"):
-    results = {way: cost(way) for way in RUST + C}
+    results = {"sdp_line": cost("sdp_line")}
+    first = ring.parse(lab.run(f"head -n 1 {ring.RING}"))[0]
+    assert re.fullmatch(r"post_send mid = SDP_MID_DATA, bufs = \d+", first.message), first
+    assert first.ports == (5001, 0), first
+    results |= {way: cost(way) for way in OURS[1:] + BASELINES}
     lab.write("/proc/net/sdpprf_control", "modules=0")
     results |= {"disabled": cost("ours"), "disabled_c": cost("ours_c")}
     # A way that logs nothing would be cheap.
-    assert logged() == 4 * EVENTS, logged()
+    assert logged() == len(OURS) * EVENTS, logged()
     assert f"/{EVENTS} " in lab.run("head -n 4 /sys/kernel/tracing/trace")
 
-print("Instructions for one event")
+print("Instructions for one event, with the loop")
 for way, instructions in results.items():
     print(f"  {way:14}{instructions:6}")
-for way in ("ftrace_ring", "text_ring"):
-    print(f"  ours is 1/{results[way] / results['ours']:.1f} of {way}")
+for way, baseline in RATIOS:
+    print(f"  {way} is 1/{results[baseline] / results[way]:.1f} of {baseline}")
 print(json.dumps(results))

@@ -10,7 +10,7 @@ from lib.ktap import equal, holds
 MADSTAT = "/proc/driver/ib_madstat"
 FILES = {
     "ib_pingd": ["/proc/driver/ib_pingd"],
-    "sdpprf": [ring.RING, ring.STATS, ring.CONTROL, ring.SDPSTATS],
+    "sdpprf": [ring.RING, ring.STATS, ring.QUERY, ring.CONTROL, ring.SDPSTATS],
     "ib_qpsnap": [snap.FILE],
     "ib_madstat": [MADSTAT],
 }

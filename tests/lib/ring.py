@@ -10,6 +10,7 @@ from lib.ktap import defer, equal
 
 RING = "/proc/net/sdpprf"
 STATS = "/proc/net/sdpprf_stats"
+QUERY = "/proc/net/sdpprf_query"
 CONTROL = "/proc/net/sdpprf_control"
 SDPSTATS = "/proc/net/sdpstats"
 EMPTY = "No performance logs\n"
@@ -44,6 +45,19 @@ def parse(text):
 
 def lines():
     return parse(lab.read(RING))
+
+
+def query(words):
+    """Return the fields of an answer's first line, and its other lines."""
+    with open(QUERY, "r+b", buffering=0) as file:
+        file.write(words.encode())
+        head, *rest = file.readall().decode().splitlines()
+    return lab.fields(head), rest
+
+
+def nanoseconds(line):
+    """Return the time of a line that has nine decimals."""
+    return int("".join(re.match(r"\d+ *: \[ *(\d+)\.(\d{9})\] ", line).groups()))
 
 
 def messages():

@@ -189,7 +189,8 @@ fn a_long_record_is_whole_or_lost() {
         let shared = journal.clone();
         let reader = thread::spawn(move || read(&shared));
         for time in 1..=3 {
-            assert_eq!(journal.push_long(|| time, &[time; LONG_WORDS]), Some(time));
+            let place = journal.push_long(|| time, &[time; LONG_WORDS]);
+            assert_eq!(place.map(|place| place.time), Some(time));
         }
         reader.join().unwrap();
         assert_eq!(read(&journal), [2, 3]);

@@ -4,9 +4,10 @@
 
 #![cfg(not(loom))]
 
-use ring::{Counts, Record, Ring, Slot, WORDS};
+use ring::{Counts, Journal, Place, Record, Ring, Slot, LONG_WORDS, WORDS};
 use std::{
     cell::Cell,
+    ops::ControlFlow,
     sync::atomic::{AtomicU64, Ordering::Relaxed},
     thread,
 };
@@ -41,7 +42,7 @@ fn read(ring: &TestRing) -> (Vec<u64>, Counts) {
 
 #[test]
 fn a_slot_is_a_cache_line() {
-    assert_eq!((size_of::<Slot>(), align_of::<Slot>()), (64, 64));
+    assert_eq!(size_of::<Slot>(), 64);
 }
 
 #[test]
@@ -74,6 +75,45 @@ fn clear_starts_again() {
     assert_eq!(read(&ring), (vec![7, 8], Counts { logged: 2, lost: 0 }));
     fill(&ring, 9..13);
     assert_eq!(ring.counts(), Counts { logged: 6, lost: 2 });
+}
+
+#[test]
+fn an_attempt_that_fails_changes_nothing() {
+    let ring = ring(4).unwrap();
+    assert_eq!(ring.try_push(|| None, &words(9)), None);
+    let interrupted = || ring.push(|| 1, &words(1));
+    assert_eq!(ring.try_push(interrupted, &words(9)), None);
+    assert!(ring.try_push(|| Some(2), &words(2)).is_some());
+    assert_eq!(read(&ring), (vec![1, 2], Counts { logged: 2, lost: 0 }));
+}
+
+#[test]
+fn a_journal_knows_what_it_holds_and_reads_it_backwards() {
+    let (short, long): ([Slot; 4], [Slot<LONG_WORDS>; 2]) = Default::default();
+    let journal = Journal::new(&short[..], &long[..]).unwrap();
+    let places = [1, 2, 3, 4, 5].map(|time| match time {
+        1 | 3 => journal.push(|| time, &words(time)).unwrap(),
+        _ => journal.push_long(|| time, &[time; LONG_WORDS]).unwrap(),
+    });
+    // The first has lost its slot, and the second its body.
+    let low_bits = |Place { index, time }| Place {
+        index: index & 3,
+        time,
+    };
+    let held = places.map(|place| journal.holds(low_bits(place)));
+    assert_eq!(held, [false, false, true, true, true]);
+
+    for (last, expected) in [(4, &[5, 4][..]), (0, &[5, 4, 3])] {
+        let mut seen = Vec::new();
+        journal.read_back(|time, words| {
+            seen.push(words[0]);
+            match time == last {
+                true => ControlFlow::Break(()),
+                false => ControlFlow::Continue(()),
+            }
+        });
+        assert_eq!(seen, expected);
+    }
 }
 
 #[test]

@@ -7,6 +7,7 @@ import errno
 import os
 import re
 import threading
+import time
 
 from lib import ktap, lab, ring
 from lib.ktap import case, cases, defer, equal, holds, wait_for
@@ -50,12 +51,15 @@ def formats_print_as_printf_and_format_args_do():
         ring.clear()
         command("formats")
         seen = messages()
-        equal(len(seen), 2 * 27)
+        equal(len(seen), 2 * 38)
         equal(seen[0::2], seen[1::2])
     equal(seen[0], "plain, 100% {braces}")
     assert "post_send mid = SDP_MID_DATA, bufs = 3" in seen and "[(null)] [(efault)]" in seen
     equal(max(map(len, seen)), 255)
-    equal({line.function for line in lines()}, {"formats", "prf_test_formats", "generic"})
+    equal(
+        {line.function for line in lines()},
+        {"formats", "literals", "inlined", "prf_test_formats", "generic"},
+    )
     equal({line.pid for line in lines()}, {os.getpid()})
 
 
@@ -75,9 +79,11 @@ def pointers_print_as_tokens():
 
 @case
 def a_socket_gives_its_ports():
-    equal(command("socket"), 1)
+    # A site's first message takes another way than its later ones.
+    equal([command("socket"), command("socket")], [1, 1])
     seen = [(line.message, line.ports) for line in lines()]
-    equal(seen, [("unbound", (0, 0)), ("connected", (65535, 5001))])
+    equal(seen, [("unbound", (0, 0)), ("connected", (65535, 5001))] * 2)
+    equal(lines()[1].handle, lines()[3].handle)
 
 
 @cases(
@@ -112,6 +118,19 @@ def messages_outlive_their_module():
         command("formats")
     # A module that comes back finds its sites again.
     equal(ring.counters().keys(), sites)
+
+
+@case
+def times_are_those_of_the_monotonic_clock():
+    # However wrong the CPU's counter, the ring follows it for no longer than this.
+    slack = 1 << 17
+    for _ in range(5):
+        before = time.monotonic_ns()
+        command("fill 300")
+        after = time.monotonic_ns()
+        head, found = ring.query(f"ns=1 after={max(before - slack, 0)}")
+        times = [head["origin_ns"] + ring.nanoseconds(line) for line in found[-300:]]
+        assert len(times) == 300 and before - slack <= times[0] < times[-1] <= after + slack
 
 
 @case
