@@ -6,6 +6,23 @@
 #include <linux/freezer.h>
 #include <linux/sched/signal.h>
 #include <linux/sched/task.h>
+#include <linux/user_namespace.h>
+
+/* Call under RCU. */
+uid_t rdma_helper_task_real_uid(struct task_struct *task)
+{
+	return __kuid_val(__task_cred(task)->uid);
+}
+
+/* Call under RCU. Who made the outermost user namespace around the task; 0 if there is none. */
+uid_t rdma_helper_task_user_ns_owner(struct task_struct *task)
+{
+	struct user_namespace *ns = __task_cred(task)->user_ns;
+
+	while (ns->level > 1)
+		ns = ns->parent;
+	return __kuid_val(ns->owner);
+}
 
 /* Call under RCU. */
 struct task_struct *rdma_helper_find_process(pid_t pid)

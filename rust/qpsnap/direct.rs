@@ -3,6 +3,7 @@
 //! Following the queue pairs that a process makes or changes past the RDMA core.
 
 use crate::{
+    account::Account,
     closing::closing,
     params::{enabled, LEVEL},
     reading::{check_cqs, resolve_source},
@@ -63,6 +64,7 @@ pub(crate) fn apply(table: &mut Table, device: &Device, qp: Identity, what: Dire
 }
 
 fn created(table: &mut Table, identity: Identity, qp: DirectQp) {
+    let owner = Owner::current();
     let profile = Profile {
         identity,
         id: None,
@@ -71,7 +73,8 @@ fn created(table: &mut Table, identity: Identity, qp: DirectQp) {
         transport: qp.transport,
         user: true,
         queues: qp.queues,
-        owner: Owner::current(),
+        account: Account::of(&owner),
+        owner,
         created_ns: Some(monotonic_ns()),
         known_ns: monotonic_ns(),
     };

@@ -2,7 +2,13 @@
 
 //! `/proc/driver/ib_qpsnap`: the records as text, and the commands that can be written to it.
 
-use crate::{render, sources::Sources, store::Record};
+use crate::{
+    record::Record,
+    render::{self, Index},
+    snapshot::Class,
+    sources::Sources,
+    store::Records,
+};
 use core::fmt::Write;
 use kernel::{prelude::*, sync::Arc};
 use rdma::device::DeviceName;
@@ -20,7 +26,13 @@ pub(crate) enum Cursor {
     Status(u64),
     /// The line of the device with this index, and then the records with these IDs.
     Devices(usize, Ids),
+    /// The line of an owner, by the index of its device and its own.
+    Owners(usize, usize, Ids),
     Records(Ids),
+    /// A line for each of the records with these IDs.
+    Index(Ids),
+    /// The record with this ID, and the failures at the other end of a connection with these ends.
+    Connection(u64, Option<(u32, u32)>, Ids),
     /// Records that only this open file has, last first, and how many were left out.
     Peeked(KVVec<Record>, u64),
     End,
@@ -31,6 +43,18 @@ pub(crate) enum Cursor {
 pub(crate) struct Ids {
     after: u64,
     last: u64,
+}
+
+impl Ids {
+    /// Takes the next of them that has a record.
+    fn next<'a>(&mut self, records: &'a Records) -> Option<(u64, &'a Record)> {
+        let cursor = records
+            .by_id
+            .cursor_lower_bound(&self.after.checked_add(1)?)?;
+        let id = Some(*cursor.current().0).filter(|&id| id <= self.last)?;
+        self.after = id;
+        Some((id, records.by_id.get(&id)?))
+    }
 }
 
 impl Listing {
@@ -131,18 +155,48 @@ impl procfs::File for Listing {
                 *cursor = Cursor::Devices(index.saturating_add(1), ids);
                 return Ok(render::device(text, device)?);
             }
-            *cursor = Cursor::Records(ids);
+            *cursor = Cursor::Owners(0, 0, ids);
         }
-        if let Cursor::Records(ids) = cursor {
-            let records = store.lock();
-            let next = records
-                .by_id
-                .cursor_lower_bound(&ids.after.saturating_add(1));
-            let next = next.as_ref().map(|next| next.current());
-            if let Some((&id, record)) = next.filter(|(&id, _)| id > ids.after && id <= ids.last) {
-                ids.after = id;
-                render::record(text, id, record, &store.hasher)?;
+        let records = store.lock();
+        while let Cursor::Owners(index, owner, ids) = *cursor {
+            let Some(device) = records.devices.get(index) else {
+                *cursor = Cursor::Records(ids);
+                break;
+            };
+            if let Some(written) = render::loser(text, device, owner) {
+                *cursor = Cursor::Owners(index, owner.saturating_add(1), ids);
+                return Ok(written?);
             }
+            *cursor = Cursor::Owners(index.saturating_add(1), 0, ids);
+        }
+        let next = match cursor {
+            Cursor::Records(ids) => ids.next(&records),
+            Cursor::Connection(own, ends, ids) => {
+                let mirrored = ends.map(|(ours, theirs)| (theirs, ours));
+                let is_peer = |record: &Record| {
+                    ends.is_some() && record.ends == mirrored && record.peer.class == Class::Failure
+                };
+                let later = records.by_id.iter().skip_while(|(&id, _)| id <= ids.after);
+                let mut later = later.map(|(&id, record)| (id, record));
+                let next = later.find(|&(id, record)| id == *own || is_peer(record));
+                next.filter(|&(id, _)| id <= ids.last)
+                    .inspect(|&(id, _)| ids.after = id)
+            }
+            Cursor::Index(ids) => {
+                // The lock is held, under which nothing may start I/O.
+                let mut index = sleep.without_io(Index::new)?;
+                while text.room() >= Index::MAX_LINE {
+                    let Some((id, record)) = ids.next(&records) else {
+                        break;
+                    };
+                    index.line(text, id, record, &store.hasher)?;
+                }
+                None
+            }
+            _ => None,
+        };
+        if let Some((id, record)) = next {
+            render::record(text, id, record, &store.hasher)?;
         }
         Ok(())
     }
@@ -162,6 +216,26 @@ impl procfs::File for Listing {
             (b"take", (qpn, device @ [_, ..])) => self.take(Some(number(qpn)?), device, sleep)?,
             (b"peek", (b"", _)) => {
                 *cursor = self.peek(sleep);
+                return Ok(());
+            }
+            (b"index", (b"", _)) => {
+                *cursor = Cursor::Index(Ids {
+                    after: 0,
+                    last: after,
+                });
+                return Ok(());
+            }
+            (b"record", (id, b"")) => {
+                let id = number(id)?;
+                let ends = store.lock().by_id.get(&id).ok_or(ENOENT)?.ends;
+                *cursor = Cursor::Connection(
+                    id,
+                    ends,
+                    Ids {
+                        after: 0,
+                        last: after,
+                    },
+                );
                 return Ok(());
             }
             (b"after", (id, b"")) => after = number(id)?,

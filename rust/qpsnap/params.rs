@@ -77,3 +77,10 @@ support::param!(
     0o444,
     "Record the set-up verbs that fail (default: 1)"
 );
+support::param!(
+    pub(crate) PANIC_RECORDS = "panic_records",
+    3,
+    0..=32,
+    0o444,
+    "Failures that go to the kernel's log on a panic (default: 3)"
+);

@@ -2,7 +2,7 @@
 
 //! Finding the record that answers a query from the other end of a connection.
 
-use crate::{snapshot::Class, sources::Sources, store::Record};
+use crate::{record::Record, snapshot::Class, sources::Sources};
 use kernel::prelude::*;
 use rdma::peer::{Query, QueryHandler};
 use support::{text::Text, MaySleep};

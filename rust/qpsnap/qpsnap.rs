@@ -9,6 +9,7 @@
 //! The [`watchdog`] records the queue pairs that hang. What breaks none goes into the [`history`]:
 //! what befalls [`processes`], and what the [`sampler`] reads from the counters.
 
+mod account;
 mod closing;
 mod coverage;
 mod direct;
@@ -19,10 +20,12 @@ mod history;
 mod history_file;
 mod holders;
 mod notes;
+mod panic;
 mod params;
 mod peer;
 mod processes;
 mod reading;
+mod record;
 mod recorder;
 mod refusals;
 mod render;
@@ -36,6 +39,7 @@ mod stalls;
 mod store;
 mod summary;
 mod table;
+mod tally;
 mod watchdog;
 mod worker;
 
@@ -55,6 +59,7 @@ module! {
 
 #[pin_data]
 struct SnapModule {
+    _panic: support::panic::Registration<store::Store>,
     _queries: rdma::peer::Registration<Sources>,
     _file: procfs::Entry<Listing>,
     _history: procfs::Entry<HistoryFile>,
@@ -76,6 +81,7 @@ impl InPlaceModule for SnapModule {
                     0o400,
                     history,
                 )?,
+                _panic: support::panic::Registration::new(sources.store.clone())?,
                 _queries: rdma::peer::Registration::new(sources)?,
             }))
         })

@@ -6,19 +6,23 @@
 //! addresses in its requests can be too, so the first is hashed and the others are left out.
 
 mod capture;
+pub(crate) mod digest;
 pub(crate) mod history;
+mod live;
 mod writer;
 
 use crate::{
+    account::fnv,
     coverage::Coverage,
-    fields::{fields, section, Bare, Quoted, Value, Words},
+    fields::{fields, Bare, Quoted, Value, Words},
     params::{CAPACITY, LEVEL},
-    snapshot::{Findings, Snapshot, Stall},
-    store::{DeviceRecords, Record, Records},
+    record::Record,
+    snapshot::{Findings, Snapshot},
+    store::{DeviceRecords, Records},
 };
 use core::fmt::{self, Write};
 use kernel::prelude::*;
-use rdma::device::Device;
+use rdma::{device::Device, owner::Owner};
 use support::{identity::Hasher, text::Text};
 use writer::Writer;
 
@@ -26,8 +30,6 @@ use writer::Writer;
 const FORMAT: u32 = 1;
 /// No record is longer, whatever its names and queues hold.
 pub(crate) const MAX_RECORD: usize = 24 * 1024;
-/// What [`record`] adds to a body is shorter than this.
-const MAX_FRAME: usize = 1024;
 
 pub(crate) fn status(text: &mut Text, records: &Records, missed: u64) -> fmt::Result {
     text.write_str("status")?;
@@ -77,61 +79,60 @@ pub(crate) fn device(text: &mut Text, device: &DeviceRecords) -> fmt::Result {
     text.write_char('\n')
 }
 
+/// Writes the line of one of the jobs that have lost records on a device, if it has that many.
+pub(crate) fn loser(text: &mut Text, device: &DeviceRecords, index: usize) -> Option<fmt::Result> {
+    let (profile, lost) = device.ring.owners.iter().nth(index)?;
+    let mut write = || {
+        text.write_str("  owners[]")?;
+        fields!(text, "device" := Quoted(device.name), "lost" = lost);
+        match &profile.owner {
+            Owner::User { process, cgroup } => {
+                fields!(
+                    text,
+                    "uid" = process.user,
+                    "cgroup" := Quoted(cgroup),
+                    "pid" = process.pid,
+                    "comm" := Quoted(process.comm),
+                );
+            }
+            Owner::Kernel(module) => {
+                fields!(text, "comm" := Quoted(module));
+            }
+        }
+        text.write_char('\n')
+    };
+    Some(write())
+}
+
+/// Writes the lines that tell which records there are, and whether they have changed.
+pub(crate) struct Index(Text);
+
+impl Index {
+    pub(crate) const MAX_LINE: usize = 96;
+
+    pub(crate) fn new() -> Result<Self> {
+        Text::with_capacity(live::MAX_BYTES).map(Self)
+    }
+
+    pub(crate) fn line(
+        &mut self,
+        text: &mut Text,
+        id: u64,
+        record: &Record,
+        hasher: &Hasher,
+    ) -> fmt::Result {
+        self.0.clear();
+        live::write(&mut self.0, record, hasher)?;
+        let state = hasher.hash(fnv(self.0.as_bytes()) ^ record.time_ns);
+        writeln!(text, "entry id={id} state={state}")
+    }
+}
+
 /// Writes a whole record: its body, and its live state as it stands now.
 pub(crate) fn record(text: &mut Text, id: u64, record: &Record, hasher: &Hasher) -> fmt::Result {
-    let state = *record.live.lock();
-    let (outcome, user) = (state.outcome, record.user);
     write!(text, "\nsnapshot id={id}")?;
     text.push(&record.body)?;
-    let last = outcome
-        .last_retry
-        .map(|retry| Stall::after(record.stall, retry));
-    if let Some(stall) = last.or(record.stall) {
-        section!(
-            text,
-            "stall",
-            "for_ns" = record.time_ns.saturating_sub(stall.since_ns),
-            "resends" = stall.resends,
-            "rnr_naks" = stall.rnr_naks,
-            "peer_rnr_timer"? = stall.rnr_timer,
-            "latest_rnr" = stall.latest_rnr,
-        );
-    }
-    if let Some(error) = outcome.first_error {
-        section!(
-            text,
-            "first_error",
-            "status" = error.status as u32,
-            "name" = error.status
-        );
-        Writer { text, hasher, user }.request(&error.request)?;
-        fields!(
-            text,
-            "hidden" = error.hidden,
-            "driver_status"? = error.driver_status.map(|status| status as u32),
-            "vendor_error"? = error.vendor_error,
-            "side"? = outcome.side,
-        );
-    }
-    section!(
-        text,
-        "outcome",
-        "event"? = outcome.event,
-        "flushed" = outcome.flushed,
-        "lost_completions" = state.lost,
-        "unread"? = record.unread.filter(|_| outcome.first_error.is_none()),
-        "earliest_ns"? = outcome.interval.map(|interval| interval.earliest_ns),
-        "latest_ns"? = outcome.interval.map(|interval| interval.latest_ns),
-        "closed_ns"? = outcome.closed_ns,
-    );
-    if let Some(end) = state.hang_end {
-        section!(
-            text,
-            "hang",
-            "ended_ns" = end.time_ns,
-            "recovered" = end.recovered
-        );
-    }
+    live::write(text, record, hasher)?;
     text.write_str("\nend\n")
 }
 
@@ -143,7 +144,7 @@ pub(crate) fn body(
     findings: &Findings,
     hasher: &Hasher,
 ) -> Result<KVVec<u8>> {
-    let mut text = Text::with_capacity(MAX_RECORD - MAX_FRAME)?;
+    let mut text = Text::with_capacity(MAX_RECORD - live::MAX_BYTES)?;
     let mut writer = Writer {
         text: &mut text,
         hasher,

@@ -2,6 +2,7 @@
 
 //! What is known of a queue pair, and what goes into a record.
 
+use crate::account::Account;
 use kernel::{
     prelude::*,
     sync::{Arc, SpinLockIrq},
@@ -34,6 +35,7 @@ pub(crate) struct Profile {
     pub(crate) user: bool,
     pub(crate) queues: SharedQueues,
     pub(crate) owner: Owner,
+    pub(crate) account: Account,
     /// `None` if it is older than this module.
     pub(crate) created_ns: Option<u64>,
     /// When it was first seen.
@@ -284,6 +286,22 @@ pub(crate) struct Snapshot {
     /// When the owner of one that failed last deregistered memory.
     pub(crate) revoked_ns: Option<u64>,
     pub(crate) live: Live,
+}
+
+impl Snapshot {
+    /// Returns the numbers of its own end and of the peer's: TCP ports on iWARP, else QPNs.
+    pub(crate) fn ends(&self, findings: &Findings) -> Option<(u32, u32)> {
+        let History {
+            attributes,
+            endpoints,
+            ..
+        } = &self.history;
+        if let Some((local, remote)) = endpoints.local.zip(endpoints.remote) {
+            return Some((local.port().into(), remote.port().into()));
+        }
+        let dest_qpn = findings.queried.as_ref().unwrap_or(attributes).dest_qpn?;
+        Some((self.profile.number, dest_qpn))
+    }
 }
 
 /// The queue pairs that use a CQ or SRQ.

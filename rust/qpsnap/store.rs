@@ -7,9 +7,12 @@
 
 use crate::{
     coverage::Coverage,
+    panic::{Burst, Digests},
+    record::Record,
+    render::digest,
     retention::{Missing, Ring},
-    snapshot::{Class, Live, Stall},
-    summary::Summary,
+    snapshot::Class,
+    tally::Tally,
 };
 use kernel::{
     prelude::*,
@@ -17,25 +20,13 @@ use kernel::{
     sync::{new_condvar, new_mutex, CondVar, CondVarTimeoutResult, Mutex, MutexGuard},
     time::msecs_to_jiffies,
 };
-use observe::backend::Unread;
 use rdma::device::DeviceName;
-use support::identity::Hasher;
+use support::{identity::Hasher, panic};
 
 /// The most devices that are gone whose records and losses are kept.
 const MAX_DEPARTED: usize = 16;
 /// A waiter holds its open file's lock, which others who share the file cannot be killed on.
 const MAX_WAIT_MS: u32 = 60_000;
-
-pub(crate) struct Record {
-    /// The text of all that does not change.
-    pub(crate) body: KVVec<u8>,
-    pub(crate) live: Live,
-    pub(crate) user: bool,
-    pub(crate) unread: Option<Unread>,
-    pub(crate) time_ns: u64,
-    pub(crate) stall: Option<Stall>,
-    pub(crate) peer: Summary,
-}
 
 /// The records of one device.
 pub(crate) struct DeviceRecords {
@@ -56,6 +47,7 @@ pub(crate) struct Records {
     pub(crate) changes: u64,
     /// The records and the losses that went with a device long gone.
     pub(crate) lost_with_devices: u64,
+    burst: Burst,
     closing: bool,
 }
 
@@ -72,6 +64,8 @@ impl Records {
 #[pin_data]
 pub(crate) struct Store {
     pub(crate) hasher: Hasher,
+    /// Changed only under the lock.
+    digests: Digests,
     #[pin]
     inner: Mutex<Records>,
     #[pin]
@@ -79,8 +73,9 @@ pub(crate) struct Store {
 }
 
 impl Store {
-    pub(crate) fn new() -> impl PinInit<Self> {
-        pin_init!(Self {
+    pub(crate) fn new() -> impl PinInit<Self, Error> {
+        try_pin_init!(Self {
+            digests: Digests::new()?,
             hasher: Hasher::random(),
             inner <- new_mutex!(Records::default()),
             changed <- new_condvar!(),
@@ -160,22 +155,40 @@ impl Store {
 
     pub(crate) fn insert(&self, serial: u64, class: Class, time_ns: u64, record: Record) -> Result {
         let node = RBTreeNodeReservation::new(GFP_KERNEL)?;
+        // A record is worth having without it.
+        let wanted = class == Class::Failure && self.digests.is_on();
+        let digest = wanted.then(|| digest::of(&record, &self.hasher).ok());
         let inner = &mut *self.lock();
-        let id = inner.last_id.saturating_add(1);
-        let evicted = inner.device(serial)?.ring.offer(id, class, time_ns)?;
+        let (id, account) = (inner.last_id.saturating_add(1), record.profile.account);
+        let ring = &mut inner.device(serial)?.ring;
+        let evicted = ring.offer(id, class, account, time_ns)?;
         inner.last_id = id;
         inner.by_id.insert(node.into_node(id, record));
-        evicted.map(|id| inner.by_id.remove(&id));
+        if let Some(digest) = digest.flatten() {
+            self.digests
+                .add(&mut inner.burst, id, time_ns, digest.as_bytes());
+        }
+        let gone = evicted.and_then(|id| inner.by_id.remove(&id));
+        if let Some(gone) =
+            gone.filter(|gone| matches!(gone.peer.class, Class::Failure | Class::Stall))
+        {
+            let owners = &mut inner.device(serial)?.ring.owners;
+            owners.add(&gone.profile, 1, GFP_KERNEL);
+        }
         self.announce(inner);
         Ok(())
     }
 
-    pub(crate) fn count(&self, serial: u64, more: Missing) {
+    /// Counts what never came to be offered. `owners` says whose it was, as far as that is known.
+    pub(crate) fn count(&self, serial: u64, more: Missing, owners: &Tally) {
         let inner = &mut *self.lock();
         if let Ok(device) = inner.device(serial) {
             let missing = &mut device.ring.losses.missing;
             missing.unrecorded = missing.unrecorded.saturating_add(more.unrecorded);
             missing.unchecked = missing.unchecked.saturating_add(more.unchecked);
+            for (profile, count) in owners.iter() {
+                device.ring.owners.add(profile, *count, GFP_KERNEL);
+            }
         }
         self.announce(inner);
     }
@@ -185,6 +198,7 @@ impl Store {
         let inner = &mut *self.lock();
         inner.by_id = RBTree::new();
         inner.lost_with_devices = 0;
+        self.digests.clear(&mut inner.burst);
         inner.devices.retain(|device| {
             device.ring = Ring::default();
             device.serial.is_some()
@@ -212,5 +226,11 @@ impl Store {
     pub(crate) fn stop_waiting(&self) {
         self.lock().closing = true;
         self.changed.notify_all();
+    }
+}
+
+impl panic::Handler for Store {
+    fn panicking(&self) {
+        self.digests.print();
     }
 }

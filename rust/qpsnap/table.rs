@@ -5,6 +5,7 @@
 //! All of this runs under a spinlock, in any context up to hard IRQ.
 
 use crate::{
+    account::{Account, Level},
     entry::Entry,
     holders::Holders,
     notes::atomic,
@@ -16,6 +17,7 @@ use crate::{
         Trigger,
     },
     stalls::Stalls,
+    tally::Tally,
 };
 use kernel::{
     prelude::*,
@@ -34,6 +36,9 @@ use support::identity::Identity;
 const MAX_TRACKED: u32 = 1 << 18;
 /// The most snapshots that wait for the worker. Later ones are lost, so the first survive.
 const MAX_PENDING: u64 = 4096;
+/// Past that, there is this much room for other processes, as much again for other jobs, and as
+/// much again for other users.
+const RESERVE: u64 = 256;
 /// The most queue pairs that are listed for one CQ or SRQ.
 pub(crate) const MAX_SHARERS: usize = 64;
 
@@ -65,6 +70,8 @@ pub(crate) struct Table {
     pub(crate) port_event: Option<PortEvent>,
     /// What the store has not been told of yet.
     pub(crate) missing: Missing,
+    /// Whose failures those were.
+    pub(crate) unrecorded: Tally,
     pub(crate) tracked: u32,
     pending: RBTree<u64, Pending>,
     /// How many snapshots have been queued, and how many of those the worker is through with.
@@ -105,6 +112,7 @@ impl Table {
         let created_ns = just_created.then(support::monotonic_ns);
         let transport = self.backend.and_then(|backend| backend.transport(qp));
         self.forget(identity);
+        let owner = qp.owner(just_created);
         let profile = Profile {
             identity,
             id: (transport != Some(Transport::Dct)).then(|| qp.id()),
@@ -113,7 +121,8 @@ impl Table {
             transport,
             user: qp.is_user(),
             queues: qp.shared_queues(),
-            owner: qp.owner(just_created),
+            account: Account::of(&owner),
+            owner,
             created_ns: earlier.map_or(created_ns, |earlier| earlier.0),
             known_ns: support::monotonic_ns(),
         };
@@ -368,6 +377,9 @@ impl Table {
         }
         let entry = self.entries.get_mut(&identity)?;
         let live = result.ok();
+        if live.is_none() && matches!(reason.class, Class::Failure | Class::Stall) {
+            self.unrecorded.add(&entry.profile, 1, atomic());
+        }
         // A later snapshot may have no query to tell it.
         if reason.enters_error && self.reader.is_some() {
             entry.history.attributes.state = Some(QpState::Error);
@@ -393,6 +405,23 @@ impl Table {
         live
     }
 
+    /// Whether a snapshot of this queue pair can wait for the worker.
+    fn has_room(&self, identity: Identity) -> bool {
+        let Some(excess) = (self.queued.saturating_sub(self.finished)).checked_sub(MAX_PENDING)
+        else {
+            return true;
+        };
+        let level = Level::NARROWEST_FIRST.get((excess / RESERVE) as usize);
+        let (Some(&level), Some(entry)) = (level, self.entries.get(&identity)) else {
+            return false;
+        };
+        // Whoever floods is among the latest, and is found at once.
+        let latest = (self.queued.saturating_sub(RESERVE)..self.queued).rev();
+        let mut waiting = latest.filter_map(|number| self.pending.get(&number));
+        let own = entry.profile.account;
+        !waiting.any(|other| other.snapshot.profile.account.shares(own, level))
+    }
+
     fn enqueue(
         &mut self,
         identity: Identity,
@@ -400,7 +429,7 @@ impl Table {
         reason: Reason,
         failure: Option<&Failure>,
     ) -> Result<Live> {
-        if !self.open || self.queued.saturating_sub(self.finished) >= MAX_PENDING {
+        if !self.open || !self.has_room(identity) {
             return Err(ENOSPC);
         }
         let snapshot = self.snapshot(identity, qp.as_ref(), reason, failure)?;

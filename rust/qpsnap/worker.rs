@@ -5,11 +5,12 @@
 use crate::{
     coverage::Coverage,
     params::{CONTEXTS, LEVEL},
+    record::Record,
     render,
     retention::Missing,
     revoked::Revoked,
     snapshot::{Class, Findings, Reason, Snapshot, Stall, Trigger},
-    store::{Record, Store},
+    store::Store,
     summary::Summary,
     table::{Pending, Table},
 };
@@ -270,7 +271,8 @@ impl Tracker {
         Ok(Some(Record {
             body: render::body(&self.device, self.coverage, snapshot, &findings, hasher)?,
             live: snapshot.live.clone(),
-            user: snapshot.profile.user,
+            profile: snapshot.profile.clone(),
+            ends: snapshot.ends(&findings),
             unread: snapshot.unread,
             time_ns: snapshot.time_ns,
             stall: snapshot.history.stall.filter(lasting),
@@ -309,14 +311,23 @@ impl Job for Tracker {
             let idle = pending.is_none();
             let lost = pending.and_then(|Pending { mut snapshot, qp }| {
                 let result = self.finish(&mut snapshot, qp, sleep);
-                result.is_err().then_some(snapshot.reason.class)
+                result.is_err().then_some(snapshot)
             });
-            let mut missing = mem::take(&mut self.table.lock().missing);
-            if let Some(class) = lost {
-                missing.add(class);
+            let (mut missing, mut owners) = {
+                let table = &mut *self.table.lock();
+                (
+                    mem::take(&mut table.missing),
+                    mem::take(&mut table.unrecorded),
+                )
+            };
+            if let Some(snapshot) = lost {
+                missing.add(snapshot.reason.class);
+                if matches!(snapshot.reason.class, Class::Failure | Class::Stall) {
+                    owners.add(&snapshot.profile, 1, GFP_KERNEL);
+                }
             }
             if missing != Missing::default() {
-                self.store.count(self.serial, missing);
+                self.store.count(self.serial, missing, &owners);
             }
             if idle {
                 break;

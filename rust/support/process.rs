@@ -24,6 +24,9 @@ pub struct Process {
     pub tid: i32,
     /// The name of the process.
     pub comm: Name<16>,
+    /// Who answers for it: its real user, or the user other than root who made its user namespace.
+    /// So subordinate IDs do not make one user into many.
+    pub user: u32,
 }
 
 impl Process {
@@ -41,13 +44,17 @@ impl Process {
     pub unsafe fn of(task: *mut bindings::task_struct) -> Self {
         let _rcu = rcu::read_lock();
         // SAFETY: The caller keeps `task`, and RCU keeps the leader of a live task. `comm` has 16
-        // bytes.
+        // bytes. A task has credentials until it is freed, and RCU covers a change of them.
         unsafe {
             let leader = bindings::rdma_helper_task_leader(task);
             Self {
                 pid: (*task).tgid,
                 tid: (*task).pid,
                 comm: Name::from_ptr((&raw const (*leader).comm).cast()),
+                user: match bindings::rdma_helper_task_user_ns_owner(task) {
+                    0 => bindings::rdma_helper_task_real_uid(task),
+                    owner => owner,
+                },
             }
         }
     }

@@ -120,7 +120,7 @@ impl Writer<'_> {
         );
         match &snapshot.profile.owner {
             Owner::User { process, cgroup } => {
-                fields!(self.text, "tid" = process.tid, "cgroup" := Quoted(cgroup));
+                fields!(self.text, "tid" = process.tid, "cgroup" := Quoted(cgroup), "uid" = process.user);
             }
             Owner::Kernel(module) => {
                 fields!(self.text, "module" := Quoted(module));

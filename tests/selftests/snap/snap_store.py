@@ -58,6 +58,11 @@ def beyond_the_ring_the_first_of_a_burst_survive():
         holds(snap.status("rxe0"), lost_in_burst=77, lost_overwritten=0, lost_unrecorded=0)
         assert "rxe0 lost 77" in lab.attempt("rdmadiag snap list --qp 1").stderr
 
+        # Another job's failure, within that burst, costs the storm its last.
+        later = lab.fault("rnr")["requester"]["qpn"]
+        equal(kept(), [record["qpn"] for record in found[:-1]] + [later])
+        holds(snap.status("rxe0"), lost_in_burst=77, lost_overwritten=1)
+
 
 @case
 def an_old_burst_gives_way_from_its_end():
