@@ -59,9 +59,11 @@ sub figures {
 	my @sorted = sort { $a <=> $b } @{$times{$_[0]}};
 	my $n = @sorted;
 
-	return sprintf '"%s": [%d, %d, %d, %d, %d]', $_[0], $n,
-		($sorted[($n - 1) / 2] + $sorted[$n / 2] + 1) / 2, (sum0(@sorted) + $n / 2) / $n,
-		$sorted[($n * 99 + 99) / 100 - 1], $sorted[-1];
+	# The median and the average, to the nearest nanosecond.
+	my @means = (($sorted[($n - 1) / 2] + $sorted[$n / 2]) * 500, (sum0(@sorted) * 1000 + $n / 2) / $n);
+
+	return sprintf '"%s": [%d, %d.%03d, %d.%03d, %d, %d]', $_[0], $n,
+		(map { ($_ / 1000, $_ % 1000) } @means), $sorted[($n * 99 + 99) / 100 - 1], $sorted[-1];
 }
 
 print '{', join(', ', map { figures($_) } sort keys %times), "}\n";

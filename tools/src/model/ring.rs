@@ -6,4 +6,4 @@ mod event;
 mod log;
 
 pub use event::{Event, Message, Queue, Request, Subject};
-pub use log::{ring_name, Entry, Line, Ports, RingStats, Summary, SLACK_NS};
+pub use log::{ring_name, Entry, Line, Micros, Ports, RingStats, Summary, SLACK_NS};

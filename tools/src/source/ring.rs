@@ -11,8 +11,10 @@ mod line;
 mod log;
 mod message;
 mod paste;
+mod query;
 
 pub use entries::{stats, Entries, STATS};
 pub use input::{Input, RING};
 pub use log::{read, Sink};
 pub use message::{parse as parse_message, request};
+pub use query::about_qps;

@@ -30,15 +30,15 @@ skb send .. posted:
   median : 3
   average: 4
 skb send interval:
-  median : 20
-  average: 20
+  median : 19.5
+  average: 19.5
 skb post interval:
   median : 20
   average: 20
 
 MEASURE (us)    COUNT  MIN  MEDIAN  AVERAGE  P99  MAX
 send to posted      3    2       3        4    7    7
-send interval       2   10      20       20   29   29
+send interval       2   10    19.5     19.5   29   29
 post interval       2   15      20       20   25   25
 socket latency      2    9      67       67  125  125
 
@@ -54,6 +54,23 @@ send to posted (us)
     assert!(run.output.ends_with("\n8 events, 0 lines skipped\n"));
     let both = prf(&["analyze", "-", "--per-event"], log(&STREAM));
     assert_eq!(both.output, per_event.to_owned() + &run.output);
+}
+
+#[test]
+fn nanoseconds_are_used_where_a_log_has_them() {
+    let text = include_str!("../samples/ring-query-v1.txt");
+    let report = analyze(text);
+    assert_eq!(pick(&report, "events skipped_lines"), json!([4, 0]));
+    let figures = pick(&report["send_to_posted"], "min_us mean_us max_us sum_us");
+    assert_eq!(figures, json!([0.75, 1.125, 1.5, 2.25]));
+    let output = prf(&["analyze", "-", "--per-event"], text).output;
+    assert!(
+        output.contains(" - 2.001\n") && output.contains("  average: 1.125\n"),
+        "{output}"
+    );
+    assert!(prf(&["export", "-"], text)
+        .output
+        .contains(r#""ts":3.501,"#));
 }
 
 #[test]

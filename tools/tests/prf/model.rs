@@ -15,7 +15,13 @@ fn figures(mut times: Vec<u64>) -> Value {
     if count == 0 {
         return json!([0, null, null, null, null, null]);
     }
-    let mean = |of: &[u64]| (of.iter().sum::<u64>() as f64 / of.len() as f64).round() as u64;
+    let mean = |of: &[u64]| {
+        let ns = (of.iter().sum::<u64>() as f64 * 1000.0 / of.len() as f64).round();
+        match ns % 1000.0 {
+            0.0 => json!(ns as u64 / 1000),
+            _ => json!(ns / 1000.0),
+        }
+    };
     let p99 = (1..).find(|rank| rank * 100 >= count * 99).unwrap();
     let middle = &times[(count - 1) / 2..=count / 2];
     json!([

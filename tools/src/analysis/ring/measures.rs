@@ -33,7 +33,7 @@ pub struct Interval {
     pub buffer: u64,
     /// The number of digits that the buffer was written with.
     pub width: u8,
-    pub micros: u64,
+    pub ns: u64,
 }
 
 pub struct Report<'a> {
@@ -199,14 +199,14 @@ impl<'a, F: FnMut(Interval) -> Result<()>> Analysis<'a, F> {
         let Some(last) = intervals.last.replace(line.time) else {
             return Ok(());
         };
-        let micros = line.time.saturating_sub(last);
-        intervals.times.push(micros);
+        let ns = line.time.saturating_sub(last);
+        intervals.times.push(ns);
         (self.on_interval)(Interval {
             kind,
             index: line.index,
             buffer: line.buffer,
             width: line.width as u8,
-            micros,
+            ns,
         })
     }
 
@@ -320,8 +320,8 @@ impl<F: FnMut(Interval) -> Result<()>> Sink for Analysis<'_, F> {
                 (Event::SdpPosted { .. }, _) => self.tally(step.track, Queue::Send).posts += 1,
                 (Event::Post { queue, .. }, _) => self.tally(step.track, *queue).posts += 1,
                 (Event::SdpCompleted | Event::Completion(WcStatus::Success), Some(post)) => {
-                    let micros = line.time.saturating_sub(post.time);
-                    self.tally(step.track, post.queue).times.push(micros);
+                    let ns = line.time.saturating_sub(post.time);
+                    self.tally(step.track, post.queue).times.push(ns);
                 }
                 (_, Some(post)) => self.tally(step.track, post.queue).failed += 1,
                 (Event::SdpCompleted | Event::Completion(_), None) => self.unpaired += 1,

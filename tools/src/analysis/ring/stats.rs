@@ -1,10 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Exact statistics of times in whole microseconds.
+//! Exact statistics of times in nanoseconds.
 
+use crate::model::ring::Micros;
 use serde::Serialize;
 
-/// The times from 2^(n-1) to 2^n - 1, or 0 alone.
+/// The times whose whole microseconds are from 2^(n-1) to 2^n - 1, or 0 alone.
 #[derive(Serialize)]
 pub struct Bucket {
     pub from_us: u64,
@@ -16,24 +17,24 @@ pub struct Bucket {
 #[derive(Default, Serialize)]
 pub struct Stats {
     pub count: u64,
-    pub median_us: Option<u64>,
-    pub mean_us: Option<u64>,
-    pub p99_us: Option<u64>,
-    pub min_us: Option<u64>,
-    pub max_us: Option<u64>,
-    sum_us: u128,
+    pub median_us: Option<Micros>,
+    pub mean_us: Option<Micros>,
+    pub p99_us: Option<Micros>,
+    pub min_us: Option<Micros>,
+    pub max_us: Option<Micros>,
+    sum_us: Micros,
     /// From the lowest bucket in use to the highest.
     pub histogram: Vec<Bucket>,
 }
 
-/// Divides to the nearest whole number, with a half going up.
+/// Divides to the nearest nanosecond, with a half going up.
 fn mean(sum: u128, count: usize) -> u64 {
     let count = count as u128;
     ((sum + count / 2) / count) as u64
 }
 
 fn bucket(time: u64) -> usize {
-    (u64::BITS - time.leading_zeros()) as usize
+    (u64::BITS - (time / 1000).leading_zeros()) as usize
 }
 
 impl Stats {
@@ -64,12 +65,12 @@ impl Stats {
         });
         Self {
             count: count as u64,
-            median_us: Some(median),
-            mean_us: Some(mean(sum, count)),
-            p99_us: Some(p99),
-            min_us: Some(min),
-            max_us: Some(max),
-            sum_us: sum,
+            median_us: Some(median.into()),
+            mean_us: Some(mean(sum, count).into()),
+            p99_us: Some(p99.into()),
+            min_us: Some(min.into()),
+            max_us: Some(max.into()),
+            sum_us: Micros(sum),
             histogram: histogram.collect(),
         }
     }
@@ -79,24 +80,24 @@ impl Stats {
 mod tests {
     use super::*;
 
-    fn figures(mut times: Vec<u64>) -> [u64; 3] {
+    fn figures(mut times: Vec<u64>) -> [String; 3] {
         let stats = Stats::of(&mut times);
-        [stats.median_us, stats.mean_us, stats.p99_us].map(Option::unwrap)
+        [stats.median_us, stats.mean_us, stats.p99_us].map(|us| us.unwrap().to_string())
     }
 
     #[test]
-    fn a_half_goes_up_and_a_third_down() {
-        assert_eq!(figures(vec![2, 1]), [2, 2, 2]);
-        assert_eq!(figures(vec![1, 2, 1]), [1, 1, 2]);
-        assert_eq!(figures((1..=200).rev().collect()), [101, 101, 198]);
+    fn fractions_are_kept_to_the_nanosecond() {
+        assert_eq!(figures(vec![2000, 1000]), ["1.5", "1.5", "2"]);
+        assert_eq!(figures(vec![1000, 2000, 2000]), ["2", "1.667", "2"]);
+        assert_eq!(figures(vec![50, 1]), ["0.026", "0.026", "0.05"]);
     }
 
     #[test]
     fn the_largest_times_stay_exact() {
         let max = u64::MAX;
-        assert_eq!(figures(vec![max, max - 2]), [max - 1, max - 1, max]);
-        let stats = Stats::of(&mut [0, max]);
-        let ends = [0, 1, 64].map(|at| (stats.histogram[at].from_us, stats.histogram[at].to_us));
-        assert_eq!(ends, [(0, 0), (1, 1), (1 << 63, max)]);
+        assert_eq!(figures(vec![max, max - 2])[1], "18446744073709551.614");
+        let stats = Stats::of(&mut [999, max]);
+        let ends = [0, 1, 55].map(|at| (stats.histogram[at].from_us, stats.histogram[at].to_us));
+        assert_eq!(ends, [(0, 0), (1, 1), (1 << 54, (1 << 55) - 1)]);
     }
 }

@@ -3,7 +3,7 @@
 //! The lines of a log, and what is known of it as a whole.
 
 use super::event::{Event, Subject};
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 use std::{fmt, sync::Arc};
 
 /// sdpprf and ib_qpsnap see the same moment, one a little after the other.
@@ -36,11 +36,41 @@ impl fmt::Display for Ports {
     }
 }
 
+/// A time in nanoseconds, which is shown in microseconds with the decimals that it needs.
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+pub struct Micros(pub u128);
+
+impl From<u64> for Micros {
+    fn from(ns: u64) -> Self {
+        Self(ns.into())
+    }
+}
+
+impl fmt::Display for Micros {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (self.0 / 1000, self.0 % 1000) {
+            (whole, 0) => write!(f, "{whole}"),
+            (whole, part) if part % 100 == 0 => write!(f, "{whole}.{}", part / 100),
+            (whole, part) if part % 10 == 0 => write!(f, "{whole}.{:02}", part / 10),
+            (whole, part) => write!(f, "{whole}.{part:03}"),
+        }
+    }
+}
+
+impl Serialize for Micros {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self.0 % 1000 {
+            0 => serializer.serialize_u128(self.0 / 1000),
+            _ => serializer.serialize_f64(self.0 as f64 / 1000.0),
+        }
+    }
+}
+
 /// The columns of one line.
 #[derive(Debug, PartialEq)]
 pub struct Line<'a> {
     pub index: u64,
-    /// In microseconds.
+    /// In nanoseconds.
     pub time: u64,
     pub message: &'a str,
     pub pid: u64,

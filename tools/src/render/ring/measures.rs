@@ -5,7 +5,7 @@
 use super::names::track_name;
 use crate::{
     analysis::ring::{Interval, IntervalKind, Latency, PairReport, Report, Stats, Totals},
-    model::ring::{Queue, Summary},
+    model::ring::{Micros, Queue, Summary},
     render::{
         terminal::{self, printable},
         words::count,
@@ -24,7 +24,7 @@ struct IntervalRow {
     measure: &'static str,
     index: u64,
     buffer: String,
-    us: u64,
+    us: Micros,
 }
 
 impl From<&Interval> for IntervalRow {
@@ -36,7 +36,7 @@ impl From<&Interval> for IntervalRow {
             },
             index: interval.index,
             buffer: format!("{:01$x}", interval.buffer, usize::from(interval.width)),
-            us: interval.micros,
+            us: interval.ns.into(),
         }
     }
 }
@@ -117,20 +117,19 @@ pub fn interval(out: &mut impl Write, interval: &Interval) -> io::Result<()> {
     )
 }
 
-fn figure(value: Option<u64>) -> String {
+fn figure(value: Option<impl ToString>) -> String {
     value.map_or("-".into(), |value| value.to_string())
 }
 
 fn figures(of: &Stats) -> [String; 6] {
     [
-        Some(of.count),
-        of.min_us,
-        of.median_us,
-        of.mean_us,
-        of.p99_us,
-        of.max_us,
+        of.count.to_string(),
+        figure(of.min_us),
+        figure(of.median_us),
+        figure(of.mean_us),
+        figure(of.p99_us),
+        figure(of.max_us),
     ]
-    .map(figure)
 }
 
 /// Prints a blank line and the rows, with the first column to the left and the others to the right.

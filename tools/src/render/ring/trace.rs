@@ -9,7 +9,7 @@ use super::names::track_name;
 use crate::{
     analysis::ring::{Owner, Post, Tracks},
     model::{
-        ring::{Event, Line, Message, Subject, Summary},
+        ring::{Event, Line, Message, Micros, Subject, Summary},
         verbs::QpState,
     },
     render::terminal::printable,
@@ -25,8 +25,8 @@ use std::{
 
 const OPENING: &str = "{\"traceEvents\":[\n";
 const CLOSING: &str = "\n],\"otherData\":{\"format\":\"rdmadiag-trace\",\"version\":1}}\n";
-/// The time that is left between two dumps, in microseconds.
-const DUMP_GAP: u64 = 1000;
+/// The time that is left between two dumps, in nanoseconds.
+const DUMP_GAP: u64 = 1_000_000;
 
 /// Text from the log, as a JSON string.
 struct Quoted<'a>(&'a str);
@@ -141,7 +141,7 @@ impl<W: Write> Trace<W> {
     }
 
     fn instant(&mut self, track: usize, time: u64, text: &str, line: &Line<'_>) -> Result<()> {
-        let (name, site) = (Quoted(text), Quoted(line.site));
+        let (name, site, time) = (Quoted(text), Quoted(line.site), Micros::from(time));
         let Line {
             index,
             pid: thread,
@@ -163,6 +163,7 @@ impl<W: Write> Trace<W> {
     fn span(&mut self, track: usize, post: &Post<Note>, time: u64, completion: &str) -> Result<()> {
         self.spans += 1;
         let (pid, start) = (pid(track), self.origin.saturating_add(post.time));
+        let (start, end) = (Micros::from(start), Micros::from(time.max(start)));
         let (id, name) = (self.spans, Quoted(&post.note.text[..post.note.name]));
         let shared = format!(r#""cat":"request","name":{name},"id2":{{"local":"{id:#x}"}}"#);
         let (post, completion) = (Quoted(&post.note.text), Quoted(completion));
@@ -174,12 +175,7 @@ impl<W: Write> Trace<W> {
                 r#""ts":{start},{shared},"args":{{"post":{post},"completion":{completion}}}"#
             ),
         )?;
-        self.record(
-            'e',
-            pid,
-            pid,
-            format_args!(r#""ts":{},{shared}"#, time.max(start)),
-        )
+        self.record('e', pid, pid, format_args!(r#""ts":{end},{shared}"#))
     }
 
     /// Ends a QP's state, and starts the next if there is one.
@@ -191,7 +187,8 @@ impl<W: Write> Trace<W> {
             }
             time = time.max(*since);
             let state = state.to_string();
-            let (state, duration) = (Quoted(&state), time - since);
+            let (state, duration) = (Quoted(&state), Micros::from(time - since));
+            let since = Micros::from(*since);
             let rest = format!(r#""ts":{since},"dur":{duration},"cat":"state","name":{state}"#);
             self.record('X', pid(track), pid(track) + 1, format_args!("{rest}"))?;
         }

@@ -3,7 +3,7 @@
 //! The ring's events about devices, connections and QPs, on the clock that the snapshots use.
 
 use super::{
-    line::{self, EMPTY, MAX_LINE},
+    line::{self, ANSWER, EMPTY, MAX_LINE},
     message,
 };
 use crate::{
@@ -85,7 +85,7 @@ impl<'a> Entries<'a> {
         if let Subject::None | Subject::Mr(_) = subject {
             return None;
         }
-        let time_ns = self.origin_ns.checked_add(line.time.checked_mul(1000)?)?;
+        let time_ns = self.origin_ns.checked_add(line.time)?;
         let (text, event) = match self.texts.entry((mem::discriminant(&subject), text)) {
             hash_map::Entry::Occupied(known) => known.get().clone(),
             hash_map::Entry::Vacant(new) => {
@@ -120,7 +120,8 @@ impl<'a> Iterator for Entries<'a> {
             let text = whole.trim();
             let line = Some(text).filter(|text| text.len() <= MAX_LINE);
             let Some(line) = line.and_then(line::parse) else {
-                self.damaged += u64::from(!text.is_empty() && text != EMPTY);
+                let is_frame = text.is_empty() || text == EMPTY || text.starts_with(ANSWER);
+                self.damaged += u64::from(!is_frame);
                 continue;
             };
             if let Some(entry) = self.entry(&line) {
@@ -136,8 +137,8 @@ mod tests {
 
     #[test]
     fn a_time_that_does_not_fit_is_passed_over() {
-        let line = "0 : [9999999999999.000000] rxe0 qp 17 destroyed - [1 -1:-1] skb: 0 f:1";
-        assert_eq!(Entries::new(line, 1).count(), 0);
+        let line = "0 : [18446744073.000000] rxe0 qp 17 destroyed - [1 -1:-1] skb: 0 f:1";
+        assert_eq!(Entries::new(line, 1 << 30).count(), 0);
     }
 
     #[test]

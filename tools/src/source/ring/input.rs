@@ -2,7 +2,7 @@
 
 //! Opening a log, and cutting it into lines in constant memory.
 
-use super::line::MAX_LINE;
+use super::{line::MAX_LINE, query};
 use crate::source::{file, text};
 use anyhow::{anyhow, ensure, Error, Result};
 use bstr::ByteSlice;
@@ -53,7 +53,10 @@ impl Input {
             true => "standard input".into(),
             false => file::name(path),
         };
-        let file = file::open(path).map_err(|error| explain(error, &name, is_ring))?;
+        // That has the same lines, with nanoseconds. A module of an earlier release lacks it.
+        let exact = is_ring.then(|| query::open("ns=1").ok()).flatten();
+        let file = exact.map_or_else(|| file::open(path), Ok);
+        let file = file.map_err(|error| explain(error, &name, is_ring))?;
         Ok(Self {
             name,
             file,
@@ -62,7 +65,10 @@ impl Input {
     }
 
     pub fn is_same_file(&self, other: &Metadata) -> bool {
-        let own = self.file.metadata();
+        let own = match self.is_ring {
+            true => std::fs::metadata(RING),
+            false => self.file.metadata(),
+        };
         own.is_ok_and(|own| (own.dev(), own.ino()) == (other.dev(), other.ino()))
     }
 

@@ -2,7 +2,7 @@
 
 //! One line of the log: `INDEX: [SECONDS.MICROS] MESSAGE - [PID{CPU} LOCAL:REMOTE] skb: BUFFER SITE`.
 //!
-//! `{CPU}` is optional, and any run of spaces may have shrunk to one. The head is read from the left
+//! The time may have nine decimals. `{CPU}` is optional, and any run of spaces may have shrunk to one. The head is read from the left
 //! and the tail from the right, so the message may hold anything.
 
 use crate::model::ring::{Line, Ports};
@@ -11,6 +11,8 @@ use crate::model::ring::{Line, Ports};
 pub const MAX_LINE: usize = 4096;
 /// What a ring with no events says.
 pub const EMPTY: &str = "No performance logs";
+/// How the answer to a query begins.
+pub const ANSWER: &str = "query format=";
 /// The digits of a buffer on a 64-bit kernel.
 const FULL_WIDTH: usize = 16;
 
@@ -70,10 +72,25 @@ impl<'a> Cursor<'a> {
         }
         let seconds = self.spaces().number(13)?;
         let (fraction, rest) = self.0.split_first_chunk()?;
-        let micros = micros(fraction)?;
-        self.0 = rest;
+        let nanos = match micros(fraction) {
+            Some(micros) => {
+                self.0 = rest;
+                micros * 1000
+            }
+            None => self.nanos()?,
+        };
         self.spaces();
-        Some((index, seconds * 1_000_000 + micros))
+        Some((
+            index,
+            seconds.checked_mul(1_000_000_000)?.checked_add(nanos)?,
+        ))
+    }
+
+    /// Reads `.NANOS]`.
+    fn nanos(&mut self) -> Option<u64> {
+        let length = self.expect(b".")?.0.len();
+        let nanos = self.number(9).filter(|_| length - self.0.len() == 9)?;
+        self.expect(b"]").map(|_| nanos)
     }
 
     /// Reads a buffer's value and width.
@@ -243,7 +260,7 @@ mod tests {
     fn the_last_tail_counts() {
         let expected = Line {
             index: 7,
-            time: 12_000_034,
+            time: 12_000_034_000,
             message: "a - [1 2:3] skb: 4 f:5",
             pid: 60,
             cpu: Some(1),
@@ -311,7 +328,9 @@ mod tests {
 
     #[test]
     fn times_that_do_not_fit_are_refused() {
-        for time in ["99999999999999.000000", "1.00001", "1.0000001"] {
+        let exact = LINE.replace("12.000034", "12.000034567");
+        assert_eq!(parse(&exact).map(|line| line.time), Some(12_000_034_567));
+        for time in ["18446744074.000000", "1.00001", "1.0000001", "1.0000000001"] {
             assert_eq!(parse(&LINE.replace("12.000034", time)), None);
         }
     }

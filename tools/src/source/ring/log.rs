@@ -4,7 +4,7 @@
 
 use super::{
     input::Input,
-    line::{self, EMPTY},
+    line::{self, ANSWER, EMPTY},
     message,
     paste::{self, Wrapped},
 };
@@ -19,7 +19,7 @@ const MAX_BARREN: usize = 64 << 20;
 /// SDP took the index and the time without a lock. A step back within these is such a race, and a
 /// larger one starts another dump.
 const RACE_EVENTS: u64 = 64;
-const RACE_MICROS: u64 = 1000;
+const RACE_NS: u64 = 1_000_000;
 
 /// What takes the events.
 pub trait Sink {
@@ -46,7 +46,7 @@ impl Dump {
         let index_back = self.index.saturating_sub(line.index);
         let time_back = self.time.saturating_sub(line.time);
         (index_back != 0 || time_back != 0)
-            && (index_back > RACE_EVENTS || time_back > RACE_MICROS || line.index <= self.first)
+            && (index_back > RACE_EVENTS || time_back > RACE_NS || line.index <= self.first)
     }
 }
 
@@ -85,6 +85,9 @@ impl<S: Sink> Reader<'_, S> {
                 None => self.wrapped = Some(Wrapped::new(number, text, start)),
             }
         } else if text.trim_ascii_end().ends_with(EMPTY) {
+            self.abandon_wrapped();
+            self.said_empty = true;
+        } else if paste::unquote(text, usize::MAX).starts_with(ANSWER) {
             self.abandon_wrapped();
             self.said_empty = true;
         } else if paste::unquote(text, usize::MAX).is_empty() {
