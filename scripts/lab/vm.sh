@@ -20,6 +20,9 @@ fi
 # tests/selftests/debug/builtin.py looks for this.
 parameters=
 [ "$LAB_KERNEL" != builtin ] || parameters="ib_qpsnap.burst_gap_ms=5001"
+# For ramoops, in tests/suites/panic.
+# shellcheck disable=SC2016
+[ -z "${LAB_RAM-}" ] || parameters+=' memmap=1M$0x10000000'
 [ -f "$LAB/initrd" ] || die "the lab has not been built: run LAB_KERNEL=$LAB_KERNEL make lab"
 
 MEMORY=${LAB_MEMORY:-3G}
@@ -56,14 +59,20 @@ if [ -n "${LAB_CABLE-}" ]; then
 	qemu+=(-netdev "dgram,id=cable,local.type=unix,local.path=$near,remote.type=unix,remote.path=$far"
 		-device "virtio-net-pci,netdev=cable,romfile=")
 fi
+# A bare number means megabytes to -m, but bytes to a memory back end.
+[[ $MEMORY == *[^0-9] ]] || MEMORY+=M
+# Memory that is a file keeps its contents from one boot to the next, as over a warm reboot.
+if [ -n "${LAB_RAM-}" ]; then
+	[ -z "${LAB_NIC-}" ] || die "LAB_RAM and LAB_NIC cannot be used together"
+	qemu+=(-object "memory-backend-file,id=ram,size=$MEMORY,share=on,mem-path=${LAB_RAM//,/,,}"
+		-machine memory-backend=ram)
+fi
 case ${LAB_NIC=} in
 '') ;;
 mlx5)
 	grep -q '^CONFIG_MLX5_INFINIBAND=' "$OBJTREE/.config" ||
 		die "LAB_NIC=mlx5 needs mlx5_ib, which the $LAB_KERNEL kernel lacks"
 	qemu[0]=$TOP/tests/fixtures/mlx5/qemu.sh
-	# A bare number means megabytes to -m, but bytes here.
-	[[ $MEMORY == *[^0-9] ]] || MEMORY+=M
 	qemu+=(-object "memory-backend-memfd,id=ram,size=$MEMORY,share=on" -machine memory-backend=ram)
 	;;
 *) die "LAB_NIC=$LAB_NIC is not one of: mlx5" ;;

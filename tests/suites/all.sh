@@ -60,6 +60,7 @@ in_guests() {
 	# These do little but boot, and need only one CPU each.
 	LAB_CPUS=1 script_suite "The lab" tests/suites/lab.sh >"$work/lab" 2>&1 &
 	LAB_CPUS=1 script_suite "A reboot" tests/suites/reboot.sh
+	LAB_CPUS=1 script_suite "A panic" tests/suites/panic.sh
 	LAB_CPUS=1 script_suite "A refused destroy" scripts/lab/vm.sh tests/suites/refuse/destroy.py
 	wait $!
 	cat "$work/lab"

@@ -11,6 +11,7 @@ pub mod log;
 pub mod mad;
 pub(crate) mod named;
 pub mod network;
+pub mod panic;
 pub mod ping;
 pub mod ring;
 pub mod selftest;

@@ -14,6 +14,7 @@ mod lines;
 pub mod log;
 pub mod mad;
 pub mod modules;
+pub mod panic;
 pub mod ports;
 mod prefix;
 pub mod ring;

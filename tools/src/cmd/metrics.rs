@@ -13,7 +13,7 @@ use crate::{
         metrics::{http, page, serving, textfile, warnings, Metrics},
         terminal::{self, warn},
     },
-    source::{file, modules::Modules},
+    source::{file, modules::Modules, snapshot::Mirror},
 };
 use anyhow::{ensure, Context, Result};
 use serde_json::json;
@@ -119,6 +119,7 @@ struct Exporter {
     pinger: Arc<Pinger>,
     /// Only an exporter that stays has counters of its own.
     tally: Option<FailureTally>,
+    mirror: Mirror,
     /// The warnings that have been printed, and still last.
     told: Vec<String>,
     unreadable: bool,
@@ -126,7 +127,7 @@ struct Exporter {
 
 impl Exporter {
     fn collect(&mut self) -> Metrics {
-        let modules = Modules::read();
+        let modules = Modules::read(&mut self.mirror);
         if let Some((tally, listing)) = self.tally.as_mut().zip(modules.snapshots.as_ref()) {
             tally.update(listing);
         }
@@ -138,7 +139,9 @@ impl Exporter {
         new.for_each(warn);
         self.told = warnings;
         let now = UNIX_EPOCH.elapsed().unwrap_or_default();
-        page(&modules, &peers, self.tally.as_ref(), now)
+        let page = page(&modules, &peers, self.tally.as_ref(), now);
+        self.mirror.keep(modules.snapshots);
+        page
     }
 
     fn listen(mut self, address: SocketAddr, interval: Duration, json: bool) -> Result<()> {
@@ -172,6 +175,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
             peers: Mutex::default(),
         }),
         tally: (args.listen.is_some() || args.interval.is_some()).then(FailureTally::default),
+        mirror: Mirror::default(),
         told: Vec::new(),
         unreadable: false,
     };

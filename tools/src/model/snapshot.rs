@@ -20,5 +20,5 @@ pub use failure::{
 pub use hang::{Hang, RunState, StuckQueue};
 pub use queues::{Completion, Progress, Request, SharedQueue, Wait, WorkQueue};
 pub use record::{Class, Facts, Outcome, Owner, PortEvent, Record, Trigger, Unread};
-pub use status::{DeviceStatus, Loss, Status};
+pub use status::{DeviceStatus, Loss, OwnerLoss, Status};
 pub use summary::{QueueKind, StallKind, Summary, SummaryClass};

@@ -12,6 +12,7 @@ mod deadline;
 mod files;
 pub mod mask;
 mod network;
+mod panics;
 mod parameters;
 mod plan;
 mod reader;
@@ -69,6 +70,7 @@ pub fn collect(options: Options, gid_table: impl Fn(&Devices) -> String) -> Resu
         collection.add_output(command, capture, &devices);
     });
     files::saved(&mut collection, &mut reader);
+    panics::collect(&mut collection, &mut reader);
     if !options.brief {
         files::congestion_control(&mut collection, &mut reader);
         files::from_disk(&mut collection, &mut reader);

@@ -6,7 +6,7 @@ use super::{
     fields::pairs,
     history, mad,
     ring::STATS,
-    snapshot::{self, Listing, Module},
+    snapshot::{self, Listing, Mirror, Module},
 };
 use crate::model::{
     counters::{PingdPort, RingCounters},
@@ -50,9 +50,9 @@ pub struct Modules {
 }
 
 impl Modules {
-    pub fn read() -> Self {
+    pub fn read(mirror: &mut Mirror) -> Self {
         let mut this = Self::default();
-        let listing = Module::open().and_then(|mut module| module.read());
+        let listing = Module::open().and_then(|mut module| mirror.read(&mut module));
         let result = listing.and_then(|listing| this.snapshots.insert(listing).damage());
         // A module of an earlier release has none.
         let kept = Path::new(history::FILE).exists();

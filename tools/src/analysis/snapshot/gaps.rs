@@ -2,7 +2,7 @@
 
 //! What the module's records leave out.
 
-use crate::model::snapshot::{Loss, Status};
+use crate::model::snapshot::{Loss, OwnerLoss, Status};
 
 #[derive(Clone, Debug, Eq, PartialEq)]
 pub enum Gap {
@@ -11,6 +11,8 @@ pub enum Gap {
         loss: Loss,
         count: u64,
     },
+    /// Whose part of a device's losses those were.
+    Owner(OwnerLoss),
     /// Records of devices that were removed long ago.
     LostWithDevices {
         count: u64,
@@ -42,6 +44,11 @@ pub fn gaps(status: &Status) -> Vec<Gap> {
                 });
             }
         }
+        let owners = status
+            .owners
+            .iter()
+            .filter(|owner| owner.device == device.device);
+        gaps.extend(owners.cloned().map(Gap::Owner));
     }
     let count = status.lost_with_devices;
     gaps.extend((count != 0).then_some(Gap::LostWithDevices { count }));

@@ -12,7 +12,7 @@ use crate::{
         snapshot::{account, Reply, Report},
         terminal::{self, warn},
     },
-    source::snapshot::{parse_summary, Listing},
+    source::snapshot::{parse_summary, Listing, Module},
 };
 use anyhow::{bail, Result};
 use std::{io::Write, process::ExitCode};
@@ -33,11 +33,14 @@ pub struct Args {
 }
 
 pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<ExitCode> {
-    let listing = args.selection.read()?;
+    let listing = match args.selection.is_live() {
+        true => Module::open()?.read_connection(args.id)?,
+        false => args.selection.read()?,
+    };
     let record = find(&listing, args.id, &args.selection.filter)?;
     let mut report = Report::new(record, &Peers::new(&listing.records));
     if args.selection.is_live() {
-        report = report.live(ring::timeline().as_ref());
+        report = report.live(ring::timeline(&[record]).as_ref());
     }
     // The record is worth showing even if the peer cannot be asked.
     let (reply, error) = match args.ask_peer.then(|| ask(record, args.oui)).transpose() {

@@ -46,5 +46,5 @@ pub fn run(out: &mut impl Write, args: &Args, json: bool) -> Result<()> {
         warn(format!("record {id} is of a QP with that number too"));
     }
     let report = Report::new(record, &Peers::new(&listing.records));
-    show::write(out, report.live(ring::timeline().as_ref()), json)
+    show::write(out, report.live(ring::timeline(&[record]).as_ref()), json)
 }

@@ -104,9 +104,7 @@ impl Watcher<'_> {
             .filter(|r| self.filter.admits(&r.facts))
             .collect();
         let in_json = self.json || self.journal.is_some();
-        let timeline = (in_json && !wanted.is_empty())
-            .then(ring::timeline)
-            .flatten();
+        let timeline = in_json.then(|| ring::timeline(&wanted)).flatten();
         let peers = Peers::new(&listing.records);
         let reports = wanted
             .iter()

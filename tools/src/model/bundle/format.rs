@@ -14,6 +14,7 @@ pub const DEVICES: &str = "rdmadiag/devices.json";
 pub const GID_TABLE: &str = "rdmadiag/gids";
 pub const PARAMETERS: &str = "rdmadiag/parameters.json";
 pub const LIVE: &str = "rdmadiag/live_qps";
+pub const PANICS: &str = "rdmadiag/panics/";
 pub const SNAPSHOTS: &str = "proc/driver/ib_qpsnap";
 pub const HISTORY: &str = "proc/driver/ib_qpsnap_history";
 pub const NETWORK: &str = "rdmadiag/network.json";

@@ -16,6 +16,20 @@ pub struct Status {
     pub lost_with_devices: u64,
     #[serde(default)]
     pub devices: Vec<DeviceStatus>,
+    #[serde(default)]
+    pub owners: Vec<OwnerLoss>,
+}
+
+/// The failures and hangs that one job, or one kernel module, has lost on one device.
+#[derive(Clone, Debug, Deserialize, Eq, PartialEq, Serialize)]
+pub struct OwnerLoss {
+    pub device: String,
+    pub lost: u64,
+    pub uid: Option<u32>,
+    pub cgroup: Option<String>,
+    /// These two are of the process that lost the last.
+    pub pid: Option<u32>,
+    pub comm: String,
 }
 
 #[derive(Deserialize, Serialize)]

@@ -5,7 +5,7 @@
 use super::{json::Versioned, phrases::when};
 use crate::{
     analysis::snapshot::{gaps, Gap},
-    model::snapshot::{Loss, Status},
+    model::snapshot::{Loss, OwnerLoss, Status},
     render::{
         terminal::{json, say},
         words::count,
@@ -22,7 +22,9 @@ pub fn gap(gap: &Gap) -> String {
             count,
         } => {
             let what = match loss {
-                Loss::InBurst => "failures that came after their burst had filled the ring",
+                Loss::InBurst => {
+                    "failures that came after their burst had filled its share of the ring"
+                }
                 Loss::Overwritten => "older failures that gave way to newer ones",
                 Loss::Unrecorded => "records for which there was no memory or no room to wait",
                 Loss::Unchecked => "QPs that were destroyed before their state could be checked",
@@ -31,6 +33,18 @@ pub fn gap(gap: &Gap) -> String {
                 Loss::Stall => "records of hangs that gave way to newer ones",
             };
             format!("{device} lost {count}: {what}")
+        }
+        Gap::Owner(owner) => {
+            let OwnerLoss {
+                device, lost, comm, ..
+            } = owner;
+            let who = match (owner.uid, &owner.cgroup, owner.pid) {
+                (Some(uid), Some(cgroup), Some(pid)) => {
+                    format!("user {uid} in cgroup {cgroup}, the last to {comm} (pid {pid})")
+                }
+                _ => format!("the module {comm}"),
+            };
+            format!("of those on {device}, {lost} belonged to {who}")
         }
         Gap::LostWithDevices { count } => format!("lost {count}: records of devices long gone"),
         Gap::NotRecording => "nothing is being recorded: run rdmadiag snap level 1".into(),

@@ -4,12 +4,14 @@
 
 use super::{listing::Listing, text::add_text};
 use crate::{
-    model::{ring::RingStats, snapshot::Status},
-    source::{clock, ring},
+    model::snapshot::{Record, Status},
+    source::{clock, fields::pairs},
 };
 use anyhow::{anyhow, ensure, Context, Error, Result};
 use rustix::io::Errno;
+use serde::Deserialize;
 use std::{
+    collections::HashMap,
     fs::{self, File},
     io::{self, ErrorKind, Read, Write},
 };
@@ -17,12 +19,6 @@ use std::{
 pub const FILE: &str = "/proc/driver/ib_qpsnap";
 const LEVEL: &str = "/sys/module/ib_qpsnap/parameters/snapdump_dbg_lvl";
 const MAX_DEVICE_NAME: usize = 63;
-
-/// Reads the ring whose events go with the kernel's records, if sdpprf is loaded.
-pub fn read_ring() -> Option<(String, RingStats)> {
-    let read = |path| fs::read_to_string(path).ok();
-    Some((read(ring::RING)?, ring::stats(&read(ring::STATS)?)))
-}
 
 pub struct Module(File);
 
@@ -34,6 +30,14 @@ fn explain(error: io::Error) -> Error {
             anyhow!("ib_qpsnap has been unloaded: run modprobe ib_qpsnap")
         }
         _ => Error::new(error).context(FILE),
+    }
+}
+
+/// Notes how far the wall clock has been set since each record.
+pub(super) fn follow_clock(records: &mut [Record]) {
+    let epoch = i128::from(clock::wall_ns()) - i128::from(clock::monotonic_ns());
+    for record in records {
+        record.facts.clock_step_ns = record.facts.clock_step(epoch);
     }
 }
 
@@ -59,16 +63,49 @@ impl Module {
         let mut listing = Listing::default();
         let host = String::from_utf8_lossy(&host);
         add_text(&mut listing, &text, FILE, Some(host.trim_end())).context(FILE)?;
-        let epoch = i128::from(clock::wall_ns()) - i128::from(clock::monotonic_ns());
-        for record in &mut listing.records {
-            record.facts.clock_step_ns = record.facts.clock_step(epoch);
-        }
+        follow_clock(&mut listing.records);
         Ok(listing)
     }
 
     pub fn read_after(&mut self, id: u64) -> Result<Listing> {
         self.command(&format!("after {id}")).map_err(explain)?;
         self.read()
+    }
+
+    /// Reads one record and the failures at its other end, or all if the module cannot pick them.
+    pub(super) fn read_record(&mut self, id: u64) -> Result<Listing> {
+        match self.command(&format!("record {id}")) {
+            Ok(()) => self.read(),
+            Err(error) => match Errno::from_io_error(&error) {
+                Some(Errno::NOENT) => Ok(Listing::default()),
+                Some(Errno::INVAL) => self.read_after(0),
+                _ => Err(explain(error)),
+            },
+        }
+    }
+
+    /// Reads one record, and those that may be its peer's.
+    pub fn read_connection(&mut self, id: u64) -> Result<Listing> {
+        // This waits for the failures that are still being recorded.
+        self.status()?;
+        self.read_record(id)
+    }
+
+    /// Returns, by ID, a number that changes with each record; `None` if the module cannot tell.
+    pub(super) fn index(&mut self) -> Result<Option<HashMap<u64, u64>>> {
+        #[derive(Deserialize)]
+        struct Entry {
+            id: u64,
+            state: u64,
+        }
+        match self.command("index") {
+            Err(error) if Errno::from_io_error(&error) == Some(Errno::INVAL) => return Ok(None),
+            result => result.map_err(explain)?,
+        }
+        let text = io::read_to_string(&self.0).map_err(explain)?;
+        let lines = text.lines().filter_map(|line| line.strip_prefix("entry "));
+        let entries = lines.map(|line| pairs(line).map(|entry: Entry| (entry.id, entry.state)));
+        entries.collect::<Result<_>>().map(Some).context(FILE)
     }
 
     pub fn status(&mut self) -> Result<Status> {

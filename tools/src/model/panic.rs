@@ -1,0 +1,20 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What our modules wrote to the kernel's log as it panicked.
+
+use super::{ring::Entry, snapshot::Facts};
+
+#[derive(Default)]
+pub struct Panic {
+    /// The kernel's own words.
+    pub reason: Option<String>,
+    /// When it was, by both clocks.
+    pub time_ns: u64,
+    pub wall_ns: u64,
+    /// How many failures ib_qpsnap had seen, if it said so.
+    pub failures: Option<u64>,
+    /// The latest of those.
+    pub records: Vec<Facts>,
+    /// The latest events of QPs and ports.
+    pub entries: Vec<Entry>,
+}
