@@ -2,6 +2,7 @@
 
 #include <linux/cgroup.h>
 #include <linux/irq_poll.h>
+#include <linux/kexec.h>
 #include <linux/oom.h>
 #include <linux/panic_notifier.h>
 #include <linux/proc_fs.h>
@@ -110,6 +111,11 @@ int rdma_helper_task_cgroup_path(struct task_struct *task, char *buf, size_t len
 #else
 	return -EOPNOTSUPP;
 #endif
+}
+
+bool rdma_helper_kexec_crash_loaded(void)
+{
+	return kexec_crash_loaded();
 }
 
 int rdma_helper_register_panic_notifier(struct notifier_block *block)

@@ -20,9 +20,9 @@ fi
 # tests/selftests/debug/builtin.py looks for this.
 parameters=
 [ "$LAB_KERNEL" != builtin ] || parameters="ib_qpsnap.burst_gap_ms=5001"
-# For ramoops, in tests/suites/panic.
+# For ramoops and a crash kernel, in tests/suites/panic.
 # shellcheck disable=SC2016
-[ -z "${LAB_RAM-}" ] || parameters+=' memmap=1M$0x10000000'
+[ -z "${LAB_RAM-}" ] || parameters+=' memmap=1M$0x10000000 crashkernel=128M'
 [ -f "$LAB/initrd" ] || die "the lab has not been built: run LAB_KERNEL=$LAB_KERNEL make lab"
 
 MEMORY=${LAB_MEMORY:-3G}

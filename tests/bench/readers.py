@@ -46,6 +46,8 @@ def measure(qpn, url):
     watch.terminate()
     watch.wait()
     urlopen(url).read()
+    # The exporter serves one page for a second.
+    time.sleep(1)
     return {
         "watch_delay": delay,
         "watch": work,

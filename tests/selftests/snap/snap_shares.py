@@ -7,6 +7,7 @@ import ctypes
 import errno
 import json
 import os
+import time
 import traceback
 from urllib.request import urlopen
 
@@ -158,6 +159,8 @@ def an_exporter_follows_records_that_come_change_and_go():
     url = json.loads(exporter.stdout.readline())["url"]
 
     def kept_by_cause():
+        # The exporter serves one page for a second.
+        time.sleep(1)
         pages = (urlopen(url).read().decode(), lab.run("rdmadiag metrics"))
         rows = [[row for row in page.splitlines() if "failures_kept{" in row] for page in pages]
         equal(rows[0], rows[1])

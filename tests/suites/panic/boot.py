@@ -2,9 +2,10 @@
 # SPDX-License-Identifier: GPL-2.0
 """One boot of a host with ramoops. It leaves what it saw in the current folder, and panics.
 
-usage: boot.py first|second
+usage: boot.py first | second | kdump KERNEL
 """
 
+import ctypes
 import json
 import os
 import sys
@@ -16,6 +17,8 @@ from lib.ktap import equal, holds
 # vm.sh keeps the kernel off this memory. A record has room for what pstore keeps by default.
 RAMOOPS = "mem_address=0x10000000 mem_size=0x100000 record_size=0x4000"
 PSTORE = "/sys/fs/pstore"
+# The system call on x86-64; and KEXEC_FILE_ON_CRASH with KEXEC_FILE_NO_INITRAMFS.
+KEXEC_FILE_LOAD, CRASH_KERNEL_ALONE = 320, 2 | 4
 FAULTS = (
     "bad-lkey dereg-lkey bad-bind dereg-rkey rkey-out-of-bounds read-no-access recv-too-small "
     "recv-bad-lkey mtu-larger misaligned-atomic bad-invalidate rnr peer-gone cq-overrun"
@@ -73,5 +76,16 @@ def second():
     panic("second", {"records": snap.records(), "events": ring.messages()})
 
 
+def kdump(kernel):
+    lab.load("ib_qpsnap")
+    lab.load("sdpprf")
+    words = b"console=ttyS0 panic=-1 nr_cpus=1 reset_devices no_timer_check crash-kernel\0"
+    numbers = (KEXEC_FILE_LOAD, os.open(kernel, os.O_RDONLY), -1, len(words))
+    libc = ctypes.CDLL(None, use_errno=True)
+    result = libc.syscall(*map(ctypes.c_long, numbers), words, ctypes.c_long(CRASH_KERNEL_ALONE))
+    equal((result, ctypes.get_errno()), (0, 0))
+    panic("kdump", lab.fault("bad-lkey"))
+
+
 lab.load("ramoops", RAMOOPS)
-{"first": first, "second": second}[sys.argv[1]]()
+{"first": first, "second": second, "kdump": kdump}[sys.argv[1]](*sys.argv[2:])
