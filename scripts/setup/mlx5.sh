@@ -3,8 +3,8 @@
 # Fetch what LAB_NIC=mlx5 needs and the Debian root lacks: a QEMU that speaks vfio-user, and UCX.
 # Both are unpacked beside the root, which stays as it is. Runs in the Debian root.
 
-# shellcheck source=scripts/lib.sh
-. "$(dirname "$0")/../lib.sh"
+# shellcheck source=scripts/setup/debs.sh
+. "$(dirname "$0")/debs.sh"
 
 FOLDER=$CACHE/mlx5
 QEMU=(qemu-system-x86 qemu-system-data seabios)
@@ -14,33 +14,9 @@ UCX=(
 	libhwloc15 libmunge2 libpmix2t64 libpsm2-2
 )
 
-# unpack NAME: replace that folder with the packages in this one.
-unpack() {
-	rm -rf "${FOLDER:?}/$1"
-	find . -maxdepth 1 -name '*.deb' -print -exec dpkg-deb -x {} "$FOLDER/$1" \; -delete
-}
-
 fetch() {
-	rm -rf "$FOLDER/apt"
-	mkdir -p "$FOLDER"/apt/{lists,archives}/partial
-	cd "$FOLDER/apt/archives"
-	sed -n "/ $SUITE main/{p;s/ $SUITE / $SUITE-backports /p;q}" /etc/apt/sources.list >../sources.list
-	export APT_CONFIG=$FOLDER/apt/apt.conf
-	cat >"$APT_CONFIG" <<-EOT
-		Dir::Etc::SourceList "$FOLDER/apt/sources.list";
-		Dir::State::Lists "$FOLDER/apt/lists";
-		Dir::Cache "$FOLDER/apt";
-		Acquire::Languages "none";
-		APT::Sandbox::User "root";
-		Debug::NoLocking "true";
-	EOT
-	apt-get update
-
-	apt-get install -y --download-only --no-install-recommends -t "$SUITE-backports" "${QEMU[@]}"
-	unpack qemu
-	apt-get download "${UCX[@]}"
-	unpack ucx
-	rm -rf "$FOLDER/apt"
+	unpack_debs "$FOLDER/qemu" install -t "$SUITE-backports" "${QEMU[@]}"
+	unpack_debs "$FOLDER/ucx" download "${UCX[@]}"
 }
 
 lock "$FOLDER/lock"
