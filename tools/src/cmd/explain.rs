@@ -95,7 +95,7 @@ fn this_host() -> Result<Bundle> {
 pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
     let Inputs {
         mut bundles,
-        logs,
+        mut logs,
         refused,
         passed,
     } = bundle::load_all(&args.bundles)?;
@@ -108,7 +108,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
         bundles.push(this_host()?);
     }
 
-    let (mut hosts, repeats) = cluster::gather(bundles);
+    let (mut hosts, repeats) = cluster::gather(bundles, &mut logs);
     repeats.iter().map(render::cluster::repeat).for_each(warn);
     cluster::add_logs(&mut hosts, logs);
     let mut unwell = false;

@@ -11,7 +11,7 @@ mod pattern;
 mod time;
 mod ucx;
 
-use super::{lines, text::clean};
+use super::{lines, panic::Console, text::clean};
 use crate::model::log::{Dating, Log, Message};
 use anyhow::{ensure, Result};
 use foldhash::{HashMap, HashSet};
@@ -52,6 +52,7 @@ pub fn read(name: &str, source: impl Read, written_ns: u64) -> (Log, Result<()>)
         messages.len()
     };
     let (mut names, mut kept) = (HashSet::default(), 0);
+    let mut console = Console::default();
     let result = lines::each(source, MAX_LINE, |number, text| {
         let text = &*clean(text);
         let line = Line {
@@ -60,6 +61,7 @@ pub fn read(name: &str, source: impl Read, written_ns: u64) -> (Log, Result<()>)
             number,
             written_ns,
         };
+        console.add(line.text)?;
         let mut found = dumps.row(&line);
         if found.is_none() && HINT.is_match(text) {
             names.extend(nccl::name(&line));
@@ -84,6 +86,12 @@ pub fn read(name: &str, source: impl Read, written_ns: u64) -> (Log, Result<()>)
     for (later, message) in (0..).zip(undated) {
         message.origin.latest_ns = written_ns.saturating_sub(later);
     }
-    let names = names.into_iter().collect();
-    (Log { messages, names }, result)
+    let (panics, of_panics) = console.finish();
+    let log = Log {
+        file: name.into(),
+        messages,
+        names: names.into_iter().collect(),
+        panics,
+    };
+    (log, result.and(of_panics))
 }

@@ -4,20 +4,23 @@
 
 use super::{
     fields::pairs,
+    prefix::{self, is_module, RING, SNAPSHOTS},
     ring::Entries,
     snapshot::{facts_of_text, RECORD_START},
     text::is_blank,
 };
 use crate::model::panic::Panic;
 use anyhow::{ensure, Result};
+use regex::Regex;
 use serde::Deserialize;
+use std::{collections::BTreeMap, sync::LazyLock};
 
 const REASON: &str = "Kernel panic - not syncing: ";
-const SNAPSHOTS: &str = "ib_qpsnap: ";
-const RING: &str = "sdpprf: ";
 const HEAD: &str = "panic ";
 /// The version of the lines that this reads.
 const FORMAT: u32 = 1;
+/// Of our lines in one log. A panic has at most 160 KiB of them.
+const MAX_BYTES: usize = 16 << 20;
 
 /// The first line of either module.
 #[derive(Deserialize)]
@@ -44,13 +47,18 @@ fn message(line: &str) -> &str {
     line
 }
 
+/// Returns the line of a record that a line of the kernel's log holds.
+pub(super) fn record_line(line: &str) -> Option<&str> {
+    message(line).strip_prefix(SNAPSHOTS)
+}
+
 /// Returns our modules' messages from each panic on, with its reason; nothing if they said nothing.
 ///
 /// The rest of such a log is full of kernel addresses.
 pub fn extract(log: &str) -> String {
-    let is_ours = |text: &&str| text.starts_with(SNAPSHOTS) || text.starts_with(RING);
     let messages = log.lines().map(message);
-    let wanted = Vec::from_iter(messages.filter(|text| is_ours(text) || text.starts_with(REASON)));
+    let wanted =
+        Vec::from_iter(messages.filter(|text| is_module(text) || text.starts_with(REASON)));
     let ours = wanted.iter().filter_map(|text| text.split_once(": "));
     let mut texts = ours.map(|(_, text)| text);
     match texts.any(|text| text.starts_with(HEAD) || text.starts_with(RECORD_START)) {
@@ -149,6 +157,46 @@ pub fn parse(log: &str) -> (Vec<Panic>, Result<()>) {
     }
     result = result.and(finish(&mut reader));
     (panics, result)
+}
+
+/// Picks the lines of panics out of a console's log, which may be of several hosts.
+#[derive(Default)]
+pub(super) struct Console {
+    by_host: BTreeMap<Option<String>, String>,
+    bytes: usize,
+}
+
+impl Console {
+    pub fn add(&mut self, line: &str) -> Result<()> {
+        static HINT: LazyLock<Regex> = LazyLock::new(|| {
+            Regex::new(&[REASON, SNAPSHOTS, RING].join("|")).expect("the pattern is valid")
+        });
+        if HINT.is_match(line) {
+            self.bytes += line.len();
+            let limit = MAX_BYTES >> 20;
+            ensure!(
+                self.bytes <= MAX_BYTES,
+                "it has more than {limit} MiB of panics"
+            );
+            let (prefix, line) = prefix::split(line.trim_matches(is_blank));
+            let lines = self.by_host.entry(prefix.host.map(Into::into)).or_default();
+            lines.extend([line, "\n"]);
+        }
+        Ok(())
+    }
+
+    pub fn finish(self) -> (Vec<Panic>, Result<()>) {
+        let (mut all, mut result) = (Vec::new(), Ok(()));
+        for (host, lines) in self.by_host {
+            let (mut panics, of_host) = parse(&lines);
+            panics
+                .iter_mut()
+                .for_each(|panic| panic.host.clone_from(&host));
+            all.append(&mut panics);
+            result = result.and(of_host);
+        }
+        (all, result)
+    }
 }
 
 #[cfg(test)]

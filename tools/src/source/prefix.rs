@@ -48,6 +48,14 @@ pub struct Prefix<'a> {
     pub time: Option<&'a str>,
 }
 
+/// Our modules begin their lines in the kernel's log as pdsh does those of a host.
+pub const SNAPSHOTS: &str = "ib_qpsnap: ";
+pub const RING: &str = "sdpprf: ";
+
+pub fn is_module(line: &str) -> bool {
+    line.starts_with(SNAPSHOTS) || line.starts_with(RING)
+}
+
 /// Returns what the prefixes of a line say, and the rest of it.
 ///
 /// The outermost host and rank count, since an inner one may be the program's own word, and the
@@ -56,6 +64,7 @@ pub fn split(mut line: &str) -> (Prefix, &str) {
     let mut prefix = Prefix::default();
     for _ in 0..MAX_PREFIXES {
         let form = FORMS.iter().find(|form| form.is_match(line));
+        let form = form.filter(|_| !is_module(line));
         let Some(found) = form.and_then(|form| form.captures(line)) else {
             break;
         };

@@ -35,7 +35,7 @@ fn hosts(bundles: &[Files]) -> Vec<Host> {
     }));
     let loaded = bundle::load_all(&paths).unwrap();
     assert_eq!(loaded.refused, [""; 0]);
-    cluster::gather(loaded.bundles).0
+    cluster::gather(loaded.bundles, &mut []).0
 }
 
 fn of_alpha<'a>(explanation: &'a Explanation, qpn: u32) -> &'a Connection<'a> {

@@ -6,6 +6,8 @@ use super::lives;
 use crate::model::{
     bundle::contents::Bundle,
     cluster::{Host, Ns, SECOND},
+    log::Log,
+    panic::{Panic, Summary},
     ring::{Entry, Event},
     snapshot::Facts,
 };
@@ -50,8 +52,85 @@ impl Boot {
     }
 }
 
-/// Merges the bundles of each boot, and sets apart the saved records of earlier boots.
-pub fn gather(bundles: Vec<Bundle>) -> (Vec<Host>, Vec<Repeat>) {
+/// What is known of a boot that has no bundle.
+#[derive(Default)]
+struct Earlier {
+    boot: Boot,
+    records: Vec<Facts>,
+    panic: Option<Panic>,
+}
+
+impl Earlier {
+    fn of_panic(panic: Panic) -> Self {
+        let epoch = epoch_of(panic.wall_ns, panic.time_ns);
+        Self {
+            boot: Boot { id: None, epoch },
+            records: Vec::new(),
+            panic: Some(panic),
+        }
+    }
+
+    fn into_host(mut self, name: &str, files: &[String]) -> Host {
+        let Some(panic) = self.panic else {
+            return new_host(name, files, self.boot.epoch, self.records, Vec::new());
+        };
+        let summary = Summary {
+            reason: panic.reason,
+            failures: panic.failures,
+            written: panic.records.len(),
+        };
+        // A copy on disk is whole, and the log has only a digest.
+        let saved = HashSet::from_iter(self.records.iter().map(identity));
+        let unsaved = (panic.records.into_iter()).filter(|one| !saved.contains(&identity(one)));
+        self.records.extend(unsaved);
+        Host {
+            now: panic.wall_ns.into(),
+            panic: Some(summary),
+            ..new_host(name, files, self.boot.epoch, self.records, panic.entries)
+        }
+    }
+}
+
+fn identity(facts: &Facts) -> (u64, u32, u64, u64) {
+    (facts.id, facts.qpn, facts.time_ns, facts.wall_ns)
+}
+
+fn is_same(one: &Panic, other: &Panic) -> bool {
+    (one.time_ns, one.wall_ns) == (other.time_ns, other.wall_ns)
+}
+
+/// Gives each panic of a console's log to a bundle of that host. The rest are hosts of their own.
+fn place_panics(bundles: &mut [Bundle], logs: &mut [Log]) -> Vec<Host> {
+    let (mut hosts, mut seen) = (Vec::new(), HashSet::default());
+    for log in logs {
+        for panic in mem::take(&mut log.panics) {
+            let first = panic.records.first().map(identity);
+            let is_its = |bundle: &&mut Bundle| {
+                panic.host.as_ref() == Some(&bundle.manifest.host)
+                    || bundle.panics.iter().any(|known| is_same(known, &panic))
+                    || bundle.saved.iter().any(|one| Some(identity(one)) == first)
+            };
+            if let Some(bundle) = bundles.iter_mut().find(is_its) {
+                bundle.panics.push(panic);
+            } else if seen.insert((panic.time_ns, panic.wall_ns)) {
+                let file = log.file.rsplit('/').next().unwrap_or_default();
+                let name = short_name(panic.host.as_deref().unwrap_or(file));
+                hosts.push(Earlier::of_panic(panic).into_host(&name, &[log.file.clone()]));
+            }
+        }
+    }
+    hosts
+}
+
+fn short_name(name: &str) -> String {
+    name.chars().take(MAX_NAME_CHARS).collect()
+}
+
+/// Merges the bundles of each boot, and sets apart what is known of earlier boots.
+///
+/// It takes the panics out of the logs.
+pub fn gather(mut bundles: Vec<Bundle>, logs: &mut [Log]) -> (Vec<Host>, Vec<Repeat>) {
+    let of_consoles = place_panics(&mut bundles, logs);
     let mut repeats = Vec::new();
     let (mut boots, mut places) = (Vec::<Vec<Bundle>>::new(), HashMap::default());
     for bundle in bundles {
@@ -78,8 +157,7 @@ pub fn gather(bundles: Vec<Bundle>) -> (Vec<Host>, Vec<Repeat>) {
     // A record may be in the kernel, on disk, and in a bundle of the next boot too. Its latest
     // copy in the kernel is the most complete.
     let mut seen = HashSet::default();
-    let mut is_new =
-        |facts: &Facts| seen.insert((facts.id, facts.qpn, facts.time_ns, facts.wall_ns));
+    let mut is_new = |facts: &Facts| seen.insert(identity(facts));
     for boot in &mut boots {
         boot.sort_by_key(|bundle| bundle.manifest.monotonic_ns);
         (boot.iter_mut().rev()).for_each(|bundle| bundle.records.retain(&mut is_new));
@@ -88,15 +166,23 @@ pub fn gather(bundles: Vec<Bundle>) -> (Vec<Host>, Vec<Repeat>) {
         bundle.saved.reverse();
         bundle.saved.retain(&mut is_new);
     }
+    // pstore keeps a panic for many boots.
+    let mut seen_panics = HashSet::default();
+    for bundle in boots.iter_mut().flatten() {
+        (bundle.panics).retain(|panic| seen_panics.insert((panic.time_ns, panic.wall_ns)));
+    }
 
     let mut hosts: Vec<_> = boots.into_par_iter().flat_map_iter(of_boot).collect();
+    hosts.extend(of_consoles);
     (0..).zip(&mut hosts).for_each(|(id, host)| host.id = id);
     (hosts, repeats)
 }
 
 fn of_boot(mut bundles: Vec<Bundle>) -> Vec<Host> {
     let (mut records, mut saved, mut entries) = (Vec::new(), Vec::new(), Vec::<Entry>::new());
+    let mut earlier = Vec::new();
     for bundle in &mut bundles {
+        earlier.extend(bundle.panics.drain(..).map(Earlier::of_panic));
         records.extend(mem::take(&mut bundle.records));
         saved.append(&mut bundle.saved);
         let known = entries.iter().map(|entry| entry.time_ns).max();
@@ -108,13 +194,13 @@ fn of_boot(mut bundles: Vec<Bundle>) -> Vec<Host> {
         return Vec::new();
     };
     let manifest = &latest.manifest;
-    let name: String = manifest.host.chars().take(MAX_NAME_CHARS).collect();
+    let name = short_name(&manifest.host);
     let current = Boot {
         id: manifest.boot_id.clone(),
         epoch: epoch_of(manifest.wall_ns, manifest.monotonic_ns),
     };
 
-    let mut earlier = Vec::<(Boot, Vec<Facts>)>::new();
+    let mut rest = Earlier::default();
     saved.sort_by_key(|facts| std::cmp::Reverse(facts.wall_ns));
     for mut facts in saved {
         let own = Boot {
@@ -123,24 +209,27 @@ fn of_boot(mut bundles: Vec<Bundle>) -> Vec<Host> {
         };
         if own.is(&current) {
             records.push(facts);
-        } else if let Some(known) = earlier.iter_mut().find(|known| own.is(&known.0)) {
-            known.1.push(facts);
+        } else if let Some(known) = earlier.iter_mut().find(|known| own.is(&known.boot)) {
+            known.records.push(facts);
         } else if earlier.len() < MAX_EARLIER_BOOTS {
-            earlier.push((own, vec![facts]));
+            earlier.push(Earlier {
+                boot: own,
+                records: vec![facts],
+                panic: None,
+            });
         } else {
             // The rest share a clock on which only the wall time means anything.
-            earlier.resize_with(MAX_EARLIER_BOOTS + 1, Default::default);
             (facts.time_ns, facts.owner.created_ns) = (facts.wall_ns, None);
             facts.outcome.latest_ns = None;
-            earlier[MAX_EARLIER_BOOTS].1.push(facts);
+            rest.records.push(facts);
         }
     }
+    earlier.extend(Some(rest).filter(|rest| !rest.records.is_empty()));
 
     let mut host = new_host(&name, &files, current.epoch, records, entries);
     host.now = manifest.wall_ns.into();
     host.latest = Some(latest);
-    let earlier = (earlier.into_iter())
-        .map(|(boot, records)| new_host(&name, &files, boot.epoch, records, Vec::new()));
+    let earlier = (earlier.into_iter()).map(|boot| boot.into_host(&name, &files));
     [host].into_iter().chain(earlier).collect()
 }
 
@@ -166,6 +255,7 @@ fn new_host(
         entries: HashMap::default(),
         removals: HashMap::default(),
         logged: None,
+        panic: None,
     };
     for entry in others {
         if let Event::GidRemoved(address) = *entry.event {

@@ -12,6 +12,7 @@ use crate::{
         bundle::contents::{Port, PortState},
         cluster::{Host, Ns, Span},
         history::{CounterKind, History, HistoryStatus, Rise},
+        panic::Summary,
     },
 };
 use std::num::NonZero;
@@ -39,6 +40,8 @@ pub enum Note<'a> {
     ErrorCounters(&'a Port, Vec<&'a (String, u64)>),
     NotActive(&'a Port, &'a PortState),
     NotRecording,
+    /// That ended this boot, at this time.
+    Panicked(&'a Summary, Ns),
     /// By so many nanoseconds, since one of its records.
     ClockStepped(i64),
     /// So many hangs have ended by themselves.
@@ -87,6 +90,7 @@ fn of_records(host: &Host) -> impl Iterator<Item = Note> {
     let races = records().filter(|facts| is_teardown_race(facts));
     let off = (host.latest.as_ref()).is_some_and(|bundle| !bundle.was_recording());
     let notes = [
+        (host.panic.as_ref()).map(|panic| Note::Panicked(panic, host.now)),
         off.then_some(Note::NotRecording),
         step.filter(|_| !host.is_earlier_boot())
             .map(Note::ClockStepped),

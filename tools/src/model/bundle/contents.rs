@@ -7,6 +7,7 @@ use crate::model::{
     history::History,
     named::named,
     network::{is_link_local, Interface, Namespace},
+    panic::Panic,
     ring::Entry,
     snapshot::{Facts, Status},
     verbs::QpState,
@@ -22,6 +23,8 @@ pub struct Bundle {
     pub records: Vec<Facts>,
     /// The records from disk, which may be of earlier boots.
     pub saved: Vec<Facts>,
+    /// Those that ended earlier boots.
+    pub panics: Vec<Panic>,
     /// The ID and the time of each record that the kernel still held.
     pub held: HashSet<(u64, u64)>,
     /// Whether every live QP has a record.
@@ -58,7 +61,7 @@ pub enum Loss {
     },
     /// The rest of the file has been read.
     Partial {
-        path: &'static str,
+        path: String,
         error: String,
     },
     DamagedRecords {

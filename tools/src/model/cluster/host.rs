@@ -9,6 +9,7 @@ use super::{
 use crate::model::{
     bundle::contents::{Bundle, Port},
     history::History,
+    panic::Summary,
     ring::Entry,
     snapshot::Facts,
 };
@@ -37,6 +38,8 @@ pub struct Host {
     pub removals: HashMap<IpAddr, Vec<Ns>>,
     /// The addresses that logs give it. A host that only they tell of has this, if only empty.
     pub logged: Option<HashSet<IpAddr>>,
+    /// The panic that ended this boot, at `now`.
+    pub panic: Option<Summary>,
 }
 
 impl Host {
@@ -52,6 +55,7 @@ impl Host {
             entries: HashMap::default(),
             removals: HashMap::default(),
             logged: Some(HashSet::default()),
+            panic: None,
         }
     }
 
@@ -68,7 +72,7 @@ impl Host {
         Moment { host, time }
     }
 
-    /// Whether it is known only from records that a later boot found on disk.
+    /// Whether it is known only from records on disk, or from the log of its panic.
     pub fn is_earlier_boot(&self) -> bool {
         self.latest.is_none() && self.logged.is_none()
     }

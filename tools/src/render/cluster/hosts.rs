@@ -58,6 +58,17 @@ fn note(note: &Note) -> String {
     let count = |count: &NonZero<usize>, noun| words::count(count.get() as u64, noun);
     let (port, what) = match note {
         Note::NotRecording => return "nothing was recording: run modprobe ib_qpsnap".into(),
+        Note::Panicked(panic, at) => {
+            let reason = panic.reason.as_ref().map(|reason| format!("{reason:.200}"));
+            let kept = (panic.failures.filter(|all| *all > panic.written as u64))
+                .map(|all| format!("{} of its {all} failures", panic.written));
+            return format!(
+                "its kernel panicked at {}{}{}",
+                time(*at),
+                words::optional(": ", reason, ""),
+                words::optional("; the log has ", kept, "")
+            );
+        }
         Note::ClockStepped(ns) => {
             return format!("{}; all times are by the new one", words::clock_step(*ns))
         }

@@ -7,13 +7,13 @@ use crate::{
     model::bundle::{
         contents::{Bundle, Loss},
         format::{
-            Files, Outcome, ADDRESSES, DEVICES, HISTORY, LIVE, MANIFEST, NETWORK, QPS, RING,
-            RING_STATS, RISES, SAVED, SNAPSHOTS,
+            Files, Outcome, ADDRESSES, DEVICES, HISTORY, LIVE, MANIFEST, NETWORK, PANICS, QPS,
+            RING, RING_STATS, RISES, SAVED, SNAPSHOTS,
         },
     },
     model::history::Rise,
     source::{
-        history,
+        history, panic,
         ring::{self, Entries},
         text::{clean, decode},
     },
@@ -29,6 +29,7 @@ pub fn is_wanted(path: &str) -> bool {
     [ADDRESSES, DEVICES, LIVE, QPS, RING, RING_STATS, SNAPSHOTS].contains(&path)
         || [HISTORY, NETWORK, RISES].contains(&path)
         || path.starts_with(SAVED)
+        || path.starts_with(PANICS)
 }
 
 fn json<T: DeserializeOwned>(bytes: &[u8], room: &Room) -> Result<T> {
@@ -88,7 +89,7 @@ fn add_history(bundle: &mut Bundle, files: &Files, room: &Room) -> Result<()> {
         bundle
             .losses
             .extend(result.err().map(|error| Loss::Partial {
-                path: HISTORY,
+                path: HISTORY.into(),
                 error: format!("{error:#}"),
             }));
     }
@@ -100,12 +101,24 @@ fn add_history(bundle: &mut Bundle, files: &Files, room: &Room) -> Result<()> {
     Ok(())
 }
 
+fn add_panics(bundle: &mut Bundle, path: &str, bytes: &[u8], room: &Room) -> Result<()> {
+    room.take(16 * bytes.len())?;
+    let (mut panics, result) = panic::parse(&decode(bytes));
+    bundle.panics.append(&mut panics);
+    (bundle.losses).extend(result.err().map(|error| Loss::Partial {
+        path: path.into(),
+        error: format!("{error:#}"),
+    }));
+    Ok(())
+}
+
 pub fn load(file: String, files: &Files, room: &Room) -> Result<Bundle> {
     let mut bundle = Bundle {
         file,
         manifest: json(&files[MANIFEST], room).context("its manifest is damaged")?,
         records: Vec::new(),
         saved: Vec::new(),
+        panics: Vec::new(),
         held: HashSet::default(),
         all_live: false,
         listed: None,
@@ -132,6 +145,7 @@ pub fn load(file: String, files: &Files, room: &Room) -> Result<Bundle> {
             _ if path.starts_with(SAVED) => {
                 records::add_saved(&mut bundle, path, &decode(bytes), room)?;
             }
+            _ if path.starts_with(PANICS) => add_panics(&mut bundle, path, bytes, room)?,
             _ => {}
         }
     }

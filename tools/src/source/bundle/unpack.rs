@@ -165,7 +165,7 @@ impl<'a> Unpacker<'a> {
                 left.set(MAX_TOTAL_BYTES);
                 let (log, result) = log::read(name, source, self.written_ns);
                 self.room.take(log.bytes())?;
-                if log.messages.is_empty() && result.is_ok() {
+                if log.is_empty() && result.is_ok() {
                     found.pass(name, NOTHING_KNOWN);
                 }
                 found.logs.push(log);

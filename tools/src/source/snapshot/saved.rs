@@ -6,7 +6,7 @@ use super::{listing::Listing, merged::Merged, stream::Stream};
 use crate::source::{
     compression::{damage, unpacked, Limited},
     file::{self, name},
-    lines, prefix,
+    lines, panic, prefix,
     text::{self, is_blank},
 };
 use anyhow::{ensure, Context, Result};
@@ -94,7 +94,7 @@ fn add_file(file: File, part: &str, whole: &str, merged: &mut Merged) -> Result<
             line if line.starts_with(['{', '"', '}']) => (prefix::Prefix::default(), line),
             line => prefix::split(line),
         };
-        let line = clean(line);
+        let line = clean(panic::record_line(line).unwrap_or(line));
         if line.is_empty() {
             return Ok(());
         }
