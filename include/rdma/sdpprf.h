@@ -33,11 +33,13 @@ struct sdpprf_site {
  *	sdpprf copies them once, into its copy of the format.
  * @id: Set by sdpprf; starts as 0. If it is positive, the other arguments can be
  *	passed to sdpprf_put_numbers() with it.
+ * @is_literal: Which arguments are in @literals, where a constant may be NULL too.
  */
 struct sdpprf_quick_site {
 	struct sdpprf_site site;
 	const char *literals[6];
 	long id;
+	bool is_literal[6];
 };
 
 extern bool sdpprf_enabled;
@@ -108,6 +110,7 @@ struct __sdp_none;
 	 (__sdp_expand(__sdp_each, __sdp_number, +, __VA_ARGS__)) <= 4)
 
 #define __sdp_literal_of(x)	__builtin_choose_expr(__sdp_literal(x), (x), NULL),
+#define __sdp_flag_of(x)	__sdp_literal(x),
 #define __sdp_take(x)								\
 	(__sdp_number(x) ? (void)(__words[__count++ & 3] = (__force unsigned long)(x)) : (void)0),
 
@@ -117,6 +120,10 @@ struct __sdp_none;
 		.site = { .function = __func__, .line = __LINE__, .constant = true }, \
 		.literals = {							\
 			__sdp_expand(__sdp_each, __sdp_literal_of, ,		\
+				     0, ##__VA_ARGS__, __SDP_PADDING)		\
+		},								\
+		.is_literal = {							\
+			__sdp_expand(__sdp_each, __sdp_flag_of, ,		\
 				     0, ##__VA_ARGS__, __SDP_PADDING)		\
 		},								\
 	};									\

@@ -15,7 +15,7 @@
 /* printf.rs asserts the same of its CSite. */
 static_assert(sizeof(struct sdpprf_site) == 24 && offsetof(struct sdpprf_site, constant) == 20);
 /* And literals.rs of its QuickSite. */
-static_assert(sizeof(struct sdpprf_quick_site) == 80 &&
+static_assert(sizeof(struct sdpprf_quick_site) == 88 &&
 	      offsetof(struct sdpprf_quick_site, id) == 72);
 
 /* As prf::Ports has them. */

@@ -30,10 +30,11 @@ pub struct QuickSite {
     site: CSite,
     literals: [*const c_char; LITERALS],
     id: AtomicIsize,
+    is_literal: [bool; LITERALS],
 }
 
 // `exports.c` asserts the same of the C structure.
-kernel::static_assert!(size_of::<QuickSite>() == 80 && core::mem::offset_of!(QuickSite, id) == 72);
+kernel::static_assert!(size_of::<QuickSite>() == 88 && core::mem::offset_of!(QuickSite, id) == 72);
 
 /// Appends what `field` makes of `text`, as bytes that stand for themselves.
 fn push_literal(out: &mut Format, field: Field, text: &[u8]) -> Option<()> {
@@ -52,14 +53,18 @@ fn push_literal(out: &mut Format, field: Field, text: &[u8]) -> Option<()> {
 /// Translates a printf format into `out`, with `literals` in place of its strings.
 ///
 /// Returns the kinds of all its arguments, and of those that are left.
-fn fold(
+///
+/// # Safety
+///
+/// Each literal that `format` takes as a string is what [`text_of`] takes, throughout the call.
+unsafe fn fold(
     format: &[u8],
-    literals: [Option<&[u8]>; LITERALS],
+    mut literals: impl Iterator<Item = Option<*const c_char>>,
     out: &mut Format,
 ) -> Option<(Signature, Signature)> {
     let mut translation = Format::EMPTY;
     let all = translate(format, &mut translation)?;
-    let (mut rest, mut kinds, mut literals) = (translation.as_bytes(), all, literals.into_iter());
+    let (mut rest, mut kinds) = (translation.as_bytes(), all);
     let (mut left, mut shifts) = (0, (0..).step_by(4).take(INLINE_ARGUMENTS));
     while let Some((piece, after)) = split(rest) {
         let text = rest.get(..rest.len().checked_sub(after.len())?)?;
@@ -69,7 +74,8 @@ fn fold(
             continue;
         };
         match (kinds.next()?, literals.next()?) {
-            (Kind::Text, Some(literal)) => push_literal(out, field, literal)?,
+            // SAFETY: The format takes this literal as a string, so the caller vouches for it.
+            (Kind::Text, Some(literal)) => push_literal(out, field, unsafe { text_of(literal) })?,
             (Kind::Text, None) | (_, Some(_)) => return None,
             (kind, None) => {
                 out.push(text)?;
@@ -85,16 +91,16 @@ impl QuickSite {
     ///
     /// # Safety
     ///
-    /// The site's function is a C string, and each literal is one or is what [`text_of`] takes.
+    /// The site's function is a C string, and its literals are arguments that fit `format`.
     #[cold]
     #[inline(never)]
     unsafe fn register(&self, sink: &impl Sink, format: &CStr) -> Option<(u16, Signature)> {
-        // SAFETY: The caller passes only literals that `text_of` takes, and a literal lives and
-        // stays as it is for as long as the module that is calling us.
-        let text =
-            |literal: *const c_char| (!literal.is_null()).then(|| unsafe { text_of(literal) });
+        let literals = self.is_literal.into_iter().zip(self.literals);
+        let literals = literals.map(|(is_literal, literal)| is_literal.then_some(literal));
         let mut folded = Format::EMPTY;
-        let (all, signature) = fold(format.to_bytes(), self.literals.map(text), &mut folded)?;
+        // SAFETY: The literals fit the format, and a literal lives and stays as it is for as long
+        // as the module that is calling us.
+        let (all, signature) = unsafe { fold(format.to_bytes(), literals, &mut folded) }?;
         let id = sink.register(&Site {
             format: folded.as_bytes(),
             signature,
@@ -113,7 +119,7 @@ impl<S: Sink> Exports<S> {
     /// # Safety
     ///
     /// As for [`Exports::put_list`], and the site has never had another format. Each of its
-    /// literals is null, or the constant that is passed as that argument.
+    /// flagged literals is the constant that is passed as that argument.
     #[doc(hidden)]
     pub unsafe fn put_first_list(
         &self,
@@ -125,7 +131,7 @@ impl<S: Sink> Exports<S> {
     ) {
         let first = |sink: &S, guard: &_| {
             // SAFETY: The caller passes C strings as `format` and as the site's function, and
-            // literals that are constant arguments of the type of a C string.
+            // literals that are among the arguments of `list`, which fits the format.
             let registered = unsafe { site.register(sink, CStr::from_char_ptr(format)) };
             // Release: whoever logs with the ID also publishes what the sink has stored under it.
             site.id

@@ -51,7 +51,7 @@ def formats_print_as_printf_and_format_args_do():
         ring.clear()
         command("formats")
         seen = messages()
-        equal(len(seen), 2 * 38)
+        equal(len(seen), 2 * 40)
         equal(seen[0::2], seen[1::2])
     equal(seen[0], "plain, 100% {braces}")
     assert "post_send mid = SDP_MID_DATA, bufs = 3" in seen and "[(null)] [(efault)]" in seen
