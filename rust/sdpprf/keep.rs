@@ -34,7 +34,8 @@ pub(crate) enum Class {
 pub(crate) enum Stage {
     Created,
     Modified,
-    Reset,
+    /// Moved to RESET or to RTS, either of which ends a failure.
+    Restarted,
     /// A CM event.
     Connection,
     /// An async event that matters only after a failure.
@@ -66,7 +67,9 @@ impl Role {
         let is_error = || ![Status::Success as u8, Status::WrFlushErr as u8].contains(&body.detail);
         Some(match event.kind {
             Kind::Created => qp(Stage::Created),
-            Kind::Modified if body.code == QpState::Reset as u8 => qp(Stage::Reset),
+            Kind::Modified if [QpState::Reset as u8, QpState::Rts as u8].contains(&body.code) => {
+                qp(Stage::Restarted)
+            }
             Kind::Modified => qp(Stage::Modified),
             Kind::Destroyed => qp(Stage::Destroyed),
             Kind::WorkFailed | Kind::Refused | Kind::Dropped | Kind::Overrun => qp(Stage::Failed),
@@ -150,7 +153,7 @@ impl Keep {
                 life
             }
             // It may be older than this module. Other events can come after a QP's end.
-            Stage::Modified | Stage::Reset => found.or_else(|| self.lives.claim(key)),
+            Stage::Modified | Stage::Restarted => found.or_else(|| self.lives.claim(key)),
             Stage::Destroyed => found.filter(|life| life.is_of(key)),
             Stage::Connection | Stage::Notified | Stage::Failed => found,
         }
@@ -165,13 +168,13 @@ impl Keep {
             if earlier == 0 {
                 life.drain(|set_up| self.push_failure(Some(set_up)));
             }
-            let is_last = matches!(stage, Stage::Reset | Stage::Destroyed);
+            let is_last = matches!(stage, Stage::Restarted | Stage::Destroyed);
             self.push_failure(kept.filter(|_| earlier < MAX_SINCE_FAILURE || is_last));
         } else if let Some(kept) = kept.filter(|_| stage != Stage::Notified) {
             life.push(kept);
         }
         match stage {
-            Stage::Reset => life.recover(),
+            Stage::Restarted => life.recover(),
             Stage::Destroyed => life.end(),
             _ => {}
         }

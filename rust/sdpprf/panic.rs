@@ -10,6 +10,8 @@ use support::{panic::Handler, realtime_ns};
 /// The version of the lines.
 const FORMAT: u32 = 1;
 const MAX_EVENTS: usize = 64;
+/// How far back a rare event is looked for. Before kdump, other CPUs log on while we print.
+const LOOK_BACK: usize = 4096;
 
 support::param!(
     EVENTS = "panic_events",
@@ -35,11 +37,11 @@ fn rank(times: &mut [u64], time: u64) {
 pub(crate) struct Dump(pub(crate) Arc<Log>);
 
 impl Dump {
-    /// Hands `out` the last `count` events of each CPU.
-    fn read_last(&self, count: usize, mut out: impl FnMut(u64, &[u64])) {
+    /// Hands `out` the last `count` events of each CPU, but none from before `since`.
+    fn read_last(&self, count: usize, since: u64, mut out: impl FnMut(u64, &[u64])) {
         for ring in self.0.rings() {
             let mut left = 0..count;
-            ring.read_back(|time, words| match left.next() {
+            ring.read_back(|time, words| match left.next().filter(|_| time >= since) {
                 Some(_) => {
                     out(time, words);
                     ControlFlow::Continue(())
@@ -65,7 +67,7 @@ impl Handler for Dump {
         rare.reverse();
         let taken = rare.iter().take_while(|&&time| time != 0).count();
         let (rare, rest) = times.split_at_mut_checked(taken).unwrap_or_default();
-        self.read_last(count, |time, _| {
+        self.read_last(count, 0, |time, _| {
             if !rare.contains(&time) {
                 rank(rest, time);
             }
@@ -96,8 +98,8 @@ impl Handler for Dump {
                 }
             };
             log.keep
-                .read_last(count, |kept| print(kept.time, &kept.words));
-            self.read_last(count, &mut print);
+                .read_last(LOOK_BACK, |kept| print(kept.time, &kept.words));
+            self.read_last(usize::MAX, next, &mut print);
             last = next;
         }
     }
