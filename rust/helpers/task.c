@@ -14,14 +14,25 @@ uid_t rdma_helper_task_real_uid(struct task_struct *task)
 	return __kuid_val(__task_cred(task)->uid);
 }
 
-/* Call under RCU. Who made the outermost user namespace around the task; 0 if there is none. */
-uid_t rdma_helper_task_user_ns_owner(struct task_struct *task)
+static struct user_namespace *outermost_user_ns(struct task_struct *task)
 {
 	struct user_namespace *ns = __task_cred(task)->user_ns;
 
 	while (ns->level > 1)
 		ns = ns->parent;
-	return __kuid_val(ns->owner);
+	return ns;
+}
+
+/* Call under RCU. Who made the outermost user namespace around the task; 0 if there is none. */
+uid_t rdma_helper_task_user_ns_owner(struct task_struct *task)
+{
+	return __kuid_val(outermost_user_ns(task)->owner);
+}
+
+/* Call under RCU. Who that namespace's root is; -1 if it has none. */
+uid_t rdma_helper_task_user_ns_root(struct task_struct *task)
+{
+	return __kuid_val(make_kuid(outermost_user_ns(task), 0));
 }
 
 /* Call under RCU. */

@@ -24,8 +24,8 @@ pub struct Process {
     pub tid: i32,
     /// The name of the process.
     pub comm: Name<16>,
-    /// Who answers for it: its real user, or the user other than root who made its user namespace.
-    /// So subordinate IDs do not make one user into many.
+    /// Who answers for it: its real user, or whoever made its user namespace. If root did, it is
+    /// the root of that namespace. So a container's many IDs count as one user.
     pub user: u32,
 }
 
@@ -47,13 +47,14 @@ impl Process {
         // bytes. A task has credentials until it is freed, and RCU covers a change of them.
         unsafe {
             let leader = bindings::rdma_helper_task_leader(task);
+            let owner = bindings::rdma_helper_task_user_ns_owner(task);
             Self {
                 pid: (*task).tgid,
                 tid: (*task).pid,
                 comm: Name::from_ptr((&raw const (*leader).comm).cast()),
-                user: match bindings::rdma_helper_task_user_ns_owner(task) {
-                    0 => bindings::rdma_helper_task_real_uid(task),
-                    owner => owner,
+                user: match (owner, bindings::rdma_helper_task_user_ns_root(task)) {
+                    (0, 0 | u32::MAX) => bindings::rdma_helper_task_real_uid(task),
+                    (0, user) | (user, _) => user,
                 },
             }
         }

@@ -62,7 +62,7 @@ def fail(count, uid, job, subordinate=None, name=None):
         if subordinate:
             # As newuidmap does.
             reader.readline()
-            lab.write(f"/proc/{pid}/uid_map", f"1 {subordinate} 1")
+            lab.write(f"/proc/{pid}/uid_map", f"0 {SUBORDINATE - 1} 1\n1 {subordinate} 1")
             os.write(go, b"x")
         qpns = json.loads(reader.readline())
         for qpn in qpns:
@@ -104,6 +104,14 @@ def a_flood_costs_only_its_own_user(_, flood):
     equal(kept(), before + first + storm[:4] + during)
     equal(sum(lost().values()), 8)
     equal({uid for uid, _ in lost()}, {BOB})
+
+
+@case
+def a_container_that_root_made_is_one_user():
+    before = fail(2, ALICE, "early")
+    storm = [fail(1, 0, "storm", SUBORDINATE + n)[0] for n in range(10)]
+    equal(kept(), before + storm[:6])
+    equal(lost(), {(SUBORDINATE - 1, "/storm"): 4})
 
 
 @case
