@@ -26,6 +26,20 @@ pub(crate) fn closing(table: &mut Table, identity: Identity, qp: Option<&QpRef>)
     }
 }
 
+/// Call when `rdma_cm` tells `pid` that its connection is over, which leaves the state as it is.
+pub(crate) fn disconnected(table: &mut Table, identity: Identity, pid: i32) {
+    let is_alive = table
+        .holders
+        .0
+        .get(&pid)
+        .is_some_and(|it| it.ended.is_none());
+    let entry = table.entries.get_mut(&identity);
+    if let Some(entry) = entry.filter(|entry| is_alive && entry.profile.pid() == Some(pid)) {
+        entry.disconnected = true;
+        table.recount(identity);
+    }
+}
+
 /// Call before it is destroyed. If its owner has exited, that note gains its connection.
 pub(crate) fn sever(table: &mut Table, identity: Identity, history: &SpinLockIrq<History>) {
     let Some(entry) = table.entries.get(&identity).filter(|entry| entry.counted) else {

@@ -24,6 +24,8 @@ pub(crate) struct Entry {
     pub(crate) poll_baseline: PollBaseline,
     /// Whether its owner's count of connected queue pairs includes it.
     pub(crate) counted: bool,
+    /// Whether `rdma_cm` has told its owner that the connection is over.
+    pub(crate) disconnected: bool,
 }
 
 impl Entry {
@@ -39,6 +41,7 @@ impl Entry {
             flushed_to: None,
             poll_baseline: PollBaseline::default(),
             counted: false,
+            disconnected: false,
         }
     }
 
@@ -54,7 +57,8 @@ impl Entry {
 
     /// Whether it has a peer, or is a DCI or a DCT, and nobody has asked for its end.
     pub(crate) fn is_connected(&self) -> bool {
-        !matches!(self.profile.kind, QpType::Ud | QpType::RawPacket) && self.is_in_use()
+        let has_peer = !matches!(self.profile.kind, QpType::Ud | QpType::RawPacket);
+        has_peer && !self.disconnected && self.is_in_use()
     }
 
     /// Whether it is past INIT, or is older than this module, and nobody has asked for its end.

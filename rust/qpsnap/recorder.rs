@@ -3,7 +3,7 @@
 //! Applying what the probes see to the table of its device.
 
 use crate::{
-    closing::{closing, sever},
+    closing::{closing, disconnected, sever},
     direct,
     entry::Entry,
     history::{History, LinkEvent},
@@ -30,9 +30,9 @@ use observe::{
 };
 use rdma::{
     attr::Change,
-    cm::Endpoints,
+    cm::{Endpoints, Notice},
     device::Device,
-    names::{Event, QpState, Status},
+    names::{CmEvent, Event, QpState, Status},
     qp::{Qp, QpRef, SharedQueue},
 };
 use support::{
@@ -339,6 +339,13 @@ impl QpEvents for Recorder {
             }
             table.revoked.push([lkey, rkey], action)
         });
+    }
+
+    fn cm_event(&self, notice: &Notice<'_>) {
+        let is_over = notice.event == CmEvent::Disconnected;
+        if let Some((qp, pid)) = is_over.then(|| notice.qp().zip(notice.pid)).flatten() {
+            self.with_table(qp.device(), |table| disconnected(table, qp.identity(), pid));
+        }
     }
 
     fn connecting(&self, qp: &Qp, endpoints: Endpoints) {

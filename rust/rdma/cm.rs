@@ -5,8 +5,9 @@
 //! C headers: [`include/rdma/rdma_cm.h`](srctree/include/rdma/rdma_cm.h),
 //! [`include/rdma/iw_cm.h`](srctree/include/rdma/iw_cm.h)
 
-use crate::{bindings, device::Device, names::CmEvent};
+use crate::{bindings, device::Device, names::CmEvent, qp::QpRef};
 use core::net::{IpAddr, SocketAddr};
+use kernel::types::NotThreadSafe;
 use support::identity::Identity;
 
 /// The IP addresses and ports at the two ends of a connection.
@@ -64,9 +65,18 @@ pub struct Notice<'a> {
     pub qpn: Option<u32>,
     /// Its addresses.
     pub endpoints: Endpoints,
+    /// The process that made the ID, or its listener.
+    pub pid: Option<i32>,
+    _in_task: NotThreadSafe,
 }
 
 impl Notice<'_> {
+    /// Returns the queue pair that the ID names. A process can name any, so compare its owner.
+    pub fn qp(&self) -> Option<QpRef> {
+        // SAFETY: `self` has not left the task that made it, which holds a mutex of `rdma_cm`.
+        unsafe { QpRef::find_in_task(self.device?, self.qpn?) }
+    }
+
     /// Reads an event, unless it is of an unknown type.
     ///
     /// # Safety
@@ -85,12 +95,16 @@ impl Notice<'_> {
             device: None,
             qpn: None,
             endpoints: Endpoints::default(),
+            pid: None,
+            _in_task: NotThreadSafe,
         };
         // SAFETY: The caller holds the ID's `handler_mutex`, which device removal takes too; or the
-        // ID is a wildcard listener, which has no device.
+        // ID is a wildcard listener, which has no device. The ID holds its task, if it has one, from
+        // its creation until after its last event.
         #[cfg(RDMA_PRIVATE_CMA)]
         let notice = unsafe {
             let (device, addresses) = ((*id).id.device, &raw const (*id).id.route.addr);
+            let task = (*id).res.task;
             Self {
                 device: (!device.is_null()).then(|| Device::from_raw(device)),
                 qpn: Some((*id).qp_num).filter(|&qpn| qpn != 0),
@@ -98,6 +112,7 @@ impl Notice<'_> {
                     &raw const (*addresses).src_addr,
                     &raw const (*addresses).dst_addr,
                 ),
+                pid: (!task.is_null()).then(|| (*task).tgid),
                 ..notice
             }
         };
