@@ -6,7 +6,9 @@ use crate::targets::{gzip, pack, MEMBER};
 use flate2::read::GzDecoder;
 use rdmadiag::{
     fabric::packet::{echo_qp_query, path_query, ping, qp_query, OPENIB},
-    model::bundle::format::{ADDRESSES, DEVICES, LIVE, MANIFEST, QPS, RING, RING_STATS, SNAPSHOTS},
+    model::bundle::format::{
+        ADDRESSES, DEVICES, HISTORY, LIVE, MANIFEST, PANICS, QPS, RING, RING_STATS, SNAPSHOTS,
+    },
     render::metrics::http::MAX_REQUEST,
 };
 use serde_json::Value;
@@ -14,6 +16,8 @@ use std::{collections::BTreeMap, io, net::Ipv6Addr};
 
 const RING_LOG: &str = include_str!("../tests/samples/ring-v1.txt");
 const TEXT: &str = include_str!("../tests/samples/snapshots-v1.txt");
+const PANIC: &str = include_str!("../tests/samples/panic-v1.txt");
+const NOTES: &str = include_str!("../tests/samples/history-v1.txt");
 pub const LINES: &str = include_str!("../tests/samples/snapshots-v1.jsonl");
 pub const MADSTAT: &str = include_str!("../tests/samples/madstat-v1.txt");
 const TRUTH: &str = include_str!("../tests/samples/bundle-v1/truth.json");
@@ -122,6 +126,8 @@ pub fn bundle() -> Seeds {
     let bare = members(&alpha, &Value::Null);
     let saved = |line| format!("{bare}{MEMBER}var/lib/rdmadiag/snapshots.jsonl\n{line}\n");
     all.extend(LINES.lines().map(saved));
+    all.push(format!("{bare}{MEMBER}{PANICS}pstore\n{PANIC}"));
+    all.push(format!("{bare}{MEMBER}{HISTORY}\n{NOTES}"));
     seeds(all)
 }
 
@@ -168,6 +174,7 @@ pub fn log() -> Seeds {
         .replace("cn04", "alpha")
         .replace("198.51.100.44", "192.0.2.2");
     all.extend(seeds([
+        PANIC.into(),
         format!("Dec 25 09:07:14 n1 job[7]: [1,0]<stderr>:{}", lines[3]),
         format!(
             "gpu13:1:1 [0] NCCL INFO Bootstrap: Using eth0:192.0.2.13<0>\n{}",

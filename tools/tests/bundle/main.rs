@@ -7,7 +7,9 @@
 
 mod arrivals;
 mod findings;
+mod history;
 mod logs;
+mod panics;
 mod ranks;
 mod reading;
 mod refusals;

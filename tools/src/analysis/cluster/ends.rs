@@ -130,6 +130,12 @@ impl<'a> UnseenEnd<'a> {
             Some((host, device, _)) if ours.life.is_only_logged() => {
                 (Some(host), device, Trace::Unidentified)
             }
+            // The peer was on this host, in the boot of which there are only records.
+            Some((host, device, _))
+                if host.name == ours.host.name && ours.host.is_earlier_boot() =>
+            {
+                (Some(ours.host), device, Trace::NoList)
+            }
             Some((host, device, _))
                 if cluster.booted_since(host, ours) == Some(Certainty::Certain) =>
             {

@@ -52,7 +52,7 @@ fn folder(collection: &mut Collection, reader: &mut Reader, path: &str, depth: u
     let ours = panic::extract(&log).into_bytes();
     if !ours.is_empty() {
         let name = format!("{PANICS}{}", path[1..].replace('/', "."));
-        collection.add(path, &name, ours.into(), Rule::Log);
+        collection.add(path, &name, ours.into(), Rule::Fields);
     }
 
     let deeper = of_kind(Kind::Folder).filter(|_| depth < MAX_DEPTH);
