@@ -8,6 +8,8 @@ import signal
 
 from lib import explain, ktap, lab, rank, snap
 from lib.ktap import case, cases, equal, holds
+from pyverbs import enums as e
+from pyverbs.wr import SGE, SendWR
 
 RETRY_EXCEEDED = 12
 SLURM = "slurmstepd.scope/job_4711/step_0"
@@ -96,6 +98,22 @@ def exit_after_a_failure_is_not_its_cause():
     server.destroy()
     equal((client.write(), client.exit(1)), (RETRY_EXCEEDED, 1))
     equal(explain.seen(explain.only("retry_exceeded")), {})
+
+
+def write_with_a_bad_lkey(end):
+    request = SendWR(opcode=e.IBV_WR_RDMA_WRITE, num_sge=1, sg=[SGE(end.mr.buf, 256, 0x7777)])
+    end.qps[-1].post_send(request)
+    return end.status()
+
+
+@case
+def fault_of_its_own_is_not_blamed_on_a_peer_that_had_ended():
+    client, server = rank.pair()
+    server.kill()
+    assert client.do(write_with_a_bad_lkey) not in (0, RETRY_EXCEEDED)
+    snap.only()
+    first, second = explain.findings()
+    equal((first["cause"], second["qpn"], explain.seen(second)), ("process_killed", client.qpn, {}))
 
 
 @case

@@ -12,6 +12,7 @@ use crate::{
     },
 };
 use foldhash::HashMap;
+use std::ptr;
 
 /// So many of a process's peers are looked up.
 const NAMED_PEERS: usize = 4;
@@ -153,11 +154,15 @@ impl<'a> Departure<'a> {
 /// Returns the process that owns or owned the other end of `qp`, if only one can have.
 fn owner_of<'a>(host: &'a Host, qp: &Severed) -> Option<(&'a str, u32)> {
     let wanted = (qp.dest_qpn?, Some(qp.qpn));
+    // Two devices of one host can give both ends the same number.
+    let address = qp.destination.map(|address| address.to_string());
+    let is_there = |source: &Option<String>| source.is_none() || *source == address;
+    let is_peer = |other: &Severed| (other.qpn, other.dest_qpn) == wanted && !ptr::eq(other, qp);
     let recorded = (host.lives.iter().filter_map(|life| life.facts()))
-        .filter(|facts| (facts.qpn, facts.dest_qpn) == wanted)
+        .filter(|facts| (facts.qpn, facts.dest_qpn) == wanted && is_there(&facts.path.source))
         .filter_map(|facts| Some((facts.comm.as_str(), facts.pid?)));
     let ended = (host.history()?.exits.iter())
-        .filter(|exit| (exit.qps.iter()).any(|other| (other.qpn, other.dest_qpn) == wanted))
+        .filter(|exit| exit.qps.iter().any(is_peer))
         .map(|exit| (exit.process.comm.as_str(), exit.process.pid));
     let mut all = recorded.chain(ended);
     let first = all.next()?;

@@ -182,7 +182,11 @@ impl<'a> Surroundings<'a, '_> {
                 high: failed.high,
             },
         };
-        let exit = (self.exits).before(self.clocks, ours.end, failed, theirs);
+        // A fault of our own, such as a bad lkey, is not for want of a peer.
+        let waits =
+            unanswered || cause.may_start_at_peer() || cause.is_not_ready() || cause.is_stuck();
+        let theirs_if_needed = theirs.filter(|_| waits);
+        let exit = (self.exits).before(self.clocks, ours.end, failed, theirs_if_needed);
         let link = unanswered.then(|| self.link(ours, facts, retries, theirs));
         // A process also ends because its link has gone, so the earlier of the two is the cause.
         match (exit, link.flatten()) {
