@@ -6,6 +6,7 @@ use super::{
     clock::Clocks,
     connection,
     directory::Directory,
+    ends::{Condition, EndState},
     exits::{self, Exits},
     finding::{Finding, Kind},
     incidents::{self, Incident},
@@ -19,7 +20,7 @@ use crate::{
         snapshot::{cause, Cause},
     },
     model::{
-        cluster::{Host, Ns, Span, SECOND},
+        cluster::{Host, Ns, Span, ENDLESS, SECOND},
         history::{CounterKind, Exit, Verb},
         ring::ring_name,
     },
@@ -63,7 +64,23 @@ fn accounts_for(finding: &Finding, host: &Host, loss: &PortLoss) -> bool {
     };
     let mut ends = finding.ends().filter(|seen| seen.end.host.id == host.id);
     let is_during = |time: Span| time.within(during.widened(COUNTER_LAG)).is_some();
-    ends.any(|seen| seen.end.life.failed().is_some_and(is_during))
+    // A QP that was refused, or failed by its own fault, has retried nothing.
+    let has_retried = finding.ends().any(|seen| match &seen.condition {
+        Condition::Troubled(_, cause) => {
+            cause.is_unanswered() || cause.is_not_ready() || cause.is_stuck()
+        }
+        Condition::RingError(_) => true,
+        _ => false,
+    });
+    has_retried
+        && ends.any(|seen| {
+            // One that is stuck goes on retrying after its record.
+            let is_stuck = seen.condition.state() == EndState::Stuck;
+            seen.end.life.failed().is_some_and(|failed| {
+                let high = if is_stuck { ENDLESS } else { failed.high };
+                is_during(Span { high, ..failed })
+            })
+        })
 }
 
 /// `connections` are the findings so far that have an end on this host.

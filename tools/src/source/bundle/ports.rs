@@ -22,7 +22,10 @@ fn set(port: &mut Port, path: &str, value: &str) {
             if let (Some((_, name)), Ok(count @ 1..)) =
                 (path.split_once("counters/"), value.parse())
             {
-                port.counters.push((name.into(), count));
+                // rxe has link_downed in both folders.
+                if port.counters.iter().all(|(known, _)| known != name) {
+                    port.counters.push((name.into(), count));
+                }
             }
         }
     }
