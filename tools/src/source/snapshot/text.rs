@@ -43,7 +43,12 @@ pub(super) fn add_block(
     let result = if let Some(rest) = first.strip_prefix(STATUS_START) {
         let format = rest.split(' ').next().unwrap_or_default();
         ensure!(format == FORMAT, "format {format:?} needs a newer rdmadiag");
-        block.retain(|line| *line == first || line.starts_with("devices[] "));
+        block.retain(|line| {
+            *line == first
+                || ["devices[] ", "owners[] "]
+                    .iter()
+                    .any(|name| line.starts_with(name))
+        });
         fields_of(&block, host).and_then(|fields| listing.add_status(fields))
     } else if let Some(end) = block.iter().position(|line| *line == "end") {
         fields_of(&block[..end], host).and_then(|fields| listing.add_record(fields))
