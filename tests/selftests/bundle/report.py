@@ -333,6 +333,8 @@ ktap.main(
     lab.network(),
     lab.siw(),
     lab.loaded("ib_testdev", "ports=2"),
-    *map(lab.loaded, ["ib_qpsnap", "sdpprf", "ib_pingd", "ib_madstat"]),
+    # A hang that is on record would not have to be found among the live QPs.
+    lab.loaded("ib_qpsnap", "stall_ms=0"),
+    *map(lab.loaded, ["sdpprf", "ib_pingd", "ib_madstat"]),
     before_each=snap.clear,
 )

@@ -6,7 +6,7 @@ import errno
 import json
 import os
 
-from lib import explain, ktap, lab, rank, snap
+from lib import explain, ktap, lab, rank
 from lib.ktap import case, defer, equal, fails, holds, wait_for
 from lib.rank import Rank
 
@@ -157,7 +157,7 @@ def class_0_is_dropped_and_class_104_passes():
     with lab.loaded("ib_pingd"):
         wait_for(lambda: lab.attempt("rdmadiag ping -c 1 --tclass 104 192.0.2.2").returncode == 0)
         equal(client.write(), RETRY_EXCEEDED)
-        command = f"rdmadiag ping --like {snap.only()['id']}"
+        command = "rdmadiag ping --sweep-class 192.0.2.2"
         explain.first_screen(command)
         result = lab.attempt(command)
     assert "pass with traffic class 104, and are lost with 0," in result.stdout + result.stderr, (

@@ -70,8 +70,9 @@ def a_failure_and_a_live_qp_outlast_memory_regions_and_healthy_qps():
     }
     in_order(failed["requester"], "created", "state -> RTS", "error REM_ACCESS_ERR", "destroyed")
     live = create()
-    before = rare()
-    ktap.note(before)
+    # rdma-fault also makes a QP that ends well, and that one goes.
+    names = [f"{seen[end]['device']} qp {seen[end]['qpn']} " for end in failed]
+    before = [line for line in rare() if line[1].startswith((*names, f"testdev0 qp {live} "))]
 
     churn(3 * KEPT_QPS)
     flood()

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Which records ib_qpsnap keeps, whose they are, and its life as a module."""
 
-import contextlib
 import errno
 import os
 import shutil
@@ -45,10 +44,9 @@ def a_thousand_failing_at_once_all_get_a_record():
 
 @case
 def beyond_the_ring_the_first_of_a_burst_survive():
-    # The debug kernel would take over a minute to fill the usual ring, and that makes a storm.
-    slow = ktap.KERNEL == "debug"
-    size = 64 if slow else 1024
-    with lab.reloaded("ib_qpsnap", f"records={size}") if slow else contextlib.nullcontext():
+    # A slow guest would take over a minute to fill the usual ring, and that makes a storm.
+    size = 64
+    with lab.reloaded("ib_qpsnap", f"records={size}"):
         snap.set_parameter("burst_gap_ms", 600_000)
         first = lab.fault("bad-lkey")["requester"]["qpn"]
         lab.fault(f"--count {size + 76} peer-gone")
