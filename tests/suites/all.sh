@@ -18,6 +18,7 @@ else
 	: "${LAB_DEBUG:=0}"
 fi
 [[ $LAB_DEBUG = [01] ]] || die "LAB_DEBUG=$LAB_DEBUG is neither 0 nor 1"
+[[ ${LAB_UNTIL:=0} =~ ^(0|[1-9][0-9]*)$ ]] || die "LAB_UNTIL=$LAB_UNTIL is not a time in seconds since 1970"
 
 # suite TITLE PASS FAIL COMMAND...: run it, and count the lines that match PASS and FAIL.
 # A command that fails without saying why, or that runs nothing, counts as a failure.
@@ -56,22 +57,38 @@ on_the_host() {
 	script_suite "The graft into a kernel tree" tests/suites/intree.sh
 }
 
-in_guests() {
-	# These do little but boot, and need only one CPU each.
-	LAB_CPUS=1 script_suite "The lab" tests/suites/lab.sh >"$work/lab" 2>&1 &
+# in_time TITLE: whether that may still begin.
+in_time() {
+	((LAB_UNTIL == 0 || EPOCHSECONDS < LAB_UNTIL)) && return
+	echo "Not run: $1, since LAB_UNTIL had passed." >>"$work/not-run"
+	return 1
+}
+
+# These do little but boot, and need only one CPU each.
+boots() {
+	LAB_CPUS=1 script_suite "A panic" tests/suites/panic.sh >"$work/panic" 2>&1 &
+	LAB_CPUS=1 script_suite "The lab" tests/suites/lab.sh
 	LAB_CPUS=1 script_suite "A reboot" tests/suites/reboot.sh
-	LAB_CPUS=1 script_suite "A panic" tests/suites/panic.sh
 	LAB_CPUS=1 script_suite "A refused destroy" scripts/lab/vm.sh tests/suites/refuse/destroy.py
 	wait $!
-	cat "$work/lab"
-	script_suite "Two guests" tests/suites/pair.sh
-	[ $# != 0 ] || script_suite Slurm tests/suites/slurm.sh
-	[ $# != 0 ] ||
-		suite mlx5 '^ok - |^ok .* # time=' '^not ok|^ok .*# SKIP' tests/suites/mlx5.sh
+	cat "$work/panic"
+}
+
+in_guests() {
 	suite Selftests '^  ok .* # time=' '^  not ok|^  ok .*# SKIP' scripts/lab/selftest.sh "$@"
-	[ "$LAB_DEBUG" = 0 ] ||
+	! in_time "two guests" || script_suite "Two guests" tests/suites/pair.sh
+	! in_time "the tests with a boot of their own" || boots
+	if [ $# = 0 ]; then
+		! in_time mlx5 ||
+			suite mlx5 '^ok - |^ok .* # time=' '^not ok|^ok .*# SKIP' tests/suites/mlx5.sh
+		! in_time Slurm || script_suite Slurm tests/suites/slurm.sh
+	fi
+	if [ "$LAB_DEBUG" = 0 ]; then
+		echo "Not run: the debug kernel, which needs KVM and 8 cores, or LAB_DEBUG=1." >>"$work/not-run"
+	elif in_time "the debug kernel"; then
 		suite "The debug kernel" '^ok - |^  ok .* # time=' '^not ok - |^  not ok' \
 			tests/suites/debug.sh "$@"
+	fi
 }
 
 # A guest leaves much of two cores idle, so the rest runs beside it, at a lower priority.
@@ -92,6 +109,6 @@ while read -r passes failures seconds title; do
 	printf '%5d s  %4d ok  %3d not ok  %s\n' "$seconds" "$passes" "$failures" "$title"
 	passed=$((passed + passes)) failed=$((failed + failures))
 done <"$work/results"
-[ "$LAB_DEBUG" = 1 ] || echo "Not run: the debug kernel, which needs KVM and 8 cores, or LAB_DEBUG=1."
+[ ! -e "$work/not-run" ] || cat "$work/not-run"
 echo "$passed passed, $failed failed"
 [ "$failed" = 0 ]
