@@ -48,6 +48,16 @@ def cut_cable_comes_before_the_failure():
 
 
 @case
+def peer_that_ends_once_the_retries_are_over_is_not_their_cause():
+    """With no sweep, the error is found only after that."""
+    snap.set_parameter("sweep_ms", 0)
+    client, server = rank.pair(timeout=SLOW_TIMEOUT, retry_cnt=0)
+    model.inject("drop mlx5_0 on", "drop mlx5_0 off")
+    equal((client.write(), server.exit(0), client.exit(1)), (12, 0, 1))
+    equal(explain.seen(explain.only("retry_exceeded")), {})
+
+
+@case
 def counters_are_not_read_from_dead_firmware():
     snap.set_parameter("counters_ms", 0)
     log = KernelLog()

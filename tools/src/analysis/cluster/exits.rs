@@ -4,7 +4,10 @@
 
 use super::{clock::Clocks, compare::Side, directory::Directory, ends::OtherEnd};
 use crate::{
-    analysis::history,
+    analysis::{
+        history,
+        snapshot::{cause, Cause},
+    },
     model::{
         cluster::{End, Host, HostId, Ns, Span, SECOND},
         history::{Exit, Severed},
@@ -26,14 +29,16 @@ pub struct Departed<'a> {
     pub side: Side,
     pub host: &'a Host,
     pub exit: &'a Exit,
-    /// Its end less the failure.
+    /// Its end less the latest time of the failure.
     pub gap: Span,
+    /// How much earlier the failure may have been, if it was found in a queue afterwards.
+    found_after: Ns,
 }
 
 impl Departed<'_> {
-    /// Whether it was first, however the clocks differ.
+    /// Whether it was first, however the clocks differ and however late the failure was found.
     pub fn is_certain(&self) -> bool {
-        self.gap.high <= 0
+        self.gap.high + self.found_after <= 0
     }
 }
 
@@ -71,6 +76,11 @@ impl<'a> Exits<'a> {
         let facts = ours.life.facts()?;
         // Numbers are used again, so the process must have outlived the making of our end.
         let since = Span::at(ours.life.created().unwrap_or(failed.high - AFTERMATH));
+        let found_after = failed.width().min(SECOND);
+        // Running out of retries takes time. Half of it is left as a margin for the timers.
+        let retries = (facts.attributes.retry_budget_ns())
+            .filter(|_| cause(facts) == Cause::RetryExceeded)
+            .map_or(0, |ns| Ns::from(ns) / 2);
         let departed = |side, host: &'a Host, exit: &'a Exit| {
             let [started, ended] =
                 [exit.start_ns, exit.ended.time_ns].map(|ns| host.at(Span::at(host.time(ns))));
@@ -92,11 +102,17 @@ impl<'a> Exits<'a> {
                     by_wall(since, ended.time),
                 ),
             };
-            (before <= 0 && existed <= 0 && outlived >= 0).then_some(Departed {
+            let is_too_late = match side {
+                // The error is often found only as the process that saw it closes its QP.
+                Side::Ours => before + found_after > 0,
+                Side::Theirs => before > 0 || gap.low + retries > 0,
+            };
+            (!is_too_late && existed <= 0 && outlived >= 0).then_some(Departed {
                 side,
                 host,
                 exit,
                 gap,
+                found_after,
             })
         };
         let own = self.of(ours.host, ours.device(), ours.life.qpn).iter();
@@ -176,13 +192,13 @@ fn owner_of<'a>(host: &'a Host, qp: &Severed) -> Option<(&'a str, u32)> {
 pub fn departures<'a>(
     host: &'a Host,
     directory: &Directory<'a>,
-    failures: &[(u32, Ns)],
+    failures: &[(u32, Span)],
     blamed: impl Fn(&Exit) -> bool,
 ) -> Vec<Departure<'a>> {
     let is_finding = |notes: &Vec<&Exit>| {
         let (exit, time) = (notes[0], host.time(notes[0].ended.time_ns));
         let explained = (failures.iter()).any(|&(pid, failed)| {
-            pid == exit.process.pid && (0..AFTERMATH).contains(&(time - failed))
+            pid == exit.process.pid && (failed.low..failed.high + AFTERMATH).contains(&time)
         });
         !explained && (!exit.ended.is_clean() || notes.iter().any(|note| blamed(note)))
     };

@@ -124,9 +124,15 @@ fn of_host<'a>(
         ends.filter(|seen| seen.end.host.id == host.id)
             .filter_map(|seen| Some((seen.end.life.trouble()?, seen.end.life.failed()?)))
     };
-    let failed = troubled().filter_map(|(facts, failed)| Some((facts.pid?, failed.high)));
+    let failed = troubled().filter_map(|(facts, failed)| {
+        let low = failed.low.max(failed.high - SECOND);
+        Some((facts.pid?, Span { low, ..failed }))
+    });
     let refused = found.iter().filter_map(|finding| match &finding.kind {
-        Kind::Refusal(one) => Some((one.refusal.process.pid, host.time(one.refusal.last_ns))),
+        Kind::Refusal(one) => {
+            let time = host.time(one.refusal.last_ns);
+            Some((one.refusal.process.pid, Span::at(time)))
+        }
         _ => None,
     });
     let failures = Vec::from_iter(failed.chain(refused));

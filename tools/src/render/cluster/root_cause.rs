@@ -136,6 +136,7 @@ pub fn add<'a>(details: &mut Details<'a>, names: &'a Names, cause: &RootCause) {
             };
             let when = match departed.is_certain() {
                 true => format!("{} before", duration(gap.high)),
+                false if gap.high <= 0 => "at about that time, perhaps afterwards".into(),
                 false => "before that, if the hosts' clocks agree".into(),
             };
             let (who, how) = (process::process(&exit.process), process::ended(&exit.ended));
