@@ -7,9 +7,10 @@ use rdmadiag::model::bundle::format::{HISTORY, LIVE, RING, SNAPSHOTS};
 
 const NOTES: &str = include_str!("../samples/history-v1.txt");
 
-fn causes(history: &str) -> Vec<String> {
+/// Returns the causes of a host that has only this to show.
+fn causes(path: &str, text: &str) -> Vec<String> {
     let mut files = Files::of(ALPHA).without(&[LIVE, RING, SNAPSHOTS]);
-    files.0.insert(HISTORY.into(), history.into());
+    files.0.insert(path.into(), text.into());
     let explanation = explain("explain --json", &[&files.packed()]).json();
     let findings = explanation["findings"].as_array().unwrap().iter();
     let mut all = Vec::from_iter(findings.map(|one| one["cause"].as_str().unwrap().to_owned()));
@@ -30,6 +31,27 @@ fn each_kind_of_note_gives_its_finding() {
     ];
     let resaved = format!("\u{feff}{}", NOTES.replace('\n', "\r\n"));
     for history in [NOTES, &resaved] {
-        assert_eq!(causes(history), expected);
+        assert_eq!(causes(HISTORY, history), expected);
     }
+}
+
+/// The events are those of a healthy qperf's server.
+#[test]
+fn refusal_after_the_disconnect_is_no_finding() {
+    let events = [
+        "cm ESTABLISHED status 0",
+        "cm DISCONNECTED status 0",
+        "event QP_ACCESS_ERR",
+        "error: refused the peer's request",
+        "state -> ERR, by the driver",
+        "destroyed",
+    ];
+    let ring = |order: [usize; 6]| {
+        String::from_iter(order.iter().enumerate().map(|(line, &event)| {
+            let event = events[event];
+            format!("{line} : [ 0.{line}00000] rxe0 qp 34 {event} - [30 -1:-1] skb: 0 log:1\n")
+        }))
+    };
+    assert_eq!(causes(RING, &ring([0, 1, 2, 3, 4, 5])), [""; 0]);
+    assert_eq!(causes(RING, &ring([0, 2, 3, 4, 1, 5])), ["qp_error"]);
 }

@@ -117,8 +117,11 @@ impl<'a> Connection<'a> {
 
     /// Whether nothing failed but by the order in which our owner tore down.
     fn is_teardown_race(&self) -> bool {
-        self.ours.end.life.trouble().is_some_and(is_teardown_race)
-            && self.peer_state() != Some(EndState::Failed)
+        let life = self.ours.end.life;
+        // A QP that is being destroyed gets no snapshot, but can still refuse a request.
+        let is_race =
+            (life.trouble()).map_or_else(|| life.refused_once_disconnected(), is_teardown_race);
+        is_race && self.peer_state() != Some(EndState::Failed)
     }
 
     /// The end that failed first leads, so that its cause is the finding's.

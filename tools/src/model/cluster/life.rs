@@ -7,7 +7,7 @@ use crate::model::{
     log::NO_QPN,
     ring::{Entry, Event},
     snapshot::{Class, Facts, Trigger},
-    verbs::{CmEvent, QpState},
+    verbs::{AsyncEvent, CmEvent, QpState},
 };
 use std::sync::Arc;
 
@@ -115,6 +115,28 @@ impl Life {
 
     pub fn ring_error(&self) -> Option<&Entry> {
         self.entries.iter().find(|entry| entry.event.is_qp_error())
+    }
+
+    /// Whether its first error in the ring is that it refused a request after its connection's end.
+    pub fn refused_once_disconnected(&self) -> bool {
+        let events = self.entries.iter().map(|entry| &*entry.event);
+        let mut before = events.take_while(|event| !event.is_qp_error());
+        let refused = self.ring_error().is_some_and(|entry| {
+            matches!(
+                *entry.event,
+                Event::RequestRefused | Event::Async(AsyncEvent::QpAccessErr)
+            )
+        });
+        refused
+            && before.any(|event| {
+                matches!(
+                    event,
+                    Event::Cm {
+                        event: CmEvent::Disconnected,
+                        ..
+                    }
+                )
+            })
     }
 
     /// When it failed or became stuck, if it did.
