@@ -23,6 +23,7 @@ use crate::{
         cluster::{Host, Ns, Span, ENDLESS, SECOND},
         history::{CounterKind, Exit, Verb},
         ring::ring_name,
+        verbs::AsyncEvent,
     },
 };
 use foldhash::HashSet;
@@ -118,6 +119,22 @@ fn of_host<'a>(
     let Some(history) = host.history() else {
         return found;
     };
+
+    // sdpprf may not be loaded, or may have been loaded later.
+    let in_ring = found.len();
+    for link in (history.links.iter()).filter(|link| link.event == AsyncEvent::PortErr) {
+        let port = Some(link.port);
+        let down = Incident::PortDown { port };
+        let known = found.iter().position(|one| {
+            matches!(one.kind, Kind::Incident(incident) if incident == down)
+                && ring_name(one.device) == ring_name(&link.device)
+        });
+        match known {
+            Some(index) if index >= in_ring => found[index].count += 1,
+            Some(_) => {}
+            None => found.push(at(&link.device, link.time_ns, 1, Kind::Incident(down))),
+        }
+    }
 
     let troubled = || {
         let ends = connections.iter().flat_map(|finding| finding.ends());
