@@ -84,48 +84,46 @@ void sdpprf_printf(struct sdpprf_site *site, const struct sock *sk,
 /* What a list of arguments is padded with. */
 struct __sdp_none;
 #define __SDP_NONE	((struct __sdp_none *)0)
-#define __SDP_PADDING	__SDP_NONE, __SDP_NONE, __SDP_NONE, __SDP_NONE,		\
-			__SDP_NONE, __SDP_NONE, __SDP_NONE
+#define __sdp_padded(macro, ...)						\
+	macro(__VA_ARGS__, __SDP_NONE, __SDP_NONE, __SDP_NONE, __SDP_NONE,	\
+	      __SDP_NONE, __SDP_NONE, __SDP_NONE)
 
 /*
  * These are decided before inlining, which would make constants of arguments
  * that differ between the callers of one site. None evaluates its argument.
  */
 #define __sdp_constant(x)	__builtin_choose_expr(__builtin_constant_p(x), 1, 0)
-#define __sdp_absent(x)		_Generic((x), struct __sdp_none * : 1, default : 0)
+#define __sdp_present(x)	_Generic((x), struct __sdp_none * : 0, default : 1)
 #define __sdp_string(x)		_Generic((x), char * : 1, const char * : 1, default : 0)
-#define __sdp_number(x)		(!__sdp_absent(x) && !__sdp_string(x))
+#define __sdp_number(x)		(__sdp_present(x) && !__sdp_string(x))
 #define __sdp_literal(x)	(__sdp_string(x) && __sdp_constant(x))
 #define __sdp_copied(x)		(__sdp_string(x) && !__sdp_constant(x))
 
-#define __sdp_each(what, op, _, a, b, c, d, e, f, ...) \
-	what(a) op what(b) op what(c) op what(d) op what(e) op what(f)
-#define __sdp_seventh(_, a, b, c, d, e, f, g, ...) g
-#define __sdp_expand(macro, ...) macro(__VA_ARGS__)
+#define __sdp_array(what, a, b, c, d, e, f, ...) \
+	{ what(a), what(b), what(c), what(d), what(e), what(f) }
+#define __sdp_in_turn(what, a, b, c, d, e, f, ...) \
+	(what(a), what(b), what(c), what(d), what(e), what(f))
+/* This looks at a seventh too, to tell that there are too many. */
+#define __sdp_count(what, a, b, c, d, e, f, g, ...) \
+	(what(a) + what(b) + what(c) + what(d) + what(e) + what(f) + what(g))
 
 /* Whether there are at most six arguments: up to four numbers, and literals. */
-#define __sdp_is_quick(...)							\
-	(__sdp_absent(__sdp_expand(__sdp_seventh, __VA_ARGS__)) &&		\
-	 !(__sdp_expand(__sdp_each, __sdp_copied, |, __VA_ARGS__)) &&		\
-	 (__sdp_expand(__sdp_each, __sdp_number, +, __VA_ARGS__)) <= 4)
+#define __sdp_is_quick(format, ...)						\
+	(__sdp_constant(format) &&						\
+	 __sdp_padded(__sdp_count, __sdp_present, ##__VA_ARGS__) <= 6 &&	\
+	 __sdp_padded(__sdp_count, __sdp_number, ##__VA_ARGS__) <= 4 &&		\
+	 __sdp_padded(__sdp_count, __sdp_copied, ##__VA_ARGS__) == 0)
 
-#define __sdp_literal_of(x)	__builtin_choose_expr(__sdp_literal(x), (x), NULL),
-#define __sdp_flag_of(x)	__sdp_literal(x),
+#define __sdp_literal_of(x)	__builtin_choose_expr(__sdp_literal(x), (x), NULL)
 #define __sdp_take(x)								\
-	(__sdp_number(x) ? (void)(__words[__count++ & 3] = (__force unsigned long)(x)) : (void)0),
+	(__sdp_number(x) ? (void)(__words[__count++ & 3] = (__force unsigned long)(x)) : (void)0)
 
 #define __sdp_prf_quick(sk, skb, format, ...)					\
 ({										\
 	static struct sdpprf_quick_site __quick = {				\
 		.site = { .function = __func__, .line = __LINE__, .constant = true }, \
-		.literals = {							\
-			__sdp_expand(__sdp_each, __sdp_literal_of, ,		\
-				     0, ##__VA_ARGS__, __SDP_PADDING)		\
-		},								\
-		.is_literal = {							\
-			__sdp_expand(__sdp_each, __sdp_flag_of, ,		\
-				     0, ##__VA_ARGS__, __SDP_PADDING)		\
-		},								\
+		.literals = __sdp_padded(__sdp_array, __sdp_literal_of, ##__VA_ARGS__), \
+		.is_literal = __sdp_padded(__sdp_array, __sdp_literal, ##__VA_ARGS__), \
 	};									\
 										\
 	if (READ_ONCE(sdpprf_enabled)) {					\
@@ -136,8 +134,7 @@ struct __sdp_none;
 			u64 __words[4] = {};					\
 			unsigned int __count = 0;				\
 										\
-			__sdp_expand(__sdp_each, __sdp_take, ,			\
-				     0, ##__VA_ARGS__, __SDP_PADDING) (void)0;	\
+			__sdp_padded(__sdp_in_turn, __sdp_take, ##__VA_ARGS__);	\
 			__sdp_put(__id, sk, skb, __words);			\
 		} else {							\
 			sdpprf_printf_first(&__quick, sk, skb, format, ##__VA_ARGS__); \
@@ -160,8 +157,7 @@ struct __sdp_none;
  * Return: 1, as SDP's did.
  */
 #define sdp_prf(sk, skb, format, ...)						\
-	__builtin_choose_expr(__sdp_constant(format) &&				\
-			      __sdp_is_quick(0, ##__VA_ARGS__, __SDP_PADDING),	\
+	__builtin_choose_expr(__sdp_is_quick(format, ##__VA_ARGS__),		\
 		__sdp_prf_quick(sk, skb, format, ##__VA_ARGS__),		\
 		__sdp_prf(static, sk, skb, __func__, __LINE__, format, ##__VA_ARGS__))
 
