@@ -115,7 +115,12 @@ def contents(tool):
     found = set()
     for name, measure in tool.json("prf analyze ring.txt").items():
         numbers = measure.items() if isinstance(measure, dict) else [("is", measure)]
-        found |= {f"ring.txt {name} {key} {n}" for key, n in numbers if isinstance(n, int | float)}
+        for key, number in numbers:
+            if isinstance(number, int | float):
+                found.add(f"ring.txt {name} {key} {number}")
+            # 20f4679 rounded these two.
+            if key in ("mean_us", "median_us") and number is not None:
+                found.add(f"ring.txt {name} {key} {int(number + 0.5)}")
     for bundles in BUNDLES:
         explained = tool.json(f"explain {bundles}", 1)
         found.add(f"{bundles} refused {len(explained['refused'])}")
