@@ -59,7 +59,7 @@ impl Run {
             time
         };
         let words: [u64; LONG_WORDS] = std::array::from_fn(|_| self.below(u64::MAX));
-        let (body, time, words) = if self.below(3) == 0 {
+        let (body, place, words) = if self.below(3) == 0 {
             let body = self.bodies.replace(self.bodies.get() + 1);
             (
                 Some(body),
@@ -70,7 +70,7 @@ impl Run {
             let short = words.first_chunk::<WORDS>().unwrap();
             (None, self.journal.push(clock, short), &short[..])
         };
-        let (time, words) = (time.unwrap(), words.to_vec());
+        let (time, words) = (place.unwrap().time, words.to_vec());
         self.pushed.borrow_mut().push(Pushed { time, words, body });
     }
 

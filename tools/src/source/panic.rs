@@ -203,6 +203,7 @@ impl Console {
 mod tests {
     use super::*;
 
+    /// Six of its eight events are of QPs. The others are of memory, which gives no entry.
     const SAMPLE: &str = include_str!("../../tests/samples/panic-v1.txt");
 
     /// Returns how many records and entries each panic has, and the error.
@@ -228,11 +229,11 @@ mod tests {
                 .replace("][  T17] skb", "] skb")
         );
         for log in [SAMPLE, &console, &with_caller, &extract(SAMPLE)] {
-            assert_eq!(read(log), (vec![(3, 8)], None), "{log}");
+            assert_eq!(read(log), (vec![(3, 6)], None), "{log}");
             let reason = parse(log).0.remove(0).reason;
             assert_eq!(reason.as_deref(), Some("sysrq triggered crash"));
         }
-        assert_eq!(read(&SAMPLE.repeat(2)).0, [(3, 8), (3, 8)]);
+        assert_eq!(read(&SAMPLE.repeat(2)).0, [(3, 6), (3, 6)]);
     }
 
     #[test]
@@ -250,7 +251,7 @@ mod tests {
         let cut = SAMPLE.replacen("ib_qpsnap: end", "", 1);
         assert_eq!(
             read(&cut),
-            (vec![(2, 8)], Some("a record is cut off".into()))
+            (vec![(2, 6)], Some("a record is cut off".into()))
         );
         let tail = &SAMPLE[SAMPLE.rfind("ib_qpsnap: snapshot").unwrap()..];
         assert_eq!(read(tail).0[0].0, 1);

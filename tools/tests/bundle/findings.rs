@@ -176,8 +176,7 @@ fn error_counters_and_idle_ports_are_only_noted() {
         "ports/1/state": "4: ACTIVE",
         "ports/2/state": "1: DOWN",
     }});
-    let files = Files::of(ALPHA).without(&[SNAPSHOTS, LIVE, RING]);
-    let hosts = hosts(&[files.edit(DEVICES, |_| devices.to_string())]);
+    let hosts = hosts(&[Files::idle().edit(DEVICES, |_| devices.to_string())]);
     let explanation = cluster::explain(&hosts, &Default::default());
     assert!(explanation.findings.is_empty());
     let [Note::ErrorCounters(one, counters), Note::NotActive(two, PortState::Down)] =

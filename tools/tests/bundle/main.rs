@@ -16,6 +16,7 @@ mod refusals;
 mod report;
 
 use flate2::{read::GzDecoder, write::GzEncoder, Compression};
+use rdmadiag::model::bundle::format;
 use serde_json::Value;
 use std::{
     collections::BTreeMap,
@@ -92,6 +93,12 @@ impl Files {
             (path.into(), bytes)
         });
         Self(files.collect())
+    }
+
+    /// A host that was recording, and on which nothing has happened.
+    fn idle() -> Self {
+        let status = |text: &str| text[..text.find("\nsnapshot ").unwrap()].to_owned();
+        (Self::of(ALPHA).without(&[format::LIVE, format::RING])).edit(format::SNAPSHOTS, status)
     }
 
     fn text(&self, path: &str) -> &str {

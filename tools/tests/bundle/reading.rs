@@ -70,7 +70,8 @@ const OUTLINES: [(&str, &str); 8] = [
     ("psn", "retry_exceeded live alpha certain psn"),
     ("qpn", "retry_exceeded live alpha certain qpn"),
     ("hop", "retry_exceeded live alpha certain"),
-    ("class", "retry_exceeded gone alpha certain"),
+    // Its peer left only afterwards.
+    ("class", "retry_exceeded live alpha certain"),
 ];
 
 #[track_caller]
@@ -352,13 +353,17 @@ fn no_two_hosts_are_given_one_name() {
 
 #[test]
 fn no_failure_is_success() {
-    let files = Files::of(ALPHA).without(&[SNAPSHOTS, LIVE, RING]);
-    let run = explain("explain", &[&files.packed()]);
+    let run = explain("explain", &[&Files::idle().packed()]);
     assert_eq!(run.status, 0);
     assert!(run.output.starts_with("No failure is on record."));
-    assert!(run
-        .output
-        .contains("proc/driver/ib_qpsnap was taken out of the bundle"));
+}
+
+#[test]
+fn a_bundle_without_its_records_is_no_all_clear() {
+    let files = Files::idle().without(&[SNAPSHOTS]);
+    let output = explain("explain", &[&files.packed()]).output;
+    assert!(output.lines().next().unwrap().contains("no all-clear"));
+    assert!(output.contains("proc/driver/ib_qpsnap was taken out of the bundle"));
 }
 
 #[test]

@@ -186,7 +186,7 @@ pub fn headline(explanation: &Explanation) -> String {
         return match explanation.was_recording() {
             true => "No failure is on record.".into(),
             false => {
-                "Nothing was recording, so this is no all-clear: run modprobe ib_qpsnap.".into()
+                "There is no recording, so this is no all-clear: run modprobe ib_qpsnap.".into()
             }
         };
     };
