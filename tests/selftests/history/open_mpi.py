@@ -1,6 +1,6 @@
 #!/usr/bin/python3
 # SPDX-License-Identifier: GPL-2.0
-"""Open MPI over UCX: whole, with a rank killed, and with one stopped. The mlx5 suite runs these too."""
+"""Open MPI over UCX: whole, with a rank killed, and with one stopped. mlx5 runs these too."""
 
 import os
 import signal

@@ -109,7 +109,8 @@ def container_whose_namespace_has_no_name():
 def arp_is_answered_by_the_wrong_interface():
     ports = "".join(f"link set to-{name} master switch\n" for name in ("west", "east", "spare"))
     client, server = network(
-        f"link add switch up type bridge\nlink add to-spare up type veth peer name eth1 netns east\n{ports}",
+        "link add switch up type bridge\n"
+        f"link add to-spare up type veth peer name eth1 netns east\n{ports}",
         f"address add {WEST}/24 dev eth0",
         f"address add {EAST}/24 dev eth0\naddress add 198.51.100.130/24 dev eth1\nlink set eth1 up",
     )

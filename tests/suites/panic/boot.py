@@ -22,7 +22,7 @@ KEXEC_FILE_LOAD, CRASH_KERNEL_ALONE = 320, 2 | 4
 FAULTS = (
     "bad-lkey dereg-lkey bad-bind dereg-rkey rkey-out-of-bounds read-no-access recv-too-small "
     "recv-bad-lkey mtu-larger misaligned-atomic bad-invalidate rnr peer-gone cq-overrun"
-).split()
+)
 
 
 def panic(name, seen):
@@ -71,7 +71,7 @@ def second():
     check_first()
     lab.load("ib_qpsnap", "panic_records=32")
     lab.load("sdpprf", "panic_events=64")
-    for name in FAULTS:
+    for name in FAULTS.split():
         lab.fault(name)
     panic("second", {"records": snap.records(), "events": ring.messages()})
 
