@@ -8,6 +8,7 @@ pub mod counters;
 pub mod history;
 pub mod job;
 pub mod log;
+pub mod log_file;
 pub mod mad;
 pub(crate) mod named;
 pub mod network;

@@ -2,36 +2,11 @@
 
 //! The errors that applications' libraries, and the kernel's driver, write into logs.
 
-use super::{
-    panic::Panic,
-    verbs::{AsyncEvent, Opcode, QpState, QpType, WcStatus},
-};
+use super::verbs::{AsyncEvent, Opcode, QpState, QpType, WcStatus};
 use std::{net::IpAddr, sync::Arc};
 
 /// Stands for the number of a QP that a log does not give. Real ones have 24 bits.
 pub const NO_QPN: u32 = u32::MAX;
-
-#[derive(Default)]
-pub struct Log {
-    pub file: String,
-    /// In the order of their lines.
-    pub messages: Vec<Message>,
-    /// What hosts say of themselves: an address that their peers know them by, and their name.
-    pub names: Vec<(IpAddr, String)>,
-    pub panics: Vec<Panic>,
-}
-
-impl Log {
-    /// About how much memory it takes, with all that is made of it.
-    pub fn bytes(&self) -> usize {
-        let panics: usize = self.panics.iter().map(Panic::bytes).sum();
-        4096 * self.messages.len() + 512 * self.names.len() + panics
-    }
-
-    pub fn is_empty(&self) -> bool {
-        self.messages.is_empty() && self.panics.is_empty()
-    }
-}
 
 /// Scripts depend on the names.
 #[derive(Clone, Copy, Debug, Eq, Hash, PartialEq, strum::IntoStaticStr)]

@@ -12,7 +12,10 @@ mod time;
 mod ucx;
 
 use super::{lines, panic::Console, text::clean};
-use crate::model::log::{Dating, Log, Message};
+use crate::model::{
+    log::{Dating, Message},
+    log_file::Log,
+};
 use anyhow::{ensure, Result};
 use foldhash::{HashMap, HashSet};
 use line::Line;

@@ -13,8 +13,8 @@ mod message;
 mod paste;
 mod query;
 
-pub use entries::{stats, Entries, STATS};
-pub use input::{Input, RING};
+pub use entries::{stats, Entries, RING, STATS};
+pub use input::Input;
 pub use log::{read, Sink};
 pub use message::{parse as parse_message, request};
 pub use query::about_qps;

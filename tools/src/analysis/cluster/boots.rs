@@ -6,7 +6,7 @@ use super::lives;
 use crate::model::{
     bundle::contents::Bundle,
     cluster::{Host, Ns, SECOND},
-    log::Log,
+    log_file::Log,
     panic::{Panic, Summary},
     ring::{Entry, Event},
     snapshot::Facts,

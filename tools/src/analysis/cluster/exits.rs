@@ -43,7 +43,10 @@ impl Departed<'_> {
 }
 
 /// The exits of all hosts, by the queue pairs that ended with them.
-pub struct Exits<'a>(HashMap<(HostId, String, u32), Vec<(&'a Exit, &'a Severed)>>);
+pub struct Exits<'a>(HashMap<QpOfHost, Vec<(&'a Exit, &'a Severed)>>);
+
+/// With the device's name as the ring has it.
+type QpOfHost = (HostId, String, u32);
 
 impl<'a> Exits<'a> {
     pub fn new(hosts: &'a [Host]) -> Self {

@@ -14,7 +14,8 @@ pub use undated::doubt_undated;
 
 use crate::model::{
     cluster::{Host, HostId, Life, Ns},
-    log::{Details, Library, Log, Logged, Message, Symptom, NO_QPN},
+    log::{Details, Library, Logged, Message, Symptom, NO_QPN},
+    log_file::Log,
     ring::{ring_name, Entry, Event, Subject},
     snapshot::{Facts, Request, WorkError},
     verbs::{AsyncEvent, QpState, WcStatus},

@@ -134,7 +134,7 @@ fn hops(namespace: &Namespace, to: IpAddr) -> Option<Vec<(&Route, &NextHop)>> {
 }
 
 /// Returns the next hop from `from` towards `to`. RoCE always sends through its GID's interface.
-fn next_hop<'a>(from: Place<'a>, to: IpAddr) -> Option<Result<IpAddr, Fault<'a>>> {
+fn next_hop(from: Place, to: IpAddr) -> Option<Result<IpAddr, Fault>> {
     let (namespace, netdev) = (from.namespace, from.interface.ifname.as_str());
     if is_link_local(to) {
         return Some(Ok(to));
@@ -189,7 +189,7 @@ fn direction<'a>(from: Place<'a>, to: IpAddr, owner: Option<Place<'a>>) -> Optio
     })
 }
 
-fn resolved<'a>(from: Place<'a>, hop: IpAddr) -> Option<&'a str> {
+fn resolved(from: Place<'_>, hop: IpAddr) -> Option<&str> {
     let mut neighbours = from.namespace.neighbours.iter();
     let entry = neighbours.find(|one| one.dst == hop && one.dev == from.interface.ifname)?;
     entry.lladdr.as_deref()

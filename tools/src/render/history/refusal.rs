@@ -96,9 +96,9 @@ fn wrong_mask(refusal: &Refusal) -> Option<String> {
     };
     let bits = (0..).zip(ATTRIBUTES.split_whitespace());
     let faults = bits
-        .filter(|(bit, _)| wrong >> bit & 1 != 0)
+        .filter(|(bit, _)| (wrong >> bit) & 1 != 0)
         .map(|(bit, name)| {
-            let verb = if mask >> bit & 1 == 0 {
+            let verb = if (mask >> bit) & 1 == 0 {
                 "lacks"
             } else {
                 "must not have"

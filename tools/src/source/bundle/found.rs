@@ -2,7 +2,7 @@
 
 //! What became of each file: all that was given is in one of these lists.
 
-use crate::model::{bundle::contents::Bundle, log::Log};
+use crate::model::{bundle::contents::Bundle, log_file::Log};
 use anyhow::{anyhow, Error};
 
 /// A file with such a name was meant to be read.

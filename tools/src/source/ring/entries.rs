@@ -18,6 +18,7 @@ use std::{
     sync::Arc,
 };
 
+pub const RING: &str = "/proc/net/sdpprf";
 pub const STATS: &str = "/proc/net/sdpprf_stats";
 
 /// Reads the text of [`STATS`].

@@ -2,7 +2,7 @@
 
 //! Opening a log, and cutting it into lines in constant memory.
 
-use super::{line::MAX_LINE, query};
+use super::{entries::RING, line::MAX_LINE, query};
 use crate::source::{file, text};
 use anyhow::{anyhow, ensure, Error, Result};
 use bstr::ByteSlice;
@@ -15,7 +15,6 @@ use std::{
     path::Path,
 };
 
-pub const RING: &str = "/proc/net/sdpprf";
 /// Small enough to stay in the CPU's cache between the read and the parse.
 const BLOCK: usize = 64 << 10;
 

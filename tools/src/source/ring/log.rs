@@ -84,10 +84,9 @@ impl<S: Sink> Reader<'_, S> {
                 Some(line) => self.event(&line)?,
                 None => self.wrapped = Some(Wrapped::new(number, text, start)),
             }
-        } else if text.trim_ascii_end().ends_with(EMPTY) {
-            self.abandon_wrapped();
-            self.said_empty = true;
-        } else if paste::unquote(text, usize::MAX).starts_with(ANSWER) {
+        } else if text.trim_ascii_end().ends_with(EMPTY)
+            || paste::unquote(text, usize::MAX).starts_with(ANSWER)
+        {
             self.abandon_wrapped();
             self.said_empty = true;
         } else if paste::unquote(text, usize::MAX).is_empty() {

@@ -2,10 +2,7 @@
 
 //! Asking sdpprf for some of its events.
 
-use super::{
-    entries::{stats, STATS},
-    input::RING,
-};
+use super::entries::{stats, RING, STATS};
 use crate::model::ring::RingStats;
 use std::{
     fs::{self, File},

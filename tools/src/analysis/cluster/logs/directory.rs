@@ -2,10 +2,7 @@
 
 //! Which host has which address, by all that the logs and the bundles say.
 
-use crate::model::{
-    cluster::Host,
-    log::{Details, Log},
-};
+use crate::model::{cluster::Host, log::Details, log_file::Log};
 use foldhash::HashMap;
 use std::{hash::Hash, net::IpAddr};
 
