@@ -96,6 +96,7 @@ impl<'a> Symptoms<'a> {
             .or_else(|| self.key())
             .or_else(|| self.check.cloned().map(|check| Cause::Refused { check }))
             .or_else(|| self.connection())
+            .or_else(|| self.own_refusal())
             .or_else(|| self.status.map(of_status))
             .or_else(|| self.abandoned())
             .unwrap_or(match self.event {
@@ -134,6 +135,15 @@ impl<'a> Symptoms<'a> {
             Site::ConnectionLost => Some(Cause::ConnectionLost),
             Site::PostedAfterClose => Some(Cause::PostedAfterClose),
             Site::Requester | Site::Responder | Site::Other(_) => None,
+        }
+    }
+
+    /// A responder gives the receive that a refused request had taken the requester's status.
+    fn own_refusal(&self) -> Option<Cause> {
+        match (self.site?, self.status?) {
+            (Site::Responder, WcStatus::RemAccessErr) => Some(Cause::AccessViolation),
+            (Site::Responder, WcStatus::RemInvReqErr) => Some(Cause::InvalidRequest),
+            _ => None,
         }
     }
 
