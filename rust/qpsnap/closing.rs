@@ -17,11 +17,15 @@ pub(crate) fn closing(table: &mut Table, identity: Identity, qp: Option<&QpRef>)
         table.inspect(identity, qp);
     }
     table.stalls.give_up(identity);
-    let Some(entry) = table.entries.get_mut(&identity).filter(|e| e.recorded()) else {
+    let Some(entry) = table.entries.get_mut(&identity) else {
         return;
     };
-    let ended = table.holders.of(&entry.profile).and_then(|h| h.ended);
-    if ended.is_none_or(|(ending, _)| ending == Ending::Code(0)) {
+    let mut is_willing = || {
+        let ended = table.holders.of(&entry.profile).and_then(|h| h.ended);
+        ended.is_none_or(|(ending, _)| ending == Ending::Code(0))
+    };
+    // Once the connection is over, it does not matter how its owner ends.
+    if entry.disconnected || (entry.recorded() && is_willing()) {
         entry.update(|outcome| _ = outcome.closed_ns.get_or_insert_with(monotonic_ns));
     }
 }

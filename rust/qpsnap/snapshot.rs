@@ -152,7 +152,7 @@ pub(crate) struct Outcome {
     pub(crate) flushed: u32,
     /// The answer that it failed on, which its [`Stall`] does not include.
     pub(crate) last_retry: Option<Retry>,
-    /// When its owner closed it, unless that was by dying.
+    /// When its owner closed it, unless that was by dying while it was connected.
     pub(crate) closed_ns: Option<u64>,
 }
 

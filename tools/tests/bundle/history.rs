@@ -45,13 +45,19 @@ fn refusal_after_the_disconnect_is_no_finding() {
         "error: refused the peer's request",
         "state -> ERR, by the driver",
         "destroyed",
+        // A write with immediate data fails the receive that it had taken.
+        "error REM_ACCESS_ERR (10)",
     ];
-    let ring = |order: [usize; 6]| {
+    let ring = |order: &[usize]| {
         String::from_iter(order.iter().enumerate().map(|(line, &event)| {
             let event = events[event];
             format!("{line} : [ 0.{line}00000] rxe0 qp 34 {event} - [30 -1:-1] skb: 0 log:1\n")
         }))
     };
-    assert_eq!(causes(RING, &ring([0, 1, 2, 3, 4, 5])), [""; 0]);
-    assert_eq!(causes(RING, &ring([0, 2, 3, 4, 1, 5])), ["qp_error"]);
+    for after in [&[0, 1, 2, 3, 4, 5][..], &[0, 1, 6, 4, 5]] {
+        assert_eq!(causes(RING, &ring(after)), [""; 0]);
+    }
+    for before in [&[0, 2, 3, 4, 1, 5][..], &[0, 6, 4, 1, 5]] {
+        assert_eq!(causes(RING, &ring(before)), ["qp_error"]);
+    }
 }

@@ -7,7 +7,7 @@ use crate::model::{
     log::NO_QPN,
     ring::{Entry, Event},
     snapshot::{Class, Facts, Trigger},
-    verbs::{AsyncEvent, CmEvent, QpState},
+    verbs::{AsyncEvent, CmEvent, QpState, WcStatus},
 };
 use std::sync::Arc;
 
@@ -117,14 +117,16 @@ impl Life {
         self.entries.iter().find(|entry| entry.event.is_qp_error())
     }
 
-    /// Whether its first error in the ring is that it refused a request after its connection's end.
+    /// Whether its first error in the ring is a refused request, after its connection's end.
     pub fn refused_once_disconnected(&self) -> bool {
         let events = self.entries.iter().map(|entry| &*entry.event);
         let mut before = events.take_while(|event| !event.is_qp_error());
         let refused = self.ring_error().is_some_and(|entry| {
             matches!(
                 *entry.event,
-                Event::RequestRefused | Event::Async(AsyncEvent::QpAccessErr)
+                Event::RequestRefused
+                    | Event::Async(AsyncEvent::QpAccessErr)
+                    | Event::WorkFailed(WcStatus::RemAccessErr)
             )
         });
         refused
