@@ -13,6 +13,7 @@ SETTINGS = {
     "defaults": ("ib_qpsnap", "sdpprf"),
     "mr=0": ("ib_qpsnap", "sdpprf mr=0"),
     "mr=0 backends=0": ("ib_qpsnap backends=0", "sdpprf mr=0"),
+    "no probes": ("ib_qpsnap backends=0 refusals=0", "sdpprf mr=0"),
 }
 
 
