@@ -6,6 +6,7 @@ import ipaddress
 import multiprocessing
 import os
 import signal
+import time
 import traceback
 
 from pyverbs import enums as e
@@ -95,6 +96,21 @@ class End:
 
     def destroy(self):
         self.qps.pop().close()
+
+    def tear_down_under(self, request):
+        """Free the region, let a "write" or a "send" find it gone, and close both ends."""
+        requester = End()
+        requester.open(NEAR)
+        join(requester, self, timeout=0)
+        if request == "send":
+            self.receive()
+        self.mr.close()
+        requester.post(e.IBV_WR_SEND if request == "send" else e.IBV_WR_RDMA_WRITE)
+        while self.qps[0].query(e.IBV_QP_STATE)[0].qp_state != e.IBV_QPS_ERR:
+            time.sleep(0.01)
+        self.destroy()
+        time.sleep(1)
+        requester.destroy()
 
     def exit(self, code):
         os._exit(code)

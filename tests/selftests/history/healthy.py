@@ -75,8 +75,8 @@ def open_mpi():
     all_is_well()
 
 
-@case
-def qperf_whose_disconnect_overtakes_its_writes():
+@cases({"rc_rdma_write_bw": (), "rc_bw": ()})
+def qperf_whose_disconnect_overtakes_its_requests(test):
     """They reach a server that is tearing down. Debian's does so by a segmentation fault."""
     # The slow queue causes true retransmissions, so no case may read the counters from here on.
     snap.set_parameter("counters_ms", 0)
@@ -86,7 +86,7 @@ def qperf_whose_disconnect_overtakes_its_writes():
     match = "tc filter add dev veth0 parent 1: protocol ip"
     lab.run(f"{match} prio 1 u32 match u32 1 0xffffff at 32 flowid 1:1")  # QP1
     lab.run(f"{match} prio 2 u32 match ip dport 4791 0xffff flowid 1:2")
-    run_qperf("rc_rdma_write_bw", 5 * len(RUNS))
+    run_qperf(test, 5 * len(RUNS))
 
 
 MODULES = map(lab.loaded, ("null_blk", "nvmet_rdma", "nvme_rdma"))

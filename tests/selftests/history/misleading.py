@@ -7,7 +7,6 @@ import time
 
 from lib import explain, jobs, ktap, lab, prom, rank, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
-from pyverbs import enums as e
 
 RETRY_EXCEEDED = 12
 
@@ -43,34 +42,27 @@ def peer_that_was_destroyed_later_was_there_at_the_time():
     assert "there at the time" in text and not re.search(r"Other end:? +gone", text), text
 
 
-def write_while_tearing_down(target):
-    """Free the region, let a write find it gone, and close both ends."""
-    writer = rank.End()
-    writer.open(rank.NEAR)
-    rank.join(writer, target, timeout=0)
-    target.mr.close()
-    writer.post()
-    while target.qps[0].query(e.IBV_QP_STATE)[0].qp_state != e.IBV_QPS_ERR:
-        time.sleep(0.01)
-    target.destroy()
-    time.sleep(1)
-    writer.destroy()
-
-
-@cases({"unnoticed": (True,), "that_fails_the_requester": (False,)})
-def race_at_teardown(_, unnoticed):
+@cases(
+    {
+        "unnoticed": ("write", "rkey_deregistered", True),
+        "that_fails_the_requester": ("write", "rkey_deregistered", False),
+        "of_a_send_unnoticed": ("send", "recv_lkey_deregistered", True),
+        "of_a_send_that_fails": ("send", "recv_lkey_deregistered", False),
+    }
+)
+def race_at_teardown(_, request, cause, unnoticed):
     if unnoticed:
         # The refusal never arrives, as when the requester has closed its end meanwhile.
         lab.run("tc qdisc add dev veth0 clsact")
         defer(lab.run, "tc qdisc delete dev veth0 clsact")
         lab.run("tc filter add dev veth0 ingress protocol ip u32 match u8 0 0 action drop")
-    rank.Rank(rank.FAR).do(write_while_tearing_down)
+    rank.Rank(rank.FAR).tear_down_under(request)
     (refusal,) = snap.records(f"--device {rank.FAR}")
-    holds(refusal, cause="rkey_deregistered", teardown_race=True)
+    holds(refusal, cause=cause, teardown_race=True)
     if unnoticed:
         equal((explain.findings(), explain.alarming()), ([], []))
     else:
-        explain.only("rkey_deregistered")
+        explain.only(cause)
         assert explain.alarming()
 
 

@@ -7,7 +7,7 @@ import model
 import records
 from connection import End, connect
 from lib import explain, lab, rank, snap
-from lib.ktap import KernelLog, case, equal, holds, wait_for
+from lib.ktap import KernelLog, case, cases, equal, holds, wait_for
 
 rank.NEAR, rank.FAR = model.CARDS
 for name in ("refusals", "hangs", "exits", "open_mpi"):
@@ -55,6 +55,15 @@ def peer_that_ends_once_the_retries_are_over_is_not_their_cause():
     model.inject("drop mlx5_0 on", "drop mlx5_0 off")
     equal((client.write(), server.exit(0), client.exit(1)), (12, 0, 1))
     equal(explain.seen(explain.only("retry_exceeded")), {})
+
+
+@cases({"write": ("access_violation",), "send": ("local_protection_error",)})
+def race_at_teardown(request, cause):
+    model.inject("drop mlx5_1 on", "drop mlx5_1 off")
+    rank.Rank(rank.FAR).tear_down_under(request)
+    (refusal,) = snap.records(f"--device {rank.FAR}")
+    holds(refusal, cause=cause, teardown_race=True)
+    equal((explain.findings(), explain.alarming()), ([], []))
 
 
 @case

@@ -47,6 +47,9 @@ fn refusal_after_the_disconnect_is_no_finding() {
         "destroyed",
         // A write with immediate data fails the receive that it had taken.
         "error REM_ACCESS_ERR (10)",
+        // So does a send whose buffer is gone, with a status that depends on the driver.
+        "error LOC_QP_OP_ERR (2)",
+        "error LOC_PROT_ERR (4)",
     ];
     let ring = |order: &[usize]| {
         String::from_iter(order.iter().enumerate().map(|(line, &event)| {
@@ -54,10 +57,10 @@ fn refusal_after_the_disconnect_is_no_finding() {
             format!("{line} : [ 0.{line}00000] rxe0 qp 34 {event} - [30 -1:-1] skb: 0 log:1\n")
         }))
     };
-    for after in [&[0, 1, 2, 3, 4, 5][..], &[0, 1, 6, 4, 5]] {
-        assert_eq!(causes(RING, &ring(after)), [""; 0]);
-    }
-    for before in [&[0, 2, 3, 4, 1, 5][..], &[0, 6, 4, 1, 5]] {
-        assert_eq!(causes(RING, &ring(before)), ["qp_error"]);
+    for errors in [&[2, 3][..], &[6], &[7], &[8]] {
+        let after = [&[0, 1], errors, &[4, 5]].concat();
+        assert_eq!(causes(RING, &ring(&after)), [""; 0]);
+        let before = [&[0], errors, &[4, 1, 5]].concat();
+        assert_eq!(causes(RING, &ring(&before)), ["qp_error"]);
     }
 }

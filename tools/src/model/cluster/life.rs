@@ -119,6 +119,7 @@ impl Life {
 
     /// Whether its first error in the ring is a refused request, after its connection's end.
     pub fn refused_once_disconnected(&self) -> bool {
+        use WcStatus::{LocProtErr, LocQpOpErr, RemAccessErr};
         let events = self.entries.iter().map(|entry| &*entry.event);
         let mut before = events.take_while(|event| !event.is_qp_error());
         let refused = self.ring_error().is_some_and(|entry| {
@@ -126,7 +127,8 @@ impl Life {
                 *entry.event,
                 Event::RequestRefused
                     | Event::Async(AsyncEvent::QpAccessErr)
-                    | Event::WorkFailed(WcStatus::RemAccessErr)
+                    // The receive that it had taken, whose buffer may be what is gone.
+                    | Event::WorkFailed(RemAccessErr | LocQpOpErr | LocProtErr)
             )
         });
         refused
