@@ -31,6 +31,24 @@ struct Receive<'a> {
     segments: &'a [ib_sge],
 }
 
+impl Receive<'_> {
+    fn bad_key(self, qp: RxeQp<'_>) -> Option<KeyCheck> {
+        let used = self.segments.iter().filter(|sge| sge.length != 0);
+        used.map(|&sge| Access::segment(KeyRole::Receive, true, sge))
+            .find_map(|access| keys::check(qp, access))
+    }
+}
+
+fn bad_rkey(qp: RxeQp<'_>, target: Target, needs: u32) -> Option<KeyCheck> {
+    let Target {
+        address,
+        key,
+        length,
+    } = target;
+    let access = Access::new(KeyRole::Remote, key, needs, address, length);
+    keys::check(qp, access)
+}
+
 /// The state of the responder, and the packet that it refused.
 struct Responder<'a> {
     qp: RxeQp<'a>,
@@ -120,12 +138,25 @@ fn examine(qp: RxeQp<'_>, packet: Option<Packet>, fatal: bool) -> Option<Failure
             .unwrap_or_default(),
     });
 
-    let failure = packet.map_or(Failure::at(Site::Responder), |packet| {
-        let running = Target {
-            address: state.va,
-            key: state.rkey,
-            length: state.resid,
+    let running = Target {
+        address: state.va,
+        key: state.rkey,
+        length: state.resid,
+    };
+    // The packet can be out of reach, between its queue and the tracepoint. A key still shows.
+    let without_packet = || {
+        let key = match state.status {
+            IB_WC_REM_ACCESS_ERR => bad_rkey(qp, running, 0),
+            IB_WC_LOC_QP_OP_ERR => receive.and_then(|receive| receive.bad_key(qp)),
+            _ => None,
         };
+        let posted = receive.map(|receive| receive.length);
+        key.map_or(Failure::at(Site::Responder), |_| Failure {
+            key,
+            ..Failure::refused(Check::Key, None, posted)
+        })
+    };
+    let failure = packet.map_or_else(without_packet, |packet| {
         // SAFETY: `raw` is the `rxe_qp` that `qp` borrows, and these fields are plain integers.
         let (mtu, grants, read_depth) = unsafe {
             let attr = &raw const (*raw).attr;
@@ -163,24 +194,13 @@ impl Responder<'_> {
         let by_key = |key: Option<KeyCheck>| (key.map_or(Check::MemoryFault, |_| Check::Key), key);
         let (check, key) = match (self.status, self.receive) {
             (IB_WC_REM_ACCESS_ERR, _) => {
-                let Target {
-                    address,
-                    key,
-                    length,
-                } = self.target;
-                let access =
-                    Access::new(KeyRole::Remote, key, self.packet.needs(), address, length);
-                by_key(keys::check(self.qp, access))
+                by_key(bad_rkey(self.qp, self.target, self.packet.needs()))
             }
             (IB_WC_LOC_QP_OP_ERR, None) => (Check::BadReceive, None),
             (IB_WC_LOC_QP_OP_ERR, Some(receive)) if self.packet.payload() > receive.room => {
                 (Check::ReceiveTooSmall, None)
             }
-            (IB_WC_LOC_QP_OP_ERR, Some(receive)) => {
-                let used = receive.segments.iter().filter(|sge| sge.length != 0);
-                let mut accesses = used.map(|&sge| Access::segment(KeyRole::Receive, true, sge));
-                by_key(accesses.find_map(|access| keys::check(self.qp, access)))
-            }
+            (IB_WC_LOC_QP_OP_ERR, Some(receive)) => by_key(receive.bad_key(self.qp)),
             // The one refusal that rxe keeps from the peer.
             _ => match self.packet.key_to_invalidate().filter(|_| !self.nak) {
                 Some(key) => by_key(keys::check(self.qp, Access::invalidate(key))),
