@@ -69,7 +69,16 @@ impl<O: VerbEvents> VerbProbes<O> {
             }
             let handle = c"uverbs_get_uobject_from_file";
             plan.add("ib_uverbs_support", handle, is_new, Some(handle_made))?;
-            plan.add(CORE, c"__ib_umem_get_va", always, Some(pinned))?;
+            // Drivers call these. The function that they share is static, and clang inlines it.
+            let pinning: [(_, Exit<O>); 4] = [
+                (c"ib_umem_get_attr", pinned::<3, O>),
+                (c"ib_umem_get_attr_or_va", pinned::<4, O>),
+                (c"ib_umem_get_cq_buf", pinned::<2, O>),
+                (c"ib_umem_get_cq_buf_or_va", pinned::<3, O>),
+            ];
+            for (symbol, exit) in pinning {
+                plan.add(CORE, symbol, always, Some(exit))?;
+            }
         }
         if backends {
             backend::plan_verbs(&mut plan)?;
@@ -131,9 +140,13 @@ unsafe fn handle_made<O: VerbEvents>(observer: &O, arguments: &Arguments, result
     observer.refused(device, verb, error, &Call::default());
 }
 
-/// For the return from `__ib_umem_get_va(device, address, size, access)`.
-fn pinned<O: VerbEvents>(observer: &O, arguments: &Arguments, result: ReturnValue) {
+/// For the return from a function that makes an `ib_umem`, of as many bytes as argument `SIZE`.
+fn pinned<const SIZE: usize, O: VerbEvents>(
+    observer: &O,
+    arguments: &Arguments,
+    result: ReturnValue,
+) {
     if let Err(error) = from_err_ptr(result.pointer::<bindings::ib_umem>()) {
-        observer.not_pinned(arguments.pointer::<2, u8>().addr() as u64, error);
+        observer.not_pinned(arguments.pointer::<SIZE, u8>().addr() as u64, error);
     }
 }

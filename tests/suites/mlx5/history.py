@@ -1,21 +1,42 @@
 # SPDX-License-Identifier: GPL-2.0
 """The cases of selftests/history that any device can run, and those that need the model."""
 
+import errno
 import importlib
+import os
+import resource
 
 import model
 import records
 from connection import End, connect
 from lib import explain, lab, rank, snap
-from lib.ktap import KernelLog, case, cases, equal, holds, wait_for
+from lib.ktap import KernelLog, case, cases, equal, fails, holds, wait_for
+from pyverbs.cq import CQ
+from pyverbs.device import Context
 
 rank.NEAR, rank.FAR = model.CARDS
 for name in ("refusals", "hangs", "exits", "open_mpi"):
     importlib.import_module(f"selftests.history.{name}")
 
+NOBODY = 65534
 # About 4 s.
 SLOW_TIMEOUT = 20
 TIMEOUTS = "/sys/class/infiniband/mlx5_0/ports/1/hw_counters/local_ack_timeout_err"
+
+
+def create_cq_as_user(_, memlock):
+    context = Context(name=rank.NEAR)
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (memlock, memlock))
+    os.setresuid(NOBODY, NOBODY, NOBODY)
+    CQ(context, 255)
+
+
+@cases({"buffer": (4096, 16384), "doorbell": (16384, 4096)})
+def memlock_that_refuses_a_cq(_, memlock, needed):
+    fails(errno.ENOMEM, rank.Rank(None).do, create_cq_as_user, memlock)
+    explain.only("memlock_exceeded")
+    (note,) = explain.notes("refusal")
+    holds(note, verb="create_cq", not_pinned=needed)
 
 
 @case

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The methods of DEVX with which a process sets things up, for [`VerbEvents`].
+//! The methods of DEVX with which a process sets things up, and its doorbells, for [`VerbEvents`].
 
 use super::{command::Command, hooks::MODULE};
 use crate::{
@@ -8,7 +8,7 @@ use crate::{
     event::{Call, Verb, VerbEvents},
     uverbs::{self, exit_of, Bundle},
 };
-use kernel::{error::to_result, prelude::*};
+use kernel::{error::to_result, page::PAGE_SIZE, prelude::*};
 use support::probe::{always, Arguments, Exit, Plan, ReturnValue};
 
 pub(super) fn plan<O: VerbEvents>(plan: &mut Plan<O>) -> Result {
@@ -22,7 +22,15 @@ pub(super) fn plan<O: VerbEvents>(plan: &mut Plan<O>) -> Result {
         // SAFETY: Each handler is paired with the method that its safety section names.
         unsafe { plan.add(MODULE, symbol, always, Some(exit))? };
     }
-    Ok(())
+    // SAFETY: The handler only reads the `int` that this function returns.
+    unsafe { plan.add(MODULE, c"mlx5_ib_db_map_user", always, Some(doorbell)) }
+}
+
+/// For the return from `mlx5_ib_db_map_user`, which pins a page in a way of its own.
+fn doorbell<O: VerbEvents>(observer: &O, _: &Arguments, result: ReturnValue) {
+    if let Err(error) = to_result(result.int()) {
+        observer.not_pinned(PAGE_SIZE as u64, error);
+    }
 }
 
 /// # Safety
