@@ -22,6 +22,7 @@ RETURN_NULL = [
     "proc_create_data",
 ]
 RETURN_ERROR = [
+    "atomic_notifier_chain_register",
     "register_kprobe",
     "register_kretprobe",
     "register_module_notifier",
