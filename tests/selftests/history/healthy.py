@@ -32,21 +32,17 @@ def perftest(program):
     all_is_well()
 
 
-def run_qperf(test, runs):
+@cases({"rc_rdma_read_bw": (), "rc_rdma_write_bw": (), "rc_bw": ()})
+def qperf(test):
     lab.start("ip netns exec peer qperf")
-    for _ in range(runs):
+    for _ in RUNS:
         output = lab.run(f"qperf 192.0.2.2 --wait_server 30 --timeout 60 -t 1 -cm1 -m 4096 {test}")
         assert "bw" in output, output
     races = snap.records()
     failed = lab.read(ring.RING).count("ERR, by the driver")
-    note(f"{failed} races at teardown in {runs} runs, {len(races)} of them with a record")
+    note(f"{failed} races at teardown in {len(RUNS)} runs, {len(races)} of them with a record")
     assert all(record.get("teardown_race") for record in races), races
     all_is_well()
-
-
-@cases({"rc_rdma_read_bw": (), "rc_rdma_write_bw": (), "rc_bw": ()})
-def qperf(test):
-    run_qperf(test, len(RUNS))
 
 
 @case
@@ -73,20 +69,6 @@ def open_mpi():
     for _ in RUNS:
         equal(mpi.start(rounds=20)[0].wait(), 0)
     all_is_well()
-
-
-@cases({"rc_rdma_write_bw": (), "rc_bw": ()})
-def qperf_whose_disconnect_overtakes_its_requests(test):
-    """They reach a server that is tearing down. Debian's does so by a segmentation fault."""
-    # The slow queue causes true retransmissions, so no case may read the counters from here on.
-    snap.set_parameter("counters_ms", 0)
-    lab.run("tc qdisc add dev veth0 root handle 1: prio priomap" + " 0" * 16)
-    defer(lab.run, "tc qdisc delete dev veth0 root")
-    lab.run("tc qdisc add dev veth0 parent 1:2 netem rate 8mbit")
-    match = "tc filter add dev veth0 parent 1: protocol ip"
-    lab.run(f"{match} prio 1 u32 match u32 1 0xffffff at 32 flowid 1:1")  # QP1
-    lab.run(f"{match} prio 2 u32 match ip dport 4791 0xffff flowid 1:2")
-    run_qperf(test, 5 * len(RUNS))
 
 
 MODULES = map(lab.loaded, ("null_blk", "nvmet_rdma", "nvme_rdma"))

@@ -2,11 +2,17 @@
 # SPDX-License-Identifier: GPL-2.0
 """Situations that invite a wrong answer."""
 
+import os
 import re
+import signal
 import time
 
 from lib import explain, jobs, ktap, lab, prom, rank, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
+from pyverbs import cm_enums as cm
+from pyverbs import enums as e
+from pyverbs.cmid import CMID, AddrInfo, CMEvent, CMEventChannel, ConnParam
+from pyverbs.qp import QPCap, QPInitAttr
 
 RETRY_EXCEEDED = 12
 
@@ -64,6 +70,67 @@ def race_at_teardown(_, request, cause, unnoticed):
     else:
         explain.only(cause)
         assert explain.alarming()
+
+
+def cm_event(channel, kind):
+    event = CMEvent(channel)
+    equal(event.event_type, kind)
+    return event
+
+
+def connect_by_rdma_cm():
+    """Return a client, a server, the server's channel, and what must outlive them."""
+    near, far = CMEventChannel(), CMEventChannel()
+    client = CMID(creator=near)
+    client.resolve_addr(AddrInfo(dst="192.0.2.2", dst_service="7471", port_space=cm.RDMA_PS_TCP))
+    cm_event(near, cm.RDMA_CM_EVENT_ADDR_RESOLVED).ack_cm_event()
+    client.resolve_route()
+    cm_event(near, cm.RDMA_CM_EVENT_ROUTE_RESOLVED).ack_cm_event()
+    client.create_qp(QPInitAttr(e.IBV_QPT_RC, cap=QPCap()))
+    with open("/run/netns/peer") as namespace:
+        os.setns(namespace)
+    listener = CMID(creator=far)
+    address = {"src": "192.0.2.2", "src_service": "7471", "port_space": cm.RDMA_PS_TCP}
+    listener.bind_addr(AddrInfo(**address, flags=cm.RAI_PASSIVE))
+    listener.listen()
+    client.connect(ConnParam())
+    request = cm_event(far, cm.RDMA_CM_EVENT_CONNECT_REQUEST)
+    server = CMID(creator=request, listen_id=listener)
+    request.ack_cm_event()
+    server.create_qp(QPInitAttr(e.IBV_QPT_RC, cap=QPCap()))
+    server.accept(ConnParam())
+    for channel in near, far:
+        cm_event(channel, cm.RDMA_CM_EVENT_ESTABLISHED).ack_cm_event()
+    return client, server, far, near, listener
+
+
+def refuse_a_late_send(straggler):
+    """Another QP sends what the fabric would have held up."""
+    own = straggler.create()
+    straggler.connection = connect_by_rdma_cm()
+    client, server, channel, *_ = straggler.connection
+    buffer = server.reg_msgs(64)
+    server.post_recv(buffer)
+    client.disconnect()
+    cm_event(channel, cm.RDMA_CM_EVENT_DISCONNECTED).ack_cm_event()
+    target = {"qpn": server.qpn, "gid": "0000:" * 5 + "ffff:c000:0202", "rkey": 0, "buffer": 0}
+    psn = server.query_qp(e.IBV_QP_RQ_PSN)[0].rq_psn
+    straggler.connect(own, target, timeout=0, sq_psn=psn)
+    buffer.close()
+    straggler.send()
+    wait_for(lambda: server.query_qp(e.IBV_QP_STATE)[0].qp_state == e.IBV_QPS_ERR)
+    straggler.destroy()
+    return "refused"
+
+
+@case
+def crash_after_the_disconnect_is_only_a_teardown():
+    """Debian's qperf server ends so."""
+    process = rank.Rank(rank.NEAR)
+    equal(process.do(refuse_a_late_send), "refused")
+    process.kill(signal.SIGSEGV)
+    holds(snap.only(), cause="recv_lkey_deregistered", teardown_race=True)
+    equal((explain.findings("--all"), explain.alarming()), ([], []))
 
 
 @case
