@@ -5,6 +5,7 @@ import contextlib
 import ipaddress
 import multiprocessing
 import os
+import resource
 import signal
 import time
 import traceback
@@ -27,12 +28,18 @@ NEAR, FAR = "rxe0", "rxe1"
 CGROUPS = "/sys/fs/cgroup"
 ACCESS = e.IBV_ACCESS_LOCAL_WRITE | e.IBV_ACCESS_REMOTE_WRITE
 REGION = 65536
+NOBODY = 65534
 # The two sends fail after about 1 s without an answer.
 SETTINGS = {"timeout": 17, "retry_cnt": 1, "rnr_retry": 7, "min_rnr_timer": 26}
 
 
 def on_roce():
     return NEAR == "rxe0"
+
+
+def become_user(memlock):
+    resource.setrlimit(resource.RLIMIT_MEMLOCK, (memlock, memlock))
+    os.setresuid(NOBODY, NOBODY, NOBODY)
 
 
 class End:
@@ -106,8 +113,7 @@ class End:
             self.receive()
         self.mr.close()
         requester.post(e.IBV_WR_SEND if request == "send" else e.IBV_WR_RDMA_WRITE)
-        while self.qps[0].query(e.IBV_QP_STATE)[0].qp_state != e.IBV_QPS_ERR:
-            time.sleep(0.01)
+        wait_for(lambda: self.qps[0].query(e.IBV_QP_STATE)[0].qp_state == e.IBV_QPS_ERR)
         self.destroy()
         time.sleep(1)
         requester.destroy()

@@ -7,8 +7,6 @@ import ctypes
 import errno
 import functools
 import mmap
-import os
-import resource
 
 from lib import explain, ktap, lab, rank, snap
 from lib.ktap import case, cases, equal, fails, holds
@@ -23,7 +21,6 @@ from pyverbs.qp import QP, QPAttr, QPCap, QPInitAttr
 from pyverbs.srq import SRQ, SrqAttr, SrqInitAttr
 
 MIB = 1 << 20
-NOBODY = 65534
 # In every process, and never mapped.
 UNMAPPED = 0x1000
 NOBODYS_GID = "0000:0000:0000:0000:0000:ffff:c000:0209"
@@ -37,8 +34,7 @@ def refused(code, function, *arguments, **options):
 
 
 def register_as_user(end, limit, length):
-    resource.setrlimit(resource.RLIMIT_MEMLOCK, (limit, limit))
-    os.setresuid(NOBODY, NOBODY, NOBODY)
+    rank.become_user(limit)
     MR(end.pd, length, ACCESS)
 
 

@@ -3,8 +3,6 @@
 
 import errno
 import importlib
-import os
-import resource
 
 import model
 import records
@@ -18,7 +16,6 @@ rank.NEAR, rank.FAR = model.CARDS
 for name in ("refusals", "hangs", "exits", "open_mpi"):
     importlib.import_module(f"selftests.history.{name}")
 
-NOBODY = 65534
 # About 4 s.
 SLOW_TIMEOUT = 20
 TIMEOUTS = "/sys/class/infiniband/mlx5_0/ports/1/hw_counters/local_ack_timeout_err"
@@ -26,8 +23,7 @@ TIMEOUTS = "/sys/class/infiniband/mlx5_0/ports/1/hw_counters/local_ack_timeout_e
 
 def create_cq_as_user(_, memlock):
     context = Context(name=rank.NEAR)
-    resource.setrlimit(resource.RLIMIT_MEMLOCK, (memlock, memlock))
-    os.setresuid(NOBODY, NOBODY, NOBODY)
+    rank.become_user(memlock)
     CQ(context, 255)
 
 
