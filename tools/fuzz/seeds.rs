@@ -9,6 +9,7 @@ use rdmadiag::{
     model::bundle::format::{
         ADDRESSES, DEVICES, HISTORY, LIVE, MANIFEST, PANICS, QPS, RING, RING_STATS, SNAPSHOTS,
     },
+    model::ping::Address,
     render::metrics::http::MAX_REQUEST,
 };
 use serde_json::Value;
@@ -199,7 +200,7 @@ pub fn replies() -> Seeds {
             echo_qp_query(OPENIB, 1),
             b"\0RD\x01\0\0\0\x11\0\0\0\x05\0\0\x04\0",
         ),
-        reply(path_query(1, Ipv6Addr::LOCALHOST, Ipv6Addr::LOCALHOST), b""),
+        reply(path_query(1, Ipv6Addr::LOCALHOST, Address::Lid(2), Some(0x8001)), b""),
     ];
     for facts in [
         "site=responder check=mtu_mismatch event=QP_REQ_ERR mtu=256 length=9 payload=8 posted=7",

@@ -50,6 +50,7 @@ pub type PortOf<'a> = (&'a Adapter, &'a PortSetup);
 /// What one check has found.
 pub enum Outcome<'a> {
     Recording(&'a [&'static str]),
+    ForeignCore,
     RecorderMissing,
     RecorderOff,
     /// It takes root, or did not answer.
@@ -104,7 +105,7 @@ impl Outcome<'_> {
         use {Outcome::*, Status::*};
         match self {
             Recording(_) => (Check::Modules, Ok),
-            RecorderMissing | RecorderOff | Qp1Failed(..) => (Check::Modules, Warn),
+            ForeignCore | RecorderMissing | RecorderOff | Qp1Failed(..) => (Check::Modules, Warn),
             RecorderUnread => (Check::Backend, Skipped),
             BackendWorks(_) | BackendAbsent(_) => (Check::Backend, Ok),
             BackendBroken(_) => (Check::Backend, Warn),
@@ -148,6 +149,7 @@ fn recorder<'a>(survey: &'a Survey, found: &mut Vec<Outcome<'a>>) {
     use Outcome::*;
     let loaded = survey.modules.contains(&"ib_qpsnap");
     found.push(match &survey.recorder {
+        _ if survey.foreign_core => ForeignCore,
         _ if !loaded => RecorderMissing,
         Some(status) if status.level == 0 => RecorderOff,
         _ => Recording(&survey.modules),

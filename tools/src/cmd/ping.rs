@@ -11,7 +11,7 @@ use crate::{
         self,
         terminal::{json_line, warn},
     },
-    source::{snapshot::Module, targets},
+    source::{snapshot::Module, targets, text},
 };
 use anyhow::{bail, ensure, Context, Result};
 use std::{
@@ -83,6 +83,10 @@ pub struct Args {
     #[arg(long, value_name = "N", value_parser = number::<u8, 0, 15>)]
     sl: Option<u8>,
 
+    /// Send in the partition of this P_Key [default: the path record's, or the port's first]
+    #[arg(long, value_name = "P_KEY", value_parser = pkey)]
+    pkey: Option<u16>,
+
     /// The vendor OUI that the responder serves
     #[arg(short, long, default_value = "0x001405", value_parser = args::oui)]
     oui: u32,
@@ -95,10 +99,10 @@ pub struct Args {
     #[arg(long, conflicts_with_all = ["file", "sweep_size"])]
     sweep_class: bool,
 
-    /// Probe the path of this snapshot's QP, with its addresses, class, flow label and MTU
+    /// Probe the path of this snapshot's QP, with its addresses, partition, class, flow label and MTU
     #[arg(long, value_name = "SNAPSHOT_ID", conflicts_with_all = [
         "targets", "file", "device", "port", "source", "ipv4", "ipv6", "tclass", "flow_label",
-        "sl", "sweep_size", "sweep_class",
+        "sl", "pkey", "sweep_size", "sweep_class",
     ])]
     like: Option<u64>,
 
@@ -115,6 +119,12 @@ fn seconds(text: &str) -> Result<Duration, &'static str> {
     let seconds = text.parse().ok().filter(|s| (0.001..=3600.0).contains(s));
     let duration = seconds.map(Duration::from_secs_f64);
     duration.ok_or("give a number of seconds from 0.001 to 3600")
+}
+
+fn pkey(text: &str) -> Result<u16, &'static str> {
+    let pkey = text::number(text).and_then(|number| u16::try_from(number).ok());
+    pkey.filter(|pkey| pkey & 0x7fff != 0)
+        .ok_or("give a P_Key from 0x0001 to 0xffff, other than 0x8000")
 }
 
 impl Args {
@@ -151,6 +161,7 @@ impl Args {
             source: self.source.clone(),
             ipv4: self.ipv4,
             ipv6: self.ipv6,
+            pkey: self.pkey,
             flow: Flow {
                 traffic_class: self.tclass.unwrap_or(0),
                 flow_label: self.flow_label.unwrap_or(0),

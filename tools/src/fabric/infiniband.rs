@@ -5,10 +5,12 @@
 use super::{
     error::Result,
     packet,
-    route::{Route, Selector},
+    roce::gid_of,
+    route::{in_partition, Route, Selector},
     session,
     stop::Stop,
-    umad::Umad,
+    umad::{self, Umad},
+    verbs::Device,
 };
 use crate::{
     model::ping::{Address, Finding, Flow, Global, Path},
@@ -17,7 +19,11 @@ use crate::{
 use anyhow::{anyhow, ensure, Context};
 use std::{net::Ipv6Addr, time::Duration};
 
-/// Returns the path to a LID, with no global part.
+const DEFAULT_PKEY: u16 = 0xffff;
+/// The subnet administrator answers to this, after the subnet's prefix.
+const ADMINISTRATOR_GUID: u64 = 0x0200_0000_0000_0002;
+
+/// Returns the path to a LID, with no global part and in the port's first partition.
 pub fn path_to_lid(port: &Port, lid: u16, flow: Flow) -> Result<Path> {
     let device = port.device.clone();
     if !port.is_active() {
@@ -37,42 +43,83 @@ pub fn path_to_lid(port: &Port, lid: u16, flow: Flow) -> Result<Path> {
         flow,
         hop_limit: 1,
         pkey_index: 0,
+        pkey: None,
     })
 }
 
-fn path_to_gid(port: &Port, global: Global, mut flow: Flow, stop: &Stop) -> Result<Path> {
-    const WAIT: Duration = Duration::from_secs(1);
-    let from = port.gid(global.gid_index).context("the port has no GID")?;
+/// Whether the port takes no packet without a GRH, as that of a virtual function does.
+///
+/// Only verbs tells. MADs can be sent without that, and then a refusal speaks for itself.
+fn requires_grh(port: &Port) -> bool {
+    Device::open(&port.device).is_ok_and(|device| device.requires_grh(port.number).unwrap_or(false))
+}
+
+fn path_to_administrator(port: &Port, from: Ipv6Addr, grh: bool) -> Result<Path> {
     let (lid, service_level) = port.subnet_manager();
-    let plain = Flow {
+    let flow = Flow {
         service_level,
         ..Flow::default()
     };
-    let to_administrator = path_to_lid(port, lid, plain)?;
-    let (administrator, to) = (to_administrator.destination, global.destination);
+    let prefix = from.to_bits() & !u128::from(u64::MAX);
+    let mut path = path_to_lid(port, lid, flow)?;
+    path.global = grh.then(|| Global {
+        gid_index: 0,
+        destination: (prefix | u128::from(ADMINISTRATOR_GUID)).into(),
+    });
+    in_partition(path, Some(DEFAULT_PKEY))
+}
+
+/// Returns the path that the subnet administrator gives.
+fn looked_up(port: &Port, gid_index: u8, to: Address, selector: &Selector, stop: &Stop) -> Result<Path> {
+    const WAIT: Duration = Duration::from_secs(1);
+    let from = port.gid(gid_index).context("the port has no GID")?;
+    let (mut flow, grh) = (selector.flow, requires_grh(port));
+    let to_administrator = path_to_administrator(port, from, grh)?;
+    // A partition that the port is not in needs no asking.
+    let wanted = in_partition(path_to_lid(port, 0, flow)?, selector.pkey)?.pkey;
+    let pkey = selector.pkey.and(wanted);
+
+    let administrator = to_administrator.destination;
     let link = &mut Umad::open(&to_administrator, WAIT)?;
-    let query = |tid| packet::path_query(tid, from, to);
+    let query = |tid| packet::path_query(tid, from, to, pkey);
     let record = session::call(link, query, packet::path_record, WAIT, stop)?
         .ok_or(Finding::AdministratorSilent { administrator, to })?
         .map_err(|_| Finding::NoPathRecord { administrator, to })?;
     if flow.service_level == 0 {
         flow.service_level = record.service_level;
     }
-    Ok(Path {
-        source: Address::Ip(from.into()),
-        destination: Address::Ip(to.into()),
+    let (source, destination) = match to {
+        Address::Ip(gid) => (Address::Ip(from.into()), gid_of(gid)),
+        Address::Lid(_) => (to_administrator.source, record.gid),
+    };
+    // `ibping -S` replies with no global header, and the MAD core then drops the reply if the
+    // request had one.
+    let global = grh || record.hop_limit > 0 || needs_global_header(flow);
+    let path = Path {
+        source,
+        destination: to,
         lid: Some(record.lid),
-        // `ibping -S` replies with no global header, and the MAD core then drops the reply if the
-        // request had one.
-        global: (record.hop_limit > 1 || needs_global_header(flow)).then_some(global),
+        global: global.then_some(Global {
+            gid_index,
+            destination,
+        }),
         flow,
         hop_limit: record.hop_limit.max(1),
         ..to_administrator
-    })
+    };
+    in_partition(path, pkey.or(Some(record.pkey).filter(|&pkey| pkey != 0)))
 }
 
 fn needs_global_header(flow: Flow) -> bool {
     (flow.traffic_class, flow.flow_label) != (0, 0)
+}
+
+fn no_qp1(port: &Port) -> anyhow::Error {
+    anyhow!(
+        "{} port {} cannot send pings: it has no QP1, and is only for subnet management",
+        port.device,
+        port.number
+    )
 }
 
 fn unicast_lid(target: &str, flow: Flow) -> anyhow::Result<u16> {
@@ -125,22 +172,26 @@ pub fn route(target: &str, selector: &Selector, stop: &Stop) -> Result<Option<Ro
         Some(source) => port.index_of(source.parse().ok()?),
         None => Some(0),
     };
-    let (port, gid_index) = ports
-        .iter()
-        .find_map(|port| Some((port, index_in(port)?)))
+    let fitting = ports.iter().filter_map(|port| Some((port, index_in(port)?)));
+    let is_member = |port: &Port| selector.pkey.is_none_or(|pkey| port.membership(pkey).is_some());
+    let usable = |(port, _): &(&Port, u8)| umad::has_qp1(port) && is_member(port);
+    let (port, gid_index) = (fitting.clone().find(usable))
+        .or_else(|| fitting.clone().find(|(port, _)| umad::has_qp1(port)))
+        .or(fitting.clone().next())
         .context("-I must be the GID of an InfiniBand port here: see ibstatus")?;
-    let flow = selector.flow;
-    let path = match gid {
-        Some(destination) => path_to_gid(
-            port,
-            Global {
-                gid_index,
-                destination,
-            },
-            flow,
-            stop,
-        )?,
-        None => path_to_lid(port, unicast_lid(target, flow)?, flow)?,
+    if !umad::has_qp1(port) {
+        return Err(no_qp1(port).into());
+    }
+    let to = match gid {
+        Some(gid) => Address::Ip(gid.into()),
+        None => Address::Lid(unicast_lid(target, selector.flow)?),
+    };
+    let path = match to {
+        // A GRH takes the peer's GID.
+        Address::Lid(lid) if !requires_grh(port) => {
+            in_partition(path_to_lid(port, lid, selector.flow)?, selector.pkey)?
+        }
+        _ => looked_up(port, gid_index, to, selector, stop)?,
     };
     Ok(Some(Route { path, opened: None }))
 }

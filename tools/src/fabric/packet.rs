@@ -2,9 +2,10 @@
 
 //! Requests, and their replies as the model's types. The ping's own layout is in `wire`.
 
-use super::wire::{self, field, Looked, Subject};
+use super::roce::gid_of;
+use super::wire::{self, field, Looked, Presence, Subject};
 use crate::model::{
-    ping::{LiveQp, QpInfo, Refusal},
+    ping::{Address, LiveQp, QpInfo, Refusal},
     verbs::QpState,
 };
 use std::{net::Ipv6Addr, ops::Range};
@@ -116,18 +117,35 @@ pub fn qp_info(oui: u32, mad: &Mad) -> Option<Reply<Option<QpInfo>>> {
         use QpState::*;
         let mut states = [Reset, Init, Rtr, Rts, Sqd, Sqe, Error].into_iter();
         Some(LiveQp {
-            state: states.nth(qp.state.into())?,
+            state: Some(states.nth(qp.state.into())?),
             mtu: qp.mtu.into(),
             dest_qpn: qp.dest_qpn,
         })
     }
+    /// What ib_qpsnap says of it comes before the facts of its record.
+    fn connected(facts: &str) -> Option<(Option<LiveQp>, &str)> {
+        let facts = facts.strip_prefix(" connected_to=")?;
+        let (number, rest) = facts.split_at(facts.find(' ').unwrap_or(facts.len()));
+        let qp = LiveQp {
+            state: None,
+            mtu: 0,
+            dest_qpn: number.parse().ok()?,
+        };
+        Some((Some(qp).filter(|qp| qp.dest_qpn != 0), rest))
+    }
     reply(wire::PING_QP, oui, mad, |data| {
-        let (looked, qp, facts) = wire::parse_qp(data)?;
+        let (looked, presence, facts) = wire::parse_qp(data)?;
+        let facts = text(facts);
+        let (recorded, rest) = connected(&facts).unzip();
         Some(QpInfo {
             enabled: looked != Looked::Nowhere,
             recording: looked == Looked::AtRecordsToo,
-            live: qp.and_then(live),
-            facts: text(facts),
+            live: match presence {
+                Presence::Live(qp) => Some(live(qp)),
+                Presence::Absent => Some(None),
+                Presence::Unknown => recorded,
+            },
+            facts: rest.unwrap_or(&facts).into(),
         })
     })
 }
@@ -138,21 +156,33 @@ const SA_MASK: usize = 48;
 const SA_DATA: usize = 56;
 
 pub struct PathRecord {
+    pub gid: Ipv6Addr,
     pub lid: u16,
     pub hop_limit: u8,
+    pub pkey: u16,
     pub service_level: u8,
 }
 
-/// Asks for one reversible path between two GIDs.
-pub fn path_query(tid: u64, from: Ipv6Addr, to: Ipv6Addr) -> Mad {
-    // The two GIDs, reversibility and the number of paths.
-    const GIVEN: u64 = (1 << 2) | (1 << 3) | (1 << 11) | (1 << 12);
+/// Asks for one reversible path from a GID, in any partition if there is no `pkey`.
+pub fn path_query(tid: u64, from: Ipv6Addr, to: Address, pkey: Option<u16>) -> Mad {
     let mut mad = wire::get(PATH_RECORD, tid);
-    mad[SA_MASK..SA_DATA].copy_from_slice(&GIVEN.to_be_bytes());
-    let record = &mut mad[SA_DATA..];
-    record[8..24].copy_from_slice(&to.octets());
-    record[24..40].copy_from_slice(&from.octets());
-    record[49] = 0x81;
+    let mut given = 0u64;
+    // A component's bit in the mask, and its place in the record.
+    let mut give = |bits: u64, offset: usize, bytes: &[u8]| {
+        given |= bits;
+        mad[SA_DATA + offset..][..bytes.len()].copy_from_slice(bytes);
+    };
+    match to {
+        Address::Ip(gid) => give(1 << 2, 8, &gid_of(gid).octets()),
+        Address::Lid(lid) => give(1 << 4, 40, &lid.to_be_bytes()),
+    }
+    give(1 << 3, 24, &from.octets());
+    // Reversibility, and the number of paths.
+    give((1 << 11) | (1 << 12), 49, &[0x81]);
+    if let Some(pkey) = pkey {
+        give(1 << 13, 50, &pkey.to_be_bytes());
+    }
+    mad[SA_MASK..SA_DATA].copy_from_slice(&given.to_be_bytes());
     mad
 }
 
@@ -160,8 +190,10 @@ pub fn path_query(tid: u64, from: Ipv6Addr, to: Ipv6Addr) -> Mad {
 pub fn path_record(mad: &Mad) -> Option<Reply<PathRecord>> {
     let ((tid, status), record) = (wire::parse_response(PATH_RECORD, mad)?, &mad[SA_DATA..]);
     let path = PathRecord {
+        gid: field::<16>(record, 8)?.into(),
         lid: u16::from_be_bytes(field(record, 40)?),
         hop_limit: record[47],
+        pkey: u16::from_be_bytes(field(record, 50)?),
         service_level: record[53] & 0xf,
     };
     Some((tid, answer(status, || path)))
@@ -232,7 +264,7 @@ mod tests {
             mtu: 1024,
             dest_qpn: 18,
         };
-        let reply = wire::qp(&request, Looked::AtRecordsToo, Some(live), b" a=b");
+        let reply = wire::qp(&request, Looked::AtRecordsToo, Presence::Live(live), b" a=b");
         assert_eq!(
             reply,
             literal(0x81, 0x21, b"\0RD\x01\x02\x06\x04\0\0\0\0\x12 a=b")
@@ -240,24 +272,38 @@ mod tests {
         let expected = QpInfo {
             enabled: true,
             recording: true,
-            live: Some(LiveQp {
-                state: QpState::Error,
+            live: Some(Some(LiveQp {
+                state: Some(QpState::Error),
                 mtu: 1024,
                 dest_qpn: 18,
-            }),
+            })),
             facts: " a=b".into(),
         };
         assert_eq!(qp_info(OPENIB, &reply), Some((7, Ok(Some(expected)))));
 
         for (looked, byte) in [(Looked::Nowhere, 0), (Looked::AtLiveQps, 1)] {
-            let reply = wire::qp(&request, looked, None, b"");
+            let reply = wire::qp(&request, looked, Presence::Absent, b"");
             assert_eq!(reply, literal(0x81, 0x21, &[0, b'R', b'D', 1, byte, 0xff]));
             let info = qp_info(OPENIB, &reply).unwrap().1.unwrap().unwrap();
             assert_eq!(
                 (info.enabled, info.recording, info.live),
-                (byte == 1, false, None)
+                (byte == 1, false, Some(None))
             );
         }
+    }
+
+    #[test]
+    fn where_the_driver_cannot_tell_the_recorder_may() {
+        let told = |facts: &[u8]| {
+            let request = qp_query(OPENIB, 7, 17, 18);
+            let reply = wire::qp(&request, Looked::AtRecordsToo, Presence::Unknown, facts);
+            assert_eq!(reply[45], 0xfe);
+            let info = qp_info(OPENIB, &reply).unwrap().1.unwrap().unwrap();
+            (info.live.map(|live| live.map(|qp| qp.dest_qpn)), info.facts)
+        };
+        assert_eq!(told(b" a=b"), (None, " a=b".into()));
+        assert_eq!(told(b" connected_to=0"), (Some(None), "".into()));
+        assert_eq!(told(b" connected_to=18 a=b"), (Some(Some(18)), " a=b".into()));
     }
 
     #[test]

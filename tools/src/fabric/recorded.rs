@@ -6,7 +6,7 @@ use super::{
     error::Result,
     infiniband,
     roce::{gid_of, HOP_LIMIT},
-    route::{no_mads, Route},
+    route::{in_partition, no_mads, Route},
     verbs::Device,
 };
 use crate::{
@@ -84,10 +84,13 @@ pub fn route(facts: &Facts) -> Result<Route> {
             flow,
             hop_limit: HOP_LIMIT,
             pkey_index: 0,
+pkey: None,
         };
         (path, Some(opened))
     };
     path.hop_limit = recorded.hop_limit.unwrap_or(path.hop_limit);
-    path.pkey_index = facts.attributes.pkey_index.unwrap_or(0);
+    // RoCE has one P_Key, which the first release could record in place of its index.
+    path.pkey_index = path.lid.and(facts.attributes.pkey_index).unwrap_or(0);
+    let path = in_partition(path, None)?;
     Ok(Route { path, opened })
 }

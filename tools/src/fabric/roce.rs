@@ -4,7 +4,7 @@
 
 use super::{
     error::Result,
-    route::{no_mads, Route, Selector},
+    route::{in_partition, no_mads, Route, Selector},
     verbs::{Device, Gid},
 };
 use crate::{
@@ -167,7 +167,9 @@ fn to_address(
                 flow: selector.flow,
                 hop_limit: HOP_LIMIT,
                 pkey_index: 0,
-            };
+ pkey: None,
+           };
+            let path = in_partition(path, selector.pkey)?;
             let opened = Some(device.into());
             return Ok(Route { path, opened });
         }

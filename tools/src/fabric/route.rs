@@ -2,8 +2,8 @@
 
 //! A path that can be sent along.
 
-use super::verbs::Device;
-use crate::model::ping::{Flow, Path};
+use super::{error, verbs::Device};
+use crate::{model::ping::{Finding, Flow, Path}, source::ports::Port};
 use anyhow::{anyhow, Error, Result};
 use std::rc::Rc;
 
@@ -16,6 +16,7 @@ pub struct Selector {
     pub ipv4: bool,
     pub ipv6: bool,
     pub flow: Flow,
+    pub pkey: Option<u16>,
 }
 
 #[derive(Clone)]
@@ -37,6 +38,22 @@ impl Route {
         route.path.flow = Flow::default();
         route
     }
+}
+
+/// Puts a path into the partition of `pkey`, or else leaves it at its index.
+pub fn in_partition(mut path: Path, pkey: Option<u16>) -> error::Result<Path> {
+    let port = Port::new(&path.device, path.port);
+    let Some(pkey) = pkey else {
+        path.pkey = port.pkey(path.pkey_index);
+        return Ok(path);
+    };
+    let (index, own) = port.membership(pkey).ok_or(Finding::NotInPartition {
+        device: port.device,
+        port: port.number,
+        pkey,
+    })?;
+    (path.pkey_index, path.pkey) = (index, Some(own));
+    Ok(path)
 }
 
 pub fn no_mads(device: &str) -> Error {

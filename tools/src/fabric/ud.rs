@@ -14,7 +14,7 @@ use crate::model::ping::{Finding, Path};
 use anyhow::{anyhow, Context, Result};
 use rustix::io::Errno;
 use std::{
-    mem,
+    io, mem,
     os::fd::{AsFd, BorrowedFd},
     rc::Rc,
 };
@@ -51,8 +51,14 @@ fn address(path: &Path) -> ibv_ah_attr {
     }
 }
 
+fn cannot_send(device: &str, what: &str, error: io::Error) -> anyhow::Error {
+    anyhow!(error).context(format!(
+        "{device} cannot send pings, though it may answer them: its driver gives a process no {what}"
+    ))
+}
+
 fn endpoint(path: &Path, device: &Rc<Device>, qkey: u32) -> Result<Endpoint> {
-    Endpoint::new(device.clone(), path.port, qkey).map_err(|error| {
+    Endpoint::new(device.clone(), path.port, path.pkey_index, qkey).map_err(|error| {
         let device = &path.device;
         match Errno::from_io_error(&error) {
             Some(Errno::PERM) => anyhow!(
@@ -60,6 +66,8 @@ fn endpoint(path: &Path, device: &Rc<Device>, qkey: u32) -> Result<Endpoint> {
                  or run setcap cap_net_raw+ep on rdmadiag"
             ),
             Some(Errno::NOMEM) => anyhow!("no memory for a QP on {device}: raise ulimit -l"),
+            // mana and qedr answer so for a UD QP.
+            Some(Errno::OPNOTSUPP | Errno::INVAL) => cannot_send(device, "UD QP", error),
             _ => anyhow!(error).context(format!("cannot set up a QP on {device}")),
         }
     })
@@ -83,6 +91,7 @@ impl Datagrams {
             };
             match Errno::from_io_error(&error) {
                 Some(Errno::TIMEDOUT | Errno::HOSTUNREACH | Errno::NODATA) => {}
+                Some(Errno::OPNOTSUPP) => return Err(cannot_send(&path.device, "address handle", error).into()),
                 Some(Errno::NETUNREACH) => return Err(Finding::NoRoute { to: host }.into()),
                 _ => {
                     return Err(anyhow!(error)

@@ -13,6 +13,7 @@ use crate::{model::ping::Path, source::ports::Port};
 use anyhow::{Context, Result};
 use rustix::{
     fs::OFlags,
+    io::Errno,
     ioctl::{ioctl, opcode, Opcode, Updater},
 };
 use std::{
@@ -48,6 +49,23 @@ fn register_agent(umad: &File) -> io::Result<u32> {
     Ok(request.id)
 }
 
+fn open(port: &Port) -> Result<File> {
+    let name = (port.umad())
+        .with_context(|| format!("{} has no umad device: run modprobe ib_umad", port.device))?;
+    File::options()
+        .read(true)
+        .write(true)
+        .custom_flags(OFlags::NONBLOCK.bits() as i32)
+        .open(&name)
+        .with_context(|| format!("cannot open {}: run as root", name.display()))
+}
+
+/// Whether a port may have a QP1, which an SMI sub-device has not. Only registering tells.
+pub fn has_qp1(port: &Port) -> bool {
+    let refusal = open(port).ok().and_then(|file| register_agent(&file).err());
+    refusal.is_none_or(|error| Errno::from_io_error(&error) != Some(Errno::PROTONOSUPPORT))
+}
+
 pub struct Umad {
     file: File,
     header: ib_user_mad_hdr,
@@ -57,15 +75,7 @@ pub struct Umad {
 impl Umad {
     /// The kernel drops a reply that takes longer than `wait`.
     pub fn open(path: &Path, wait: Duration) -> Result<Self> {
-        let name = Port::new(&path.device, path.port)
-            .umad()
-            .with_context(|| format!("{} has no umad device: run modprobe ib_umad", path.device))?;
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .custom_flags(OFlags::NONBLOCK.bits() as i32)
-            .open(&name)
-            .with_context(|| format!("cannot open {}: run as root", name.display()))?;
+        let file = open(&Port::new(&path.device, path.port))?;
         let header = ib_user_mad_hdr {
             id: register_agent(&file).context("cannot register a MAD agent")?,
             timeout_ms: (wait.as_millis() as u32).max(1),

@@ -57,6 +57,8 @@ pub struct Path {
     pub flow: Flow,
     pub hop_limit: u8,
     pub pkey_index: u16,
+    /// What the port has at that index, if that has been looked up.
+    pub pkey: Option<u16>,
 }
 
 /// Round-trip times, in microseconds.
@@ -187,11 +189,17 @@ pub enum Finding {
     /// The subnet administrator knows no path.
     NoPathRecord {
         administrator: Address,
-        to: Ipv6Addr,
+        to: Address,
     },
     AdministratorSilent {
         administrator: Address,
-        to: Ipv6Addr,
+        to: Address,
+    },
+    /// The port is not in the partition that was asked for, or that the path is in.
+    NotInPartition {
+        device: String,
+        port: u8,
+        pkey: u16,
     },
     /// The port no longer has the address that a recorded QP sent from.
     SourceGone {
@@ -296,6 +304,7 @@ impl Finding {
             | Self::PortInactive { .. }
             | Self::NoPathRecord { .. }
             | Self::AdministratorSilent { .. }
+            | Self::NotInPartition { .. }
             | Self::SourceGone { .. } => Outcome::NoRoute,
             Self::NoNeighbour { .. } => Outcome::NoNeighbour,
             Self::NoReply { .. }
@@ -317,7 +326,8 @@ impl Finding {
 /// A queue pair that exists.
 #[derive(Debug, PartialEq)]
 pub struct LiveQp {
-    pub state: QpState,
+    /// `None` if its driver cannot be asked.
+    pub state: Option<QpState>,
     /// 0 if it has none yet.
     pub mtu: u32,
     pub dest_qpn: u32,
@@ -329,7 +339,8 @@ pub struct QpInfo {
     /// Whether it takes such questions, and whether it has records to look into.
     pub enabled: bool,
     pub recording: bool,
-    pub live: Option<LiveQp>,
+    /// `None` if it cannot tell whether the QP is there.
+    pub live: Option<Option<LiveQp>>,
     /// `key=value` words from its record; none if it has no record.
     pub facts: String,
 }

@@ -15,6 +15,8 @@ use std::io::ErrorKind;
 pub struct Survey {
     /// Those of ours that are loaded.
     pub modules: Vec<&'static str>,
+    /// Whether the loaded `ib_core` was built apart from the kernel.
+    pub foreign_core: bool,
     pub recorder: Option<Status>,
     pub pingd: Vec<PingdPort>,
     pub adapters: Vec<Adapter>,

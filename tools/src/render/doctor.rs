@@ -39,6 +39,9 @@ fn detail(outcome: &Outcome) -> String {
     let rate = |of: &PortOf| optional(" at ", of.1.rate.as_ref(), "");
     match outcome {
         Recording(modules) => format!("Loaded: {}.", modules.join(", ")),
+        ForeignCore => "The modules do not load: they are built for the kernel's own ib_core, and \
+                        the loaded one is out of tree, as from MLNX_OFED or DOCA."
+            .into(),
         RecorderMissing => "ib_qpsnap is not loaded, so no failure is being recorded.".into(),
         RecorderOff => "ib_qpsnap is at level 0, so no failure is being recorded.".into(),
         RecorderUnread => "ib_qpsnap could not be asked what it records.".into(),
@@ -155,6 +158,9 @@ fn fix(outcome: &Outcome) -> Option<String> {
     use Outcome::*;
     let netdev = |of: &PortOf| of.1.gids.first()?.netdev.as_deref().map(shell_word);
     Some(match outcome {
+        ForeignCore => "Go back to the kernel's own RDMA modules; or do without ours, and give \
+                        rdmadiag explain the job's logs."
+            .into(),
         RecorderMissing => "modprobe ib_qpsnap".into(),
         RecorderOff => "rdmadiag snap level 1".into(),
         RecorderUnread | AcsUnread(_) => "Run as root: sudo rdmadiag doctor".into(),

@@ -101,6 +101,24 @@ impl Port {
         (0..=u8::MAX).find(|&index| self.gid(index) == Some(gid))
     }
 
+    pub fn pkey(&self, index: u16) -> Option<u16> {
+        text::number(&self.get(&format!("pkeys/{index}"))?)?.try_into().ok()
+    }
+
+    /// Returns the index and the P_Key by which it is in a partition, as a full member if it is one.
+    pub fn membership(&self, pkey: u16) -> Option<(u16, u16)> {
+        const FULL: u16 = 0x8000;
+        let mut limited = None;
+        // Each entry can take a firmware command, so this stops as soon as it can.
+        for (index, own) in (0..).map_while(|index| Some((index, self.pkey(index)?))) {
+            if own == pkey | FULL {
+                return Some((index, own));
+            }
+            limited = limited.or((own == pkey & !FULL && own != 0).then_some((index, own)));
+        }
+        limited
+    }
+
     /// Returns its file in `/dev`.
     pub fn umad(&self) -> Option<PathBuf> {
         let is_ours = |name: &String| {

@@ -17,7 +17,7 @@ use crate::model::{
     log::{Details, Library, Logged, Message, Symptom, NO_QPN},
     log_file::Log,
     ring::{ring_name, Entry, Event, Subject},
-    snapshot::{Facts, Request, WorkError},
+    snapshot::{Quirk, Set, Facts, Request, WorkError},
     verbs::{AsyncEvent, QpState, WcStatus},
 };
 use directory::{short, Directory};
@@ -126,6 +126,7 @@ fn facts(message: &Message, host: &Host, peer: Option<IpAddr>) -> Option<Facts> 
         },
     });
     let mut facts: Facts = serde_json::from_value(fields).ok()?;
+    facts.quirks = Some(Set(Quirk::of_driver(&facts.device).to_vec()));
     facts.first_error = first_error(message);
     facts.logged = Some(Box::new(Logged {
         origin: origin.clone(),

@@ -5,7 +5,7 @@
 use super::clock::Bound;
 use crate::model::{
     cluster::{Life, Span, SECOND},
-    snapshot::{Facts, Site, Trigger},
+    snapshot::{Capability, Facts, Site, Trigger},
     verbs::AsyncEvent,
 };
 
@@ -13,11 +13,13 @@ use crate::model::{
 pub fn was_refused(requester: &Facts, responder: &Facts) -> bool {
     let got_terminate = |facts: &Facts| facts.site() == Some(&Site::PeerTerminated);
     let nak = (requester.first_error.as_ref()).is_some_and(|error| error.name.is_remote());
+    let nak = nak && !requester.has_vague_status();
     let side = (responder.first_error.as_ref()).and_then(|error| error.side.as_ref());
     let refused = responder.refusal.is_some()
         || side == Some(&Site::Responder)
+        || (responder.sees(Capability::Reasons) && responder.site() == Some(&Site::Responder))
         || matches!(
-            responder.outcome.event,
+            responder.telling_event(),
             Some(AsyncEvent::QpAccessErr | AsyncEvent::QpReqErr)
         );
     let sent_terminate = responder.terminate.is_some() && !got_terminate(responder);

@@ -24,6 +24,7 @@ pub enum Guess {
     PeerEndedOrPathLost,
     DisconnectUnhandled,
     RequestFailed,
+    RefusedHere,
     NoRoute(Peer),
 
     // What the peer found wrong.
@@ -159,6 +160,10 @@ fn silence(facts: &Facts) -> Vec<Guess> {
     }
 }
 
+fn has_fatal_event(facts: &Facts) -> bool {
+    (facts.outcome.event.as_ref()).is_some_and(AsyncEvent::is_fatal_to_qp)
+}
+
 /// Returns the guesses, the likeliest first.
 pub(super) fn guesses(facts: &Facts, cause: &Cause) -> Vec<Guess> {
     use Guess::*;
@@ -195,7 +200,9 @@ pub(super) fn guesses(facts: &Facts, cause: &Cause) -> Vec<Guess> {
         Cause::AccessViolation => vec![IncomingBadRkey],
         Cause::InvalidRequest => vec![IncomingInvalid],
         Cause::QpFatal => vec![CqOverrunOrDeviceFault],
-        Cause::ErrorState => vec![RequestFailed],
+        Cause::ErrorState if has_fatal_event(facts) => vec![RequestFailed, RefusedHere],
+        Cause::ErrorState | Cause::ClosedOrFailed => vec![RequestFailed],
+        Cause::CompletionError if facts.has_vague_status() => vec![BadRkey, RefusedHere],
         Cause::NotReady => vec![SetUpUnfinished],
         Cause::Busy => {
             let reliable = facts.kind == QpType::Rc;
@@ -211,6 +218,7 @@ pub(super) fn guesses(facts: &Facts, cause: &Cause) -> Vec<Guess> {
             no_receive.chain(unpolled.then_some(NotPolling)).collect()
         }
         Cause::CompletionError
+        | Cause::DeviceError
         | Cause::ProcessStopped
         | Cause::SrqError
         | Cause::LinkDown
@@ -280,6 +288,8 @@ pub(super) fn steps(facts: &Facts, cause: &Cause) -> Vec<Step> {
             Stage::Unknown => vec![ReadKernelLog],
         },
         Cause::BindError => vec![CompareBind],
+        Cause::CompletionError if facts.has_vague_status() => vec![peer],
+        Cause::DeviceError => vec![peer, ReadKernelLog],
         Cause::CompletionError | Cause::SrqError | Cause::QpFatal => vec![ReadKernelLog],
         Cause::Key { fault, .. } => vec![Key(fault.clone())],
         Cause::Refused { check } => vec![Check(check.clone())],
@@ -291,13 +301,17 @@ pub(super) fn steps(facts: &Facts, cause: &Cause) -> Vec<Step> {
         Cause::StuckCqOverrun => vec![FindOverrunRecord],
         Cause::InErrorState if facts.asked.is_some() => vec![],
         Cause::InErrorState => vec![FindFailureRecord { qpn: facts.qpn }],
-        Cause::Live => vec![ComparePsns],
+        Cause::Live => {
+            let attributes = &facts.attributes;
+            let moving = attributes.queried && attributes.sq_psn.and(attributes.rq_psn).is_some();
+            Vec::from_iter(moving.then_some(ComparePsns))
+        }
         Cause::Busy => vec![CompareOldestRequest],
-        Cause::Idle | Cause::NotReady | Cause::Closed | Cause::ClosedOnRequest => vec![],
+        Cause::Idle | Cause::NotReady | Cause::Closed | Cause::ClosedOnRequest | Cause::ClosedOrFailed => vec![],
     };
     let status_unknown = matches!(
         cause,
-        Cause::AccessViolation | Cause::InvalidRequest | Cause::QpFatal | Cause::ErrorState
+        Cause::AccessViolation | Cause::InvalidRequest | Cause::QpFatal | Cause::ErrorState | Cause::DeviceError | Cause::ClosedOrFailed
     );
     let unread = facts.user && facts.logged.is_none();
     steps.extend((status_unknown && unread).then_some(ReadApplicationLog));

@@ -10,7 +10,8 @@ use crate::model::{
 
 #[derive(Debug)]
 pub struct Answer {
-    pub live: Option<LiveQp>,
+    /// `None` if the peer cannot tell whether it is there.
+    pub live: Option<Option<LiveQp>>,
     /// Whether the peer keeps records.
     pub recording: bool,
     pub summary: Option<Summary>,
@@ -23,12 +24,12 @@ pub struct Answer {
 impl Answer {
     pub fn new(
         facts: &Facts,
-        live: Option<LiveQp>,
+        live: Option<Option<LiveQp>>,
         recording: bool,
         summary: Option<Summary>,
     ) -> Self {
         // The number can have gone to a later connection between the same two hosts.
-        let ours = live.as_ref().filter(|qp| qp.dest_qpn == facts.qpn);
+        let ours = live.iter().flatten().find(|qp| qp.dest_qpn == facts.qpn);
         let live_mtu = ours.map(|qp| qp.mtu).filter(|&mtu| mtu != 0);
         Self {
             cause: summary.as_ref().and_then(cause_of_summary),

@@ -44,6 +44,9 @@ pub enum Cause {
     AbandonedRetrying,
     AbandonedRnr,
 
+    /// The device has given a reason that verbs has no word for.
+    DeviceError,
+
     // Only an event, or the state, is known.
     AccessViolation,
     InvalidRequest,
@@ -70,6 +73,8 @@ pub enum Cause {
     // Destroyed without a failure.
     Closed,
     ClosedOnRequest,
+    /// Moved to ERR, which the driver's library does after an error too.
+    ClosedOrFailed,
 }
 
 impl Cause {

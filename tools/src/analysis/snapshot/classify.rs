@@ -15,6 +15,7 @@ use crate::model::{
 pub fn cause(facts: &Facts) -> Cause {
     match facts.class {
         Class::Failure => Symptoms::of(facts).cause(),
+        Class::Routine if facts.may_have_been_closed_by_library() => Cause::ClosedOrFailed,
         Class::Routine => closed(facts.asked.is_some()),
         Class::Manual => live(facts),
         Class::Stall => hang(facts),
@@ -39,6 +40,8 @@ pub(super) fn cause_of_summary(summary: &Summary) -> Option<Cause> {
         deregistered: summary.deregistered,
         check: summary.check.as_ref(),
         status: summary.error.as_ref(),
+        vague_status: false,
+        has_reason: summary.reason_code.is_some(),
         event: summary.event.as_ref(),
         failed_queue: summary.queue.clone(),
         abandoned: summary.abandoned.clone(),
@@ -66,6 +69,8 @@ struct Symptoms<'a> {
     deregistered: bool,
     check: Option<&'a Check>,
     status: Option<&'a WcStatus>,
+    vague_status: bool,
+    has_reason: bool,
     event: Option<&'a AsyncEvent>,
     failed_queue: Option<QueueKind>,
     abandoned: Option<StallKind>,
@@ -82,7 +87,9 @@ impl<'a> Symptoms<'a> {
             deregistered: key.is_some_and(|key| key.deregistered.is_some()),
             check: facts.refusal.as_ref().map(|refusal| &refusal.check),
             status: facts.first_error.as_ref().map(|error| &error.name),
-            event: facts.outcome.event.as_ref(),
+            vague_status: facts.has_vague_status(),
+            has_reason: (facts.failure.iter()).any(|failure| failure.reason_code.is_some()),
+            event: facts.telling_event(),
             failed_queue: failed_cq.or(facts.failed_srq().map(|_| QueueKind::Srq)),
             // With no stall, the request got through at the last moment.
             abandoned: (facts.trigger == Trigger::Abandoned)
@@ -97,7 +104,9 @@ impl<'a> Symptoms<'a> {
             .or_else(|| self.check.cloned().map(|check| Cause::Refused { check }))
             .or_else(|| self.connection())
             .or_else(|| self.own_refusal())
+            .or_else(|| self.vague_status.then_some(Cause::CompletionError))
             .or_else(|| self.status.map(of_status))
+            .or_else(|| self.has_reason.then_some(Cause::DeviceError))
             .or_else(|| self.abandoned())
             .unwrap_or(match self.event {
                 Some(AsyncEvent::QpAccessErr) => Cause::AccessViolation,
@@ -131,10 +140,10 @@ impl<'a> Symptoms<'a> {
     fn connection(&self) -> Option<Cause> {
         match self.site? {
             Site::LinkDown => Some(Cause::LinkDown),
-            Site::PeerTerminated => self.has_terminate.then_some(Cause::PeerTerminated),
+            Site::PeerTerminated => (self.has_terminate || self.has_reason).then_some(Cause::PeerTerminated),
             Site::ConnectionLost => Some(Cause::ConnectionLost),
             Site::PostedAfterClose => Some(Cause::PostedAfterClose),
-            Site::Requester | Site::Responder | Site::Other(_) => None,
+            Site::Requester | Site::Responder | Site::Device | Site::Other(_) => None,
         }
     }
 

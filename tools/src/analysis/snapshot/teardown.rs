@@ -3,7 +3,7 @@
 //! Failures that are only the order in which a program has torn down.
 
 use super::{cause::Cause, classify::cause};
-use crate::model::snapshot::{Facts, KeyFault, KeyRole, Site};
+use crate::model::snapshot::{Capability, Facts, KeyFault, KeyRole, Site};
 
 /// How long before and after the failure the owner's two steps may be.
 const WITHIN_NS: u64 = 1_000_000_000;
@@ -24,6 +24,10 @@ pub fn is_teardown_race(facts: &Facts) -> bool {
             fault: KeyFault::Deregistered,
         } => (facts.key.iter().flat_map(|key| &key.deregistered))
             .any(|by| Some(by.pid) == facts.pid && by.ago_ns < WITHIN_NS),
+        Cause::Key {
+            role: KeyRole::Rkey,
+            fault: KeyFault::Unknown,
+        } => had_freed && !facts.sees(Capability::Keys),
         Cause::AccessViolation => had_freed,
         Cause::LocalProtectionError => {
             had_freed && (facts.first_error.iter()).any(|error| error.side == Some(Site::Responder))

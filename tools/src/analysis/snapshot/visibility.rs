@@ -21,6 +21,8 @@ pub enum NotVisible {
     RefusedRequest,
     /// Hardware's queues hold no `wr_id`, and do not show how far the hardware has come.
     RequestIds,
+    /// Any status follows from the device's reason, and is not read from a completion.
+    Completion,
     /// Why is in the record's outcome.
     FirstError,
     KeyFaults,
@@ -37,14 +39,17 @@ pub enum NotVisible {
 pub fn not_visible(facts: &Facts) -> Vec<NotVisible> {
     use NotVisible::*;
     let (user, reads) = (facts.user, facts.sees(Capability::ErrorCqes));
-    let blind = !facts.sees(Capability::Failures) && !reads;
-    // Without a back end, these go without saying.
-    let lacks = |capability| facts.has_backend() && !reads && !facts.sees(capability);
+    let inside = facts.sees(Capability::Failures);
+    let reasoned = facts.sees(Capability::Reasons) && facts.failure.is_some();
+    let blind = !inside && !reads && !reasoned;
+    // On hardware, these go without saying.
+    let lacks = |capability| inside && !facts.sees(capability);
     let closed = facts.asked.is_some() && facts.class != Class::Failure;
     [
         (QueueEntries, !facts.sees(Capability::Queues) && !reads),
         (Checks, blind || reads),
         (RequestIds, reads),
+        (Completion, reasoned),
         (FirstError, facts.outcome.unread.is_some()),
         (UserCompletions, blind && user),
         (EarlierFailure, blind && user && closed),

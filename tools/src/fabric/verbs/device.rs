@@ -126,12 +126,22 @@ impl Device {
 
     /// Returns a port's active MTU in bytes.
     pub fn mtu(&self, port: u8) -> io::Result<usize> {
+        Ok(128 << self.port(port)?.active_mtu)
+    }
+
+    pub fn requires_grh(&self, port: u8) -> io::Result<bool> {
+        /// `IBV_QPF_GRH_REQUIRED`
+        const REQUIRED: u8 = 1;
+        Ok(self.port(port)?.flags & REQUIRED != 0)
+    }
+
+    fn port(&self, port: u8) -> io::Result<ibv_port_attr> {
         let mut attributes = ibv_port_attr::default();
         let room = (&raw mut attributes).cast();
         // SAFETY: `self` keeps the context open. The exported function fills in an older
         // `ibv_port_attr`, which is a prefix of `attributes`.
         check(unsafe { self.verbs.ibv_query_port(self.context.as_ptr(), port, room) })?;
-        Ok(128 << attributes.active_mtu)
+        Ok(attributes)
     }
 
     /// Returns the GIDs of all ports.

@@ -81,7 +81,7 @@ pub struct Endpoint {
 
 impl Endpoint {
     /// Fails with `EPERM` if `qkey` is a controlled one and the process lacks `CAP_NET_RAW`.
-    pub fn new(device: Rc<Device>, port: u8, qkey: u32) -> io::Result<Self> {
+    pub fn new(device: Rc<Device>, port: u8, pkey_index: u16, qkey: u32) -> io::Result<Self> {
         let (verbs, context, slots) = (device.verbs, device.context.as_ptr(), Slots::new());
         let (buffer, access) = (slots.start(0).cast(), IBV_ACCESS_LOCAL_WRITE as c_int);
         let mut init = ibv_qp_init_attr {
@@ -132,14 +132,14 @@ impl Endpoint {
                 failed: false,
             }
         };
-        this.start(port)?;
+        this.start(port, pkey_index)?;
         this.arm()?;
         (0..RECEIVES).try_for_each(|slot| this.post_receive(slot))?;
         Ok(this)
     }
 
     /// Takes the QP from RESET to RTS.
-    fn start(&self, port: u8) -> io::Result<()> {
+    fn start(&self, port: u8, pkey_index: u16) -> io::Result<()> {
         for (qp_state, given) in [
             (IBV_QPS_INIT, IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_QKEY),
             (IBV_QPS_RTR, 0),
@@ -148,6 +148,7 @@ impl Endpoint {
             let mut attributes = ibv_qp_attr {
                 qp_state,
                 port_num: port,
+                pkey_index,
                 qkey: self.qkey,
                 ..Default::default()
             };

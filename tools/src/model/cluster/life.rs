@@ -184,7 +184,13 @@ impl Life {
         let by_record = self.records.iter().find_map(|facts| {
             let time = self.time(facts.time_ns);
             match &facts.asked {
-                Some(action) => Some((time - Ns::from(action.ago_ns), Closure::Requested)),
+                Some(action) => {
+                    let how = match facts.may_have_been_closed_by_library() {
+                        true => Closure::MovedToError,
+                        false => Closure::Requested,
+                    };
+                    Some((time - Ns::from(action.ago_ns), how))
+                }
                 None => (facts.class == Class::Routine).then_some((time, Closure::Destroyed)),
             }
         });

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What could be seen of a driver, as its back end declares it.
+//! What could be seen of a driver, as the kernel declares it.
 
 use crate::model::named::named;
 use serde::{Deserialize, Deserializer};
@@ -40,6 +40,8 @@ pub enum Capability {
     Retries,
     /// Error completions and their requests, read from the CQs some time later.
     ErrorCqes,
+    /// The hardware's own reason for each failure that it tells its driver of.
+    Reasons,
 }
 
 /// A way in which a driver departs from the verbs specification.
@@ -50,6 +52,28 @@ pub enum Quirk {
     EndlessRetries,
     /// A send or write completes once it is in the socket.
     EarlyCompletion,
+    /// A fatal event tells neither whose request has failed, nor how.
+    VagueEvents,
+    /// A receive can complete with a status that verbs keeps for the peer's refusal.
+    VagueStatuses,
+    /// Its library moves a QP to ERR after an error, as an owner that is done does.
+    LibraryCloses,
+}
+
+impl Quirk {
+    /// Returns those of a driver, for what the kernel has declared none for: a line of a log, or a
+    /// record of the first release. `name` is its module's, or begins as its devices' do.
+    pub fn of_driver(name: &str) -> &'static [Self] {
+        use Quirk::*;
+        let is = |drivers: &[&str]| drivers.iter().any(|driver| name.starts_with(driver));
+        match () {
+            () if is(&["bnxt_re", "erdma", "irdma"]) => &[VagueEvents, VagueStatuses],
+            () if is(&["cxgb4", "iw_cxgb4"]) => &[VagueEvents],
+            () if is(&["hns"]) => &[LibraryCloses],
+            () if is(&["mana"]) => &[VagueEvents, LibraryCloses],
+            () => &[],
+        }
+    }
 }
 
 /// The words of a comma-separated list that this version knows.

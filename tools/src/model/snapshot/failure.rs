@@ -49,7 +49,7 @@ pub struct Stall {
 named! {
     /// Where in the driver a failure was seen.
     #[strum(serialize_all = "snake_case")]
-    Site { Requester, Responder, LinkDown, PeerTerminated, ConnectionLost, PostedAfterClose, }
+    Site { Requester, Responder, LinkDown, PeerTerminated, ConnectionLost, PostedAfterClose, Device, }
 }
 
 #[derive(Deserialize)]
@@ -57,6 +57,9 @@ pub struct Failure {
     pub site: Site,
     pub fatal: bool,
     pub socket_error: Option<i32>,
+    /// The hardware's own reason, by the name in its driver's header and by its code.
+    pub reason: Option<String>,
+    pub reason_code: Option<u32>,
 }
 
 named! {
@@ -109,8 +112,9 @@ pub struct Key {
     pub role: KeyRole,
     /// As the driver found it, which cannot tell a deregistered key from an unknown one.
     pub fault: KeyFault,
-    pub needs: u32,
-    pub length: u64,
+    /// Hardware does not tell these two.
+    pub needs: Option<u32>,
+    pub length: Option<u64>,
     pub offset: Option<i64>,
     pub window: Option<bool>,
     pub grants: Option<u32>,

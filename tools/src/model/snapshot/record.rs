@@ -13,7 +13,7 @@ use crate::model::{
     job::Job,
     log::Logged,
     named::named,
-    verbs::{AsyncEvent, QpState, QpType, ENDLESS_RETRIES},
+    verbs::{AsyncEvent, QpState, QpType, WcStatus, ENDLESS_RETRIES},
 };
 use serde::Deserialize;
 use serde_json::{Map, Value};
@@ -178,6 +178,28 @@ impl Facts {
 
     pub fn has_quirk(&self, quirk: Quirk) -> bool {
         (self.quirks.as_ref()).is_some_and(|set| set.0.contains(&quirk))
+    }
+
+    /// Its event, unless that may not mean what verbs says.
+    pub fn telling_event(&self) -> Option<&AsyncEvent> {
+        (self.outcome.event.as_ref()).filter(|_| !self.has_quirk(Quirk::VagueEvents))
+    }
+
+    /// Whether its first error has a status of the peer's refusal, and yet may be a receive's.
+    pub fn has_vague_status(&self) -> bool {
+        use WcStatus::{RemAccessErr, RemInvReqErr};
+        let sideless = |error: &WorkError| {
+            error.side.is_none() && matches!(error.name, RemAccessErr | RemInvReqErr)
+        };
+        self.has_quirk(Quirk::VagueStatuses)
+            && self.failure.is_none()
+            && self.first_error.as_ref().is_some_and(sideless)
+    }
+
+    /// Whether the move to ERR that was asked for may be its library's answer to an error.
+    pub fn may_have_been_closed_by_library(&self) -> bool {
+        let to_error = |action: &Action| action.state == Some(QpState::Error);
+        self.user && self.has_quirk(Quirk::LibraryCloses) && self.asked.as_ref().is_some_and(to_error)
     }
 
     /// The earliest and the latest time of a failure that was found in a CQ.

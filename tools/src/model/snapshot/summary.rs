@@ -45,6 +45,7 @@ pub struct Summary {
     pub asked: bool,
     pub error: Option<WcStatus>,
     pub event: Option<AsyncEvent>,
+    pub reason_code: Option<u32>,
     pub age_ms: Option<u64>,
     pub mtu: Option<u32>,
     pub length: Option<u32>,

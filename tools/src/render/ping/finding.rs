@@ -44,11 +44,17 @@ pub fn finding(finding: &Finding) -> String {
         ),
         NoPathRecord { administrator, to } => format!(
             "the subnet administrator at {administrator} knows no path to {to}: \
-             see sminfo, or give a LID"
+             see sminfo{}",
+            or_lid(to)
         ),
         AdministratorSilent { administrator, to } => format!(
             "the subnet administrator at {administrator} does not answer a query for {to}: \
-             see sminfo, or give a LID"
+             see sminfo{}",
+            or_lid(to)
+        ),
+        NotInPartition { device, port, pkey } => format!(
+            "{device} port {port} is not in the partition {pkey:#06x}: see the subnet manager's \
+             partitions, and /sys/class/infiniband/{device}/ports/{port}/pkeys"
         ),
         SourceGone {
             address,
@@ -132,5 +138,13 @@ pub fn finding(finding: &Finding) -> String {
         Interrupted => "interrupted before it was done".into(),
         SweepNotTried(error) => format!("larger probes could not be sent: {error}"),
         NotTried(error) => error.clone(),
+    }
+}
+
+/// A LID is looked up only on a port that requires a GRH, where giving one is no way round.
+fn or_lid(to: &Address) -> &'static str {
+    match to {
+        Address::Ip(_) => ", or give a LID",
+        Address::Lid(_) => "",
     }
 }

@@ -19,6 +19,7 @@ pub fn json(report: &Report, sweep: bool) -> Value {
         "port": path.map(|path| path.port),
         "gid_index": path.and_then(|path| Some(path.global?.gid_index)),
         "lid": path.and_then(|path| path.lid),
+        "pkey": path.and_then(|path| path.pkey),
         "traffic_class": flow.traffic_class,
         "flow_label": flow.flow_label,
         "service_level": flow.service_level,

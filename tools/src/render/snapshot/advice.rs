@@ -33,6 +33,7 @@ pub fn guess(guess: &Guess) -> String {
             "A request failed; most often the retries ran out because the peer or the path was \
              gone."
         }
+        RefusedHere => "This end refused a request of the peer's, whose own error then says why.",
         NoRoute(peer) => {
             return format!(
                 "There is no route to {}, or the interface refused the packet, as with a smaller \

@@ -6,7 +6,7 @@ use super::phrases::{self, or};
 use crate::{
     analysis::snapshot::Answer,
     model::{
-        ping::Finding,
+        ping::{Finding, LiveQp},
         snapshot::{Facts, Summary},
     },
     render::{
@@ -36,11 +36,11 @@ impl Reply {
             Self::Unreachable(finding) => (finding.outcome().name(), None),
             Self::Failed(_) => ("error", None),
         };
-        let live = answer.and_then(|answer| answer.live.as_ref());
+        let live = answer.and_then(|answer| answer.live.as_ref()?.as_ref());
         json!({
             "outcome": outcome,
             "qpn": facts.dest_qpn,
-            "exists": answer.map(|_| live.is_some()),
+            "exists": answer.and_then(|answer| Some(answer.live.as_ref()?.is_some())),
             "state": live.map(|qp| &qp.state),
             "mtu": answer.map(|answer| answer.mtu),
             "dest_qpn": live.map(|qp| qp.dest_qpn),
@@ -67,13 +67,15 @@ impl Reply {
 
 fn answered(answer: &Answer, facts: &Facts) -> Vec<String> {
     let peer = phrases::peer(&facts.peer());
+    let exists = |qp: &LiveQp| format!("{peer} exists{}", optional(", in state ", qp.state.as_ref(), ""));
     let mut says = vec![match &answer.live {
-        Some(qp) if qp.dest_qpn == facts.qpn => format!("{peer} exists, in state {}.", qp.state),
-        Some(qp) => format!(
-            "{peer} exists, in state {}, but is connected to QP {} here and not to {}.",
-            qp.state, qp.dest_qpn, facts.qpn
+        Some(Some(qp)) if qp.dest_qpn == facts.qpn => format!("{}.", exists(qp)),
+        Some(Some(qp)) => format!(
+            "{}, but is connected to QP {} here and not to {}.",
+            exists(qp), qp.dest_qpn, facts.qpn
         ),
-        None => format!("{peer} does not exist now, or is no longer connected to this address."),
+        Some(None) => format!("{peer} does not exist now, or is no longer connected to this address."),
+        None => format!("{peer} may exist: its driver does not tell to whom that QP is connected."),
     }];
     says.extend(answer.mtu.map(|mtu| match facts.attributes.mtu {
         Some(ours) if ours != mtu => format!("The MTUs differ: {mtu} there, and {ours} here."),

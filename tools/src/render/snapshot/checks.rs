@@ -43,8 +43,8 @@ fn reason(facts: &Facts, refusal: &Refusal) -> String {
     };
     match &refusal.check {
         ReceiveTooSmall => format!(
-            "the posted receive is too small, at {} bytes{}",
-            or(refusal.posted_length, "?"),
+            "the posted receive is too small{}{}",
+            optional(", at ", refusal.posted_length, " bytes"),
             when(
                 facts.kind == QpType::Ud,
                 " (a datagram needs 40 for its header, counted here)"

@@ -48,8 +48,9 @@ fn shared_queue(name: &str, queue: Option<&SharedQueue>) -> Option<String> {
     )
 }
 
-fn failure(facts: &Facts) -> [Option<String>; 7] {
+fn failure(facts: &Facts) -> [Option<String>; 8] {
     [
+        phrases::reason(facts).map(|reason| format!("The device's reason: {reason}")),
         facts.first_error.as_ref().map(|error| {
             format!(
                 "First error: {} ({}) on its {}{}{}{}",

@@ -46,17 +46,21 @@ fn reason(key: &Key, fault: &KeyFault) -> String {
         }
         WrongQp => "names a window that is bound to another QP".into(),
         Unbound => "names a window that is bound to no memory".into(),
-        NoAccess => format!(
-            "names a {region} without the access: it needs {} and has {}",
-            access(key.needs),
-            access(key.grants.unwrap_or(0)),
-        ),
-        OutOfBounds => format!(
-            "does not cover the range: {} bytes{} are out of bounds of a {region}{}",
-            key.length,
-            optional(" at offset ", key.offset, ""),
-            optional(" of ", key.region_length, " bytes"),
-        ),
+        NoAccess => {
+            let grants = access(key.grants.unwrap_or(0));
+            let flags = key.needs.map(|needs| format!("{} and has {grants}", access(needs)));
+            format!("names a {region} without the access{}", optional(": it needs ", flags, ""))
+        }
+        OutOfBounds => {
+            let range = key.length.map(|length| {
+                format!(
+                    "{length} bytes{} are out of bounds of a {region}{}",
+                    optional(" at offset ", key.offset, ""),
+                    optional(" of ", key.region_length, " bytes"),
+                )
+            });
+            format!("does not cover the range{}", optional(": ", range, ""))
+        }
         NotAllowed => format!("names a kind of {region} that cannot be invalidated"),
         HasWindows => "names a region that still has windows bound".into(),
         Other(fault) => format!("failed the check \"{fault}\""),

@@ -97,6 +97,16 @@ pub(super) fn failed_request(facts: &Facts) -> String {
     )
 }
 
+/// "REQ_TX_PCI_ERROR (0x18)".
+pub(super) fn reason(facts: &Facts) -> Option<String> {
+    let failure = facts.failure.as_ref()?;
+    let code = failure.reason_code?;
+    Some(match &failure.reason {
+        Some(name) => format!("{name} ({code:#x})"),
+        None => format!("{code:#x}"),
+    })
+}
+
 pub(super) fn process(action: &Action) -> String {
     format!("{} (pid {})", action.comm, action.pid)
 }

@@ -9,8 +9,8 @@ use super::{
 use crate::{
     analysis::snapshot::{is_teardown_race, operation_stage, Cause, Stage},
     model::{
-        snapshot::{Facts, SharedQueue, Terminate, TerminateReason, Trigger, Unread},
-        verbs::rnr_pause_ns,
+        snapshot::{Capability, Facts, SharedQueue, Site, Terminate, TerminateReason, Trigger, Unread},
+        verbs::{rnr_pause_ns, AsyncEvent},
     },
     render::words::{count, duration, optional},
 };
@@ -53,6 +53,9 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
             Stage::Unknown => "the device could not carry it out",
         }),
         BindError => local("the driver rejected the binding of the window"),
+        CompletionError if facts.has_vague_status() => {
+            local("this driver gives that status both for the peer's refusal and for its own")
+        }
         CompletionError => local(&format!("its status is {}", error?.status)),
 
         Key { fault, .. } => keys::verdict(facts, facts.key.as_ref()?, fault),
@@ -69,7 +72,10 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
             or(facts.path.netdev.as_ref(), "The network interface"),
             pending(facts),
         ),
-        PeerTerminated => peer_terminated(facts, &peer, facts.terminate.as_ref()?),
+        PeerTerminated => match &facts.terminate {
+            Some(terminate) => peer_terminated(facts, &peer, terminate),
+            None => format!("{peer} ended the connection with a Terminate message."),
+        },
         ConnectionLost => {
             let how = match facts.failure.as_ref()?.socket_error {
                 Some(code) => format!("failed with \"{}\"", io::Error::from_raw_os_error(code)),
@@ -87,11 +93,26 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
         },
         AbandonedRnr => format!("{given_up} {}", live::backing_off(facts, stall?)),
 
+        DeviceError => {
+            let side = match facts.site()? {
+                Site::Requester => " in carrying out a request of this end",
+                Site::Responder => " in serving a request of the peer",
+                _ => "",
+            };
+            let reason = phrases::reason(facts)?;
+            format!("The device failed the QP to {peer}{side}, with the reason {reason}.")
+        }
+
         AccessViolation => {
             format!("The device refused a request from {peer} for an access violation.")
         }
         InvalidRequest => format!("The device refused a request from {peer} as invalid."),
         QpFatal => "The device reported a fatal error on the QP.".into(),
+        ErrorState if facts.outcome.event.iter().any(AsyncEvent::is_fatal_to_qp) => format!(
+            "The QP to {peer} has failed with {}, which on this driver tells neither whose request \
+             failed nor how.",
+            facts.outcome.event.as_ref()?
+        ),
         ErrorState if facts.only_logged().is_some() => {
             "A request was flushed, since its QP had already failed. The log does not say why."
                 .into()
@@ -119,6 +140,10 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
             live::state(facts)
         ),
         InErrorState => live::in_error_state(facts),
+        Live if !facts.attributes.queried && !facts.sees(Capability::ErrorCqes) => format!(
+            "The QP was last moved to {}; its driver could not be asked whether it is still there.",
+            live::state(facts)
+        ),
         Live => format!(
             "The QP is in state {}; this driver does not show whether it is getting on.",
             live::state(facts)
@@ -128,14 +153,22 @@ fn sentence(facts: &Facts, cause: &Cause) -> Option<String> {
             "No failure was seen: the QP was destroyed{}.",
             optional(" in state ", facts.state.as_ref(), "")
         ),
-        ClosedOnRequest => {
+        ClosedOnRequest | ClosedOrFailed => {
             let action = facts.asked.as_ref()?;
-            format!(
-                "No failure: {} moved the QP to {}, and it was destroyed {} later.",
+            let closed = format!(
+                "{} moved the QP to {}, and it was destroyed {} later",
                 process(action),
                 or(action.state.as_ref(), "ERR"),
                 duration(action.ago_ns),
-            )
+            );
+            match cause {
+                ClosedOrFailed => format!(
+                    "It may have failed: {closed}. This driver's library does that after an error \
+                     too."
+                ),
+                _ if facts.sees(Capability::Failures) => format!("No failure: {closed}."),
+                _ => format!("No failure was seen: {closed}."),
+            }
         }
     })
 }

@@ -52,6 +52,10 @@ fn completions(item: &NotVisible) -> Option<&'static str> {
             "The card's queues hold no wr_id. A queue is listed only from a request that failed or \
              was flushed."
         }
+        NotVisible::Completion => {
+            "No completion was read: any status and request follow from what the device told its \
+             driver. A process's wr_id is in its own log only."
+        }
         NotVisible::FirstError => {
             "Not all of its completions could be read, so an error may be in its owner's log only."
         }
@@ -72,7 +76,11 @@ fn backend(facts: &Facts, items: &[NotVisible]) -> Option<String> {
         NotVisible::Retries => Some("its retries"),
         _ => None,
     }));
-    let (name, hidden) = (&facts.backend, hidden.join(" and "));
+    let name = match facts.has_backend() {
+        true => facts.backend.to_string(),
+        false => facts.driver.clone(),
+    };
+    let hidden = hidden.join(" and ");
     let early = "completes a send or write once it is in the socket, so a refusal cannot be tied \
                  to its wr_id";
     match (
@@ -99,7 +107,8 @@ fn record(facts: &Facts, item: &NotVisible) -> Option<&'static str> {
             "The firmware was not asked, so the attributes are those that the QP was given."
         }
         NotVisible::CurrentAttributes => {
-            "The QP could not be queried in time, so its attributes are those that it was given."
+            "The QP could not be queried in time and without harm, so its attributes are those \
+             that it was given."
         }
         _ => return None,
     })

@@ -1,10 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Records from before back ends declared what they see.
+//! Records from before the kernel declared what it sees, and what a driver means.
 
-use crate::model::snapshot::{Backend, Capability::*, Facts, Quirk::*, Set};
+use crate::model::snapshot::{Backend, Capability::*, Facts, Quirk::{self, *}, Set};
 
-/// Fills in what a record lacks, from the name of its back end.
+/// Fills in what a record lacks, from the names of its back end and its driver.
 ///
 /// The table is frozen: it describes the two back ends that wrote such records, as they were then.
 pub(super) fn migrate(mut facts: Facts) -> Facts {
@@ -18,8 +18,12 @@ pub(super) fn migrate(mut facts: Facts) -> Facts {
             &[EndlessRetries],
         ),
         "siw" => (&[Failures, Queues, Keys], &[EarlyCompletion]),
-        _ => (&[], &[]),
+        _ => (&[], Quirk::of_driver(&facts.driver)),
     };
+    if facts.quirks.is_none() && facts.driver == "irdma" && facts.attributes.queried {
+        // Its query gave those of the set-up.
+        (facts.attributes.sq_psn, facts.attributes.rq_psn) = (None, None);
+    }
     (facts.capabilities).get_or_insert_with(|| Set(capabilities.to_vec()));
     facts.quirks.get_or_insert_with(|| Set(quirks.to_vec()));
     facts
@@ -55,6 +59,14 @@ mod tests {
         for backend in ["none", "not_built", "mismatch", "off", "later"] {
             assert_eq!(migrated(backend), "[] []");
         }
+    }
+
+    #[test]
+    fn the_name_of_a_driver_gives_what_its_events_meant() {
+        assert_eq!(
+            migrated(r#"none driver="bnxt_re""#),
+            "[] [VagueEvents, VagueStatuses]"
+        );
     }
 
     #[test]
