@@ -10,6 +10,9 @@ CONFIG_INFINIBAND_SDPPRF ?= y
 CONFIG_INFINIBAND_QPSNAP ?= y
 CONFIG_INFINIBAND_MADSTAT ?= y
 CONFIG_INFINIBAND_DIAG_SAMPLES ?= $(if $(wildcard $(src)/samples),y)
+CONFIG_INFINIBAND_DIAG_BNXT_RE ?= $(and $(wildcard $(ib-src)/hw/bnxt_re/roce_hsi.h), \
+	$(CONFIG_INFINIBAND_BNXT_RE),$(CONFIG_SPARSEMEM_VMEMMAP))
+CONFIG_INFINIBAND_DIAG_IRDMA ?= $(and $(wildcard $(ib-src)/hw/irdma/main.h),$(CONFIG_INFINIBAND_IRDMA),y)
 CONFIG_INFINIBAND_DIAG_MLX5 ?= $(and $(wildcard $(ib-src)/hw/mlx5/devx.h),$(CONFIG_MLX5_INFINIBAND), \
 	$(CONFIG_SPARSEMEM_VMEMMAP))
 CONFIG_INFINIBAND_DIAG_RXE ?= $(if $(wildcard $(ib-src)/sw/rxe/rxe.h),y)
@@ -21,12 +24,16 @@ endif
 
 private-y := $(if $(wildcard $(ib-src)/core/cma_priv.h),RDMA_PRIVATE_CMA)
 private-y += $(if $(wildcard $(ib-src)/core/restrack.h),RDMA_PRIVATE_RESTRACK)
+private-$(CONFIG_INFINIBAND_DIAG_BNXT_RE) += RDMA_PRIVATE_BNXT_RE
+private-$(CONFIG_INFINIBAND_DIAG_IRDMA) += RDMA_PRIVATE_IRDMA
 private-$(CONFIG_INFINIBAND_DIAG_MLX5) += RDMA_PRIVATE_MLX5
 private-$(CONFIG_INFINIBAND_DIAG_RXE) += RDMA_PRIVATE_RXE
 private-$(CONFIG_INFINIBAND_DIAG_SIW) += RDMA_PRIVATE_SIW
 
 ccflags-y := -I$(src)/include -I$(ib-src) $(addprefix -D,$(private-y))
 rustflags-y := -L $(obj)/rust $(addprefix --cfg ,$(private-y))
+# For rust/support/compat.rs.
+rustflags-y += --cfg LINUX_$(VERSION)_$(PATCHLEVEL)
 
 # What using RDMA takes, and what watching it takes besides.
 rdma-objects := rust/rdma/lib.o rust/support/lib.o rust/bindings/lib.o rust/helpers/helpers.o

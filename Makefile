@@ -6,10 +6,10 @@ export B KDIR KSRC RUN T
 LOADS ?= 500
 SEED ?= 1
 
-# Only snap_builds needs the slow ones.
+# Only snap_builds and foreign_core need the slow ones.
 TEST_BUILDS := basics
 test: TEST_BUILDS := all
-selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T)),all,basics),all)
+selftest: TEST_BUILDS := $(if $(T),$(if $(findstring snap_builds,$(T))$(findstring foreign_core,$(T)),all,basics),all)
 
 .PHONY: help setup lab run vm test lint selftest stress bench fuzz format docs modules tool \
 	install uninstall deb intree test-deb test-builtin test-cross test-debug test-intree \
@@ -32,14 +32,17 @@ help:
 	@echo 'make intree KSRC=DIR     graft the modules into a kernel tree'
 	@echo 'make docs                the manual, as HTML'
 	@echo 'make test-KIND           a slow test: deb, builtin, cross, debug, mlx5, slurm or upstream'
+	@echo 'LAB_SERIES=7.2 make ...  any of these, with that series of Linux'
 	@echo "make clean               remove this checkout's build products"
 
 setup:
 	@scripts/setup/root.sh
+	@$(ENTER) scripts/setup/series.sh
 	@$(ENTER) scripts/setup/kernel.sh
 
 lab:
 	@scripts/setup/root.sh
+	@$(ENTER) scripts/setup/series.sh
 	@$(ENTER) scripts/build/lab.sh $(TEST_BUILDS)
 
 run: lab

@@ -5,12 +5,15 @@
 set -euo pipefail
 
 SUITE=trixie
-KERNEL_SERIES=7.3
+# The oldest first. Documentation/kernels.rst says where they differ.
+SUPPORTED_SERIES=(7.2 7.3)
 KERNEL_FLAVOUR=amd64
 
 TOP=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd -P)
 CACHE=$(realpath -m "${RDMADIAG_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/rdmadiag}")
 ROOT=$CACHE/root
+# setup/series.sh writes that file.
+KERNEL_SERIES=${LAB_SERIES:-$(cat "$CACHE/series" 2>/dev/null || echo "${SUPPORTED_SERIES[-1]}")}
 KERNEL=$CACHE/kernel-$KERNEL_SERIES
 # Each checkout builds into a folder of its own.
 OUT=$CACHE/out/$(basename "$TOP")-$(printf %s "$TOP" | sha256sum | cut -c1-8)
@@ -27,14 +30,25 @@ say() {
 	printf '==> %s\n' "$*" >&2
 }
 
+[[ $KERNEL_SERIES =~ ^[0-9]+\.[0-9]+$ ]] ||
+	die "LAB_SERIES=$KERNEL_SERIES is not a series of Linux, such as: ${SUPPORTED_SERIES[*]}"
+
+# is_too_old SERIES
+is_too_old() {
+	! printf '%s\n' "${SUPPORTED_SERIES[0]}" "$1" | sort -CV
+}
+
 # The lab's kernel is built in OBJTREE, and what it boots with is in LAB.
 # Rust with KASAN needs clang.
 case ${LAB_KERNEL:=stock} in
-stock) OBJTREE=$KERNEL/build LAB=$OUT CLANG= ;;
-debug) OBJTREE=$KERNEL/grafted/debug LAB=$OUT/debug CLANG=1 ;;
-builtin) OBJTREE=$KERNEL/grafted/builtin LAB=$OUT/builtin CLANG= ;;
+stock) OBJTREE=$KERNEL/build CLANG= ;;
+debug) OBJTREE=$KERNEL/grafted/debug CLANG=1 ;;
+builtin) OBJTREE=$KERNEL/grafted/builtin CLANG= ;;
 *) die "LAB_KERNEL=$LAB_KERNEL is not one of: stock, debug, builtin" ;;
 esac
+LAB=$OUT/$LAB_KERNEL-$KERNEL_SERIES
+# The modules as they are built for Debian's kernel.
+STOCK_MODULES=$OUT/stock-$KERNEL_SERIES/modules
 
 has_kvm() {
 	[ -w /dev/kvm ] && grep -qwE 'vmx|svm' /proc/cpuinfo

@@ -40,3 +40,16 @@ unsigned int rdma_helper_stable_tsc_khz(void)
 	return 0;
 #endif
 }
+
+unsigned long rdma_helper_irq_save(void)
+{
+	unsigned long flags;
+
+	local_irq_save(flags);
+	return flags;
+}
+
+void rdma_helper_irq_restore(unsigned long flags)
+{
+	local_irq_restore(flags);
+}

@@ -14,10 +14,12 @@
 #include "access.c"
 #include "cpu.c"
 #include "kernel.c"
+#include "module.c"
 #include "netdev.c"
 #include "probe.c"
 #include "relay.h"
 #include "route.c"
+#include "scatterlist.c"
 #include "task.c"
 #include "traffic.c"
 #include "uverbs.c"
@@ -37,6 +39,12 @@ void *rdma_helper_restrack_find(struct ib_device *device, enum rdma_restrack_typ
 {
 	return xa_find(&device->res[type].xa, id, ULONG_MAX, XA_PRESENT);
 }
+#endif
+#ifdef RDMA_PRIVATE_BNXT_RE
+#include "bnxt_re.h"
+#endif
+#ifdef RDMA_PRIVATE_IRDMA
+#include "irdma.c"
 #endif
 #ifdef RDMA_PRIVATE_MLX5
 #include "mlx5.c"

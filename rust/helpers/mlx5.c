@@ -5,9 +5,6 @@
 #include <hw/mlx5/devx.h>
 #undef is_odp_mr
 
-#include <linux/scatterlist.h>
-#include <linux/uaccess.h>
-
 enum {
 	RDMA_HELPER_MLX5_QPT_DCI = MLX5_IB_QPT_DCI,
 	RDMA_HELPER_MLX5_QPT_DCT = MLX5_IB_QPT_DCT,
@@ -28,23 +25,6 @@ bool rdma_helper_mlx5_is_well(struct ib_device *device)
 bool rdma_helper_mlx5_has_shared_ports(struct ib_device *device)
 {
 	return to_mdev(device)->is_rep || mlx5_core_mp_enabled(to_mdev(device)->mdev);
-}
-
-/* sg_virt() and sg_next() for a list that may have been freed. NULL ends it. */
-void *rdma_helper_sg_take_nofault(struct scatterlist **next, unsigned int *length)
-{
-	struct scatterlist sg;
-
-	if (!*next || copy_from_kernel_nofault(&sg, *next, sizeof(sg)))
-		return NULL;
-	if (sg_is_chain(&sg)) {
-		*next = sg_chain_ptr(&sg);
-		if (copy_from_kernel_nofault(&sg, *next, sizeof(sg)) || sg_is_chain(&sg))
-			return NULL;
-	}
-	*next = sg_is_last(&sg) ? NULL : *next + 1;
-	*length = sg.length;
-	return pfn_valid(page_to_pfn(sg_page(&sg))) ? sg_virt(&sg) : NULL;
 }
 
 struct ib_uobject *rdma_helper_uverbs_handle(struct uverbs_attr_bundle *attrs, u16 id)

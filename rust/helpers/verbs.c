@@ -29,6 +29,11 @@ bool rdma_helper_cap_ib_mad(const struct ib_device *device, u32 port)
 	return rdma_cap_ib_mad(device, port);
 }
 
+bool rdma_helper_cap_ib_cm(const struct ib_device *device, u32 port)
+{
+	return rdma_cap_ib_cm(device, port);
+}
+
 bool rdma_helper_protocol_iwarp(const struct ib_device *device, u32 port)
 {
 	return rdma_protocol_iwarp(device, port);
@@ -115,4 +120,9 @@ void *rdma_helper_cg_device(struct ib_device *device)
 #else
 	return NULL;
 #endif
+}
+
+bool rdma_helper_restrack_no_track(const struct rdma_restrack_entry *res)
+{
+	return res->no_track;
 }

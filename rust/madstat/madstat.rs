@@ -38,6 +38,7 @@ struct MadStat {
 
 impl kernel::Module for MadStat {
     fn init(_: &'static ThisModule) -> Result<Self> {
+        rdma::ib_core::check(c"ib_madstat")?;
         let devices = Arc::pin_init(Devices::new(MAX_PORTS.get() as usize), GFP_KERNEL)?;
         let client = client::Registration::new(c"madstat", devices.clone());
         let client = KBox::pin_init(client, GFP_KERNEL)?;

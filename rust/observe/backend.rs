@@ -7,23 +7,34 @@
 //! from them is only ever a number to report, or an index that is masked first.
 //!
 //! To add one, implement [`Backend`] in a folder of its own, declare that here, and add a line to
-//! `list.rs`. No other code tests for a driver: it asks for a [`Capability`] or a [`Quirk`].
+//! `list.rs`. No other code tests for a driver: it asks for a [`Capability`], or for a
+//! [`Quirk`](rdma::driver::Quirk).
 
 mod backlog;
+#[cfg(RDMA_PRIVATE_BNXT_RE)]
+mod bnxt_re;
+#[cfg_attr(not(RDMA_PRIVATE_MLX5), allow(dead_code))]
+mod buffer;
 mod interface;
+#[cfg(RDMA_PRIVATE_IRDMA)]
+mod irdma;
 mod list;
 #[cfg(RDMA_PRIVATE_MLX5)]
 mod mlx5;
+#[cfg(any(RDMA_PRIVATE_BNXT_RE, RDMA_PRIVATE_IRDMA))]
+mod outer;
 #[cfg_attr(not(RDMA_PRIVATE_MLX5), allow(dead_code))]
 mod reader;
+#[cfg(any(RDMA_PRIVATE_BNXT_RE, RDMA_PRIVATE_IRDMA))]
+mod reasons;
 #[cfg(RDMA_PRIVATE_RXE)]
 mod rxe;
 #[cfg(RDMA_PRIVATE_SIW)]
 mod siw;
 
 pub use backlog::{Backlog, Head, Waits};
-pub use interface::{Absence, Backend, Capability, Quirk};
-pub(crate) use list::{of, plan, plan_verbs, plan_work, sets_vendor_error};
+pub use interface::{Absence, Backend, Capability};
+pub(crate) use list::{of, plan, plan_verbs, plan_work};
 pub use reader::{
     CqReader, Direct, DirectQp, ErrorCqe, Finding, Interval, Scan, Sweep, Transport, Unread,
 };

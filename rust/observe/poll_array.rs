@@ -18,9 +18,8 @@ use crate::{
     event::{PolledError, WorkError},
     wc::work_error,
 };
-use kernel::sync::barrier::{smp_mb, Read};
 use rdma::{device::Device, names::Status, qp::Qp};
-use support::{identity::Identity, irq_poll, lock::try_locked, peek};
+use support::{compat::smp_rmb, identity::Identity, irq_poll, lock::try_locked, peek};
 
 /// `IB_POLL_BATCH` of `drivers/infiniband/core/cq.c`.
 const BATCH: usize = 16;
@@ -164,9 +163,9 @@ impl<'a> PollArray<'a> {
     ///
     /// Not for a caller that may be inside the driver's `poll_cq`.
     fn is_stable(&self, found: &PolledError) -> bool {
-        smp_mb(Read);
+        smp_rmb();
         let quiet = self.is_polled_here(None) || self.is_idle();
-        smp_mb(Read);
+        smp_rmb();
         let same =
             |again: PolledError| (again.qp, again.fingerprint) == (found.qp, found.fingerprint);
         quiet && self.error(found.slot).is_some_and(same)

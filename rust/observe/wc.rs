@@ -3,11 +3,11 @@
 //! Reading the work completions that drivers give to kernel users.
 
 use crate::{
-    backend, bindings,
+    bindings,
     event::{WorkError, WorkRequest},
 };
 use kernel::prelude::*;
-use rdma::{device::Device, names::Status};
+use rdma::{device::Device, driver::{Driver, Quirk}, names::Status};
 use support::probe::{Arguments, ReturnValue};
 
 /// Returns what `wc` says, unless it is a success.
@@ -16,11 +16,13 @@ pub(crate) fn work_error(device: &Device, wc: &bindings::ib_wc) -> Option<WorkEr
     if wc.status == bindings::IB_WC_SUCCESS {
         return None;
     }
-    let status = wc.status.try_into().unwrap_or(Status::GeneralErr);
+    let driver = Driver::of(device);
+    let status = wc.status.try_into().ok();
+    let status = (status.filter(|_| !driver.has(Quirk::VendorStatus))).unwrap_or(Status::GeneralErr);
     // SAFETY: Both members of the union are plain numbers to us.
     let request = WorkRequest::with_id(unsafe { wc.__bindgen_anon_1.wr_id });
     Some(WorkError {
-        vendor_error: backend::sets_vendor_error(device).then_some(wc.vendor_err),
+        vendor_error: (!driver.has(Quirk::StaleVendorError)).then_some(wc.vendor_err),
         ..WorkError::new(status, request)
     })
 }

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The echo QP, for probes that are larger than a MAD.
+//! The echo QPs, for probes that are larger than a MAD.
 
 use crate::{
     counters::Outcome,
@@ -55,44 +55,65 @@ impl Handler for Echo {
     }
 }
 
-/// The echo QP of a port.
-#[pin_data]
-pub(crate) struct EchoQp {
-    pub(crate) port: Arc<Port>,
-    #[pin]
-    endpoint: Mutex<Option<Endpoint<Echo>>>,
+/// How many partitions of a port have an echo QP at a time.
+const PARTITIONS: usize = 8;
+/// One keeps its place for this long after it was asked for, which is longer than a sweep takes.
+const LEASE_NS: u64 = 60_000_000_000;
+
+struct Partition {
+    pkey_index: u16,
+    endpoint: Endpoint<Echo>,
+    until_ns: u64,
 }
 
-impl EchoQp {
-    /// The queue pair itself is made by [`EchoQp::ensure`].
+/// The echo QPs of a port. A UD queue pair takes datagrams of only one partition.
+#[pin_data]
+pub(crate) struct EchoQps {
+    pub(crate) port: Arc<Port>,
+    /// The first is for index 0 alone.
+    #[pin]
+    partitions: Mutex<[Option<Partition>; PARTITIONS]>,
+}
+
+impl EchoQps {
+    /// The queue pairs themselves are made by [`EchoQps::ensure`].
     pub(crate) fn new(port: Arc<Port>) -> Result<Arc<Self>> {
-        Arc::pin_init(
-            pin_init!(Self { port, endpoint <- new_mutex!(None) }),
-            GFP_KERNEL,
-        )
+        let this = pin_init!(Self { port, partitions <- new_mutex!([const { None }; PARTITIONS]) });
+        Arc::pin_init(this, GFP_KERNEL)
     }
 
-    /// Returns the number of the queue pair, which is made anew if it is missing or broken.
+    /// Returns the number of a partition's queue pair, which is made if it is missing or broken.
     ///
     /// On rxe, a reply that is larger than the route's MTU breaks it.
-    pub(crate) fn ensure(&self, sleep: &MaySleep) -> Result<u32> {
-        let (port, mut echo) = (&self.port, self.endpoint.lock());
-        if let Some(endpoint) = echo.as_ref().filter(|endpoint| !endpoint.is_broken()) {
-            return Ok(endpoint.number());
-        }
-        *echo = None;
-        port.counters.echo_qpn.store(0, Relaxed);
-        let (device, handler) = (&port.device, Echo(port.clone()));
-        let endpoint = Endpoint::new(
-            c"ib_pingd",
-            device,
-            port.number,
-            wire::ECHO_QKEY,
-            handler,
-            sleep,
-        )?;
-        let number = echo.insert(endpoint).number();
-        port.counters.echo_qpn.store(number, Relaxed);
+    pub(crate) fn ensure(&self, pkey_index: u16, sleep: &MaySleep) -> Result<u32> {
+        let (port, mut partitions) = (&self.port, self.partitions.lock());
+        let now_ns = support::monotonic_ns();
+        let [first, others @ ..] = &mut *partitions;
+        let is_own = |place: &Option<Partition>| place.as_ref().is_some_and(|p| p.pkey_index == pkey_index);
+        let is_free = |place: &Option<Partition>| place.as_ref().is_none_or(|p| p.until_ns < now_ns);
+        let other = (others.iter().position(is_own)).or_else(|| others.iter().position(is_free));
+        let place = match pkey_index {
+            0 => first,
+            _ => other.and_then(|index| others.get_mut(index)).ok_or(EBUSY)?,
+        };
+
+        let usable = |old: &Partition| old.pkey_index == pkey_index && !old.endpoint.is_broken();
+        let show = |number| _ = (pkey_index == 0).then(|| port.counters.echo_qpn.store(number, Relaxed));
+        let endpoint = match place.take().filter(usable) {
+            Some(old) => old.endpoint,
+            None => {
+                show(0);
+                let (at, handler) = ((port.number, pkey_index), Echo(port.clone()));
+                Endpoint::in_partition(c"ib_pingd", &port.device, at, wire::ECHO_QKEY, handler, sleep)?
+            }
+        };
+        let number = endpoint.number();
+        show(number);
+        *place = Some(Partition {
+            pkey_index,
+            endpoint,
+            until_ns: now_ns.saturating_add(LEASE_NS),
+        });
         Ok(number)
     }
 
@@ -100,7 +121,8 @@ impl EchoQp {
     pub(crate) fn stop(&self) {
         // A worker could still make a new queue pair, and that could still queue work.
         self.port.flush();
-        drop(self.endpoint.lock().take());
+        let partitions = core::mem::take(&mut *self.partitions.lock());
+        drop(partitions);
         self.port.flush();
     }
 }

@@ -1,8 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Answers `ibping` on every port that has MADs.
+//! Answers `ibping` on every port that has a QP1.
 //!
-//! Each port has a [`responder`] for MADs and an [`echo`] QP. Both hand their requests to the
+//! Each port has a [`responder`] for MADs and [`echo`] QPs. Both hand their requests to the
 //! [`port`], which applies the [`limit`]s.
 
 mod counters;
@@ -50,6 +50,7 @@ struct PingModule {
 impl InPlaceModule for PingModule {
     fn init(_: &'static ThisModule) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(|| {
+            rdma::ib_core::check(c"ib_pingd")?;
             let ports = pin_init!(Ports { list <- new_mutex!(KVec::new()) });
             let ports = Arc::pin_init(ports, GFP_KERNEL)?;
             Ok(try_pin_init!(Self {
@@ -90,7 +91,7 @@ impl Client for Ports {
             device: device.identity(),
             responders: KVec::new(),
         };
-        for number in device.ports().filter(|&number| device.has_mads(number)) {
+        for number in device.ports().filter(|&number| device.has_qp1(number)) {
             served
                 .responders
                 .push(Responder::new(device, number)?, GFP_KERNEL)?;

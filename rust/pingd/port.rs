@@ -3,7 +3,8 @@
 //! Deciding whether, and in which thread, a request is answered.
 //!
 //! A port handles its MADs one at a time, connection set-up included, so nothing may wait there. A
-//! request is answered on the spot if the way back is known, and by a worker if not.
+//! request is answered on the spot if the way back is known and its address handle takes no
+//! firmware command, and by a worker if not.
 
 use crate::{
     counters::{Counters, Outcome},
@@ -17,6 +18,8 @@ use kernel::{
 use rdma::{
     address::{Origin, Path, Sender},
     device::{Device, DeviceRef},
+    driver::Driver,
+    mad::Reply,
     names::QpState,
     qp::QpRef,
 };
@@ -63,6 +66,13 @@ pub(crate) struct Port {
     mtu: Mutex<Cached<u32>>,
     #[pin]
     qp1_failed: Mutex<Cached<bool>>,
+    slow_handles: bool,
+    /// Held across the firmware commands for an address handle. So however many requests come, the
+    /// commands that set up a connection wait behind only one of ours.
+    #[pin]
+    handles: Mutex<()>,
+    #[pin]
+    queries: Mutex<()>,
     workers: Workqueue,
 }
 
@@ -80,6 +90,9 @@ impl Port {
             slots <- new_mutex!(slots),
             mtu <- new_mutex!(Cached::new()),
             qp1_failed <- new_mutex!(Cached::new()),
+            slow_handles: Driver::of(device).slow_handles,
+            handles <- new_mutex!(()),
+            queries <- new_mutex!(()),
             workers: Workqueue::new(c"ib_pingd", WORKERS)?,
         });
         Arc::pin_init(port, GFP_KERNEL)
@@ -132,6 +145,25 @@ impl Port {
         });
     }
 
+    /// Runs one query at a time, so that firmware that has hung holds only one queue pair.
+    pub(crate) fn query<R>(&self, query: impl FnOnce() -> R) -> R {
+        let _guard = self.queries.lock();
+        query()
+    }
+
+    /// Frees a reply that has been sent. Later requests wait behind that, which bounds how many do.
+    pub(crate) fn retire(this: &Arc<Self>, reply: Reply, sleep: &MaySleep) {
+        if this.slow_handles {
+            let port = this.clone();
+            let work = move |_: &MaySleep| {
+                let _guard = port.handles.lock();
+                drop(reply);
+            };
+            // Without memory, it is dropped here.
+            let _ = this.workers.spawn(sleep, work);
+        }
+    }
+
     /// Counts a request, and sees it to its end.
     pub(crate) fn serve(this: &Arc<Self>, task: Result<impl Task, Outcome>, sleep: &MaySleep) {
         this.counters.begin();
@@ -148,7 +180,7 @@ impl Port {
         let resolved = path.is_some();
         if let Some(path) = path {
             this.admit(&origin)?;
-            if !task.is_slow() {
+            if !task.is_slow() && !this.slow_handles {
                 return task.answer(this, &path, sleep);
             }
         }
@@ -170,6 +202,7 @@ impl Port {
                     let grant = port.slow_limiter.lock().admit(sender, now_ns, SLOW_RATE);
                     grant.ok_or(Outcome::Limited)?;
                 }
+                let _guard = port.slow_handles.then(|| port.handles.lock());
                 task.answer(&port, &path, sleep)
             });
             port.slots.lock().release(slot);

@@ -4,17 +4,18 @@
 
 use crate::{
     counters::{Counters, Outcome},
-    echo::EchoQp,
+    echo::EchoQps,
     params::{ASK_PEER, OUI, SYSSTAT},
     port::{Port, Task},
-    wire::{self, LiveQp, Looked, Mad, Question},
+    wire::{self, LiveQp, Looked, Mad, Presence, Question},
 };
 use core::{fmt::Write, ops::RangeInclusive};
 use kernel::{prelude::*, sync::Arc};
 use rdma::{
     address::{Origin, Path},
     device::{Device, DeviceName},
-    mad::{Agents, Filter, Handler, Request},
+    driver::Driver,
+    mad::{Agents, Filter, Handler, Reply, Request},
     peer,
     qp::QpRef,
 };
@@ -31,7 +32,7 @@ const MAX_CPU_LINE: usize = 128;
 struct MadTask {
     request: Request,
     question: Question,
-    echo: Arc<EchoQp>,
+    echo: Arc<EchoQps>,
 }
 
 impl Task for MadTask {
@@ -56,13 +57,13 @@ impl Task for MadTask {
             Question::Alive => wire::reply(request, 0, &[]),
             Question::Unsupported(status) => wire::reply(request, status, &[]),
             Question::EchoQp => {
-                let qpn = self.echo.ensure(sleep).unwrap_or(0);
+                let qpn = self.echo.ensure(self.origin().pkey_index(), sleep).unwrap_or(0);
                 wire::echo_qp(request, qpn, port.mtu(sleep).ok_or(Outcome::Failed)?)
             }
             Question::Qp(ours, theirs) => {
                 let (at, origin) = ((&*port.device, port.number), self.origin());
                 let question = peer::Query::new(at, &origin, path, (ours, theirs));
-                describe_qp(request, &port.device, &question, sleep)
+                describe_qp(request, port, &question, sleep)
             }
             Question::Cpus(ref wanted) => return self.list_cpus(wanted.clone(), port, path, sleep),
         };
@@ -108,23 +109,33 @@ fn cpu_list() -> Result<Text> {
     Ok(text)
 }
 
-/// A queue pair that is connected to someone else gets the same answer as one that does not exist.
-fn describe_qp(request: &Mad, device: &Device, question: &peer::Query, sleep: &MaySleep) -> Mad {
-    if ASK_PEER.get() == 0 {
-        return wire::qp(request, Looked::Nowhere, None, &[]);
+/// A queue pair that is connected to someone else gets the same answer as one that does not exist,
+/// unless its driver cannot tell to whom.
+fn presence(device: &Device, question: &peer::Query, sleep: &MaySleep) -> Presence {
+    let Some(qp) = QpRef::numbered(device, question.qpn, sleep).next() else {
+        return Presence::Absent;
+    };
+    let attributes = Driver::of(device).reports_path().then(|| qp.query(sleep).ok());
+    let Some(qp) = attributes.flatten() else {
+        return Presence::Unknown;
+    };
+    match qp.state.zip(qp.dest_qpn) {
+        Some((state, dest_qpn)) if question.matches_path(qp.port, qp.path.as_ref()) => {
+            Presence::Live(LiveQp {
+                state: state as u8,
+                mtu: qp.mtu.unwrap_or(0) as u16,
+                dest_qpn,
+            })
+        }
+        _ => Presence::Absent,
     }
-    let attributes = sleep.without_io(|| {
-        let qp = QpRef::numbered(device, question.qpn, sleep).next()?;
-        qp.query(sleep).ok()
-    });
-    let own = attributes.filter(|qp| question.matches_path(qp.port, qp.path.as_ref()));
-    let live = own.and_then(|qp| {
-        Some(LiveQp {
-            state: qp.state? as u8,
-            mtu: qp.mtu.unwrap_or(0) as u16,
-            dest_qpn: qp.dest_qpn?,
-        })
-    });
+}
+
+fn describe_qp(request: &Mad, port: &Port, question: &peer::Query, sleep: &MaySleep) -> Mad {
+    if ASK_PEER.get() == 0 {
+        return wire::qp(request, Looked::Nowhere, Presence::Absent, &[]);
+    }
+    let live = port.query(|| sleep.without_io(|| presence(&port.device, question, sleep)));
     let mut facts = [0; wire::FACTS_SIZE];
     let looked = match question.ask(&mut facts, sleep) {
         Ok(_) => Looked::AtRecordsToo,
@@ -133,7 +144,7 @@ fn describe_qp(request: &Mad, device: &Device, question: &peer::Query, sleep: &M
     wire::qp(request, looked, live, &facts)
 }
 
-pub(crate) struct Listener(Arc<EchoQp>);
+pub(crate) struct Listener(Arc<EchoQps>);
 
 impl Handler for Listener {
     fn received(&self, request: Request, sleep: &MaySleep) {
@@ -150,15 +161,19 @@ impl Handler for Listener {
     fn sent(&self, success: bool) {
         self.0.port.sent(success);
     }
+
+    fn retire(&self, reply: Reply, sleep: &MaySleep) {
+        Port::retire(&self.0.port, reply, sleep);
+    }
 }
 
 /// Answers on one port. It is dropped after its agents have gone.
-pub(crate) struct Responder(Arc<EchoQp>);
+pub(crate) struct Responder(Arc<EchoQps>);
 
 impl Responder {
     pub(crate) fn new(device: &Device, number: u32) -> Result<Self> {
         let counters = Arc::new(Counters::new(), GFP_KERNEL)?;
-        EchoQp::new(Port::new(device, number, counters)?).map(Self)
+        EchoQps::new(Port::new(device, number, counters)?).map(Self)
     }
 
     pub(crate) fn port(&self) -> &Arc<Port> {
@@ -195,7 +210,7 @@ impl Responder {
         };
         let ping = listen(wire::PING, "ping");
         let sysstat = (SYSSTAT.get() != 0).then(|| listen(wire::SYSSTAT, "sysstat"));
-        if let Some(Err(error)) = ping.is_ok().then(|| self.0.ensure(sleep)) {
+        if let Some(Err(error)) = ping.is_ok().then(|| self.0.ensure(0, sleep)) {
             pr_warn!("{} port {}: no echo QP: {:?}\n", name, number, error);
         }
         [Some(ping), sysstat].map(|result| match result {

@@ -66,6 +66,7 @@ const FACTS: usize = 12;
 pub(crate) const FACTS_SIZE: usize = DATA_SIZE - FACTS;
 /// The state in that answer if there is no queue pair to tell of.
 const NO_QP: u8 = u8::MAX;
+const UNKNOWN_QP: u8 = NO_QP - 1;
 
 /// The Q_Key of the echo QP. It is not a controlled one, so no echo can pass for a MAD.
 pub(crate) const ECHO_QKEY: u32 = u32::from_be_bytes(*b"ping");
@@ -240,19 +241,33 @@ pub(crate) struct LiveQp {
     pub(crate) dest_qpn: u32,
 }
 
-pub(crate) fn qp(request: &Mad, looked: Looked, live: Option<LiveQp>, facts: &[u8]) -> Mad {
-    let live = live.unwrap_or(LiveQp {
-        state: NO_QP,
+/// Whether the queue pair that was asked about is there, and connected to the asker.
+#[derive(Clone, Copy)]
+pub(crate) enum Presence {
+    Live(LiveQp),
+    Absent,
+    /// One has that number, but its driver does not tell more.
+    Unknown,
+}
+
+pub(crate) fn qp(request: &Mad, looked: Looked, presence: Presence, facts: &[u8]) -> Mad {
+    let only = |state| LiveQp {
+        state,
         mtu: 0,
         dest_qpn: 0,
-    });
+    };
+    let live = match presence {
+        Presence::Live(live) => live,
+        Presence::Absent => only(NO_QP),
+        Presence::Unknown => only(UNKNOWN_QP),
+    };
     let (mtu, dest_qpn) = (live.mtu.to_be_bytes(), live.dest_qpn.to_be_bytes());
     let head = [looked as u8, live.state];
     reply(request, 0, &[&SIGNATURE, &head, &mtu, &dest_qpn, facts])
 }
 
 /// Reads the data of [`qp`]. The facts still have their padding.
-pub(crate) fn parse_qp(data: &[u8]) -> Option<(Looked, Option<LiveQp>, &[u8])> {
+pub(crate) fn parse_qp(data: &[u8]) -> Option<(Looked, Presence, &[u8])> {
     let (head, facts) = data.split_at_checked(FACTS)?;
     let head = head.strip_prefix(&SIGNATURE)?;
     let [looked, state] = field(head, 0)?;
@@ -265,7 +280,12 @@ pub(crate) fn parse_qp(data: &[u8]) -> Option<(Looked, Option<LiveQp>, &[u8])> {
         mtu: u16::from_be_bytes(field(head, 2)?),
         dest_qpn: u32::from_be_bytes(field(head, 4)?),
     };
-    Some((looked, (state != NO_QP).then_some(live), facts))
+    let presence = match state {
+        NO_QP => Presence::Absent,
+        UNKNOWN_QP => Presence::Unknown,
+        _ => Presence::Live(live),
+    };
+    Some((looked, presence, facts))
 }
 
 /// Answers with a segment of `text`, if it has that one. Text that fits one MAD needs no RMPP.

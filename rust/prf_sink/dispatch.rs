@@ -125,6 +125,6 @@ impl<S: Sink> Drop for Attachment<S> {
         self.enable(false);
         self.exports.sink.store(ptr::null_mut(), Release);
         // INVARIANT: The sink is dropped only after this.
-        kernel::sync::rcu::synchronize_rcu();
+        support::compat::synchronize_rcu();
     }
 }

@@ -6,9 +6,8 @@ use crate::{
     history::{History, Severed},
     table::Table,
 };
-use kernel::sync::SpinLockIrq;
 use rdma::qp::QpRef;
-use support::{identity::Identity, monotonic_ns, process::Ending};
+use support::{compat::SpinLockIrq, identity::Identity, monotonic_ns, process::Ending};
 
 /// Call before it is moved to ERR or RESET, or destroyed.
 pub(crate) fn closing(table: &mut Table, identity: Identity, qp: Option<&QpRef>) {

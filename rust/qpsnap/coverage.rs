@@ -3,11 +3,13 @@
 //! What can be seen on a device.
 
 use observe::backend::{Absence, Backend, Capability};
+use rdma::driver::Driver;
 use support::text::Name;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Coverage {
-    pub(crate) driver: Name<32>,
+    pub(crate) module: Name<32>,
+    pub(crate) driver: &'static Driver,
     pub(crate) backend: Result<&'static dyn Backend, Absence>,
     /// Whether the completions that kernel users poll are watched.
     pub(crate) completions: bool,

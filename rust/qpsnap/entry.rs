@@ -78,8 +78,13 @@ impl Entry {
 
     /// Forgets a failure that it has recovered from with no reset, as a datagram queue pair can.
     pub(crate) fn recover(&mut self) {
+        self.warned &= self.recorded;
+        self.carry_on();
+    }
+
+    /// Keeps an error that it has survived from being taken for the first of a later failure.
+    pub(crate) fn carry_on(&mut self) {
         if !self.recorded {
-            self.warned = false;
             self.live = None;
             self.outcome = Outcome::default();
         }

@@ -33,7 +33,7 @@ support::param!(
     1,
     0..=1,
     0o444,
-    "Look inside mlx5, rxe and siw (default: 1)"
+    "Look inside bnxt_re, irdma, mlx5, rxe and siw (default: 1)"
 );
 support::param!(
     pub(crate) COMPLETIONS = "completions",

@@ -16,6 +16,7 @@ mod direct;
 mod entry;
 mod fields;
 mod file;
+mod firmware;
 mod history;
 mod history_file;
 mod holders;
@@ -70,6 +71,7 @@ struct SnapModule {
 impl InPlaceModule for SnapModule {
     fn init(_: &'static ThisModule) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(|| {
+            rdma::ib_core::check(c"ib_qpsnap")?;
             let sources = Sources::new()?;
             let listing = Arc::new(Listing(sources.clone()), GFP_KERNEL)?;
             let history = Arc::new(HistoryFile(sources.clone()), GFP_KERNEL)?;

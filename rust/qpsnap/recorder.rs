@@ -21,7 +21,7 @@ use core::any::Any;
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    sync::{new_spinlock_irq, Arc, SpinLockIrq},
+    sync::Arc,
 };
 use observe::{
     backend::{Direct, Unread},
@@ -32,10 +32,12 @@ use rdma::{
     attr::Change,
     cm::{Endpoints, Notice},
     device::Device,
+    driver::Quirk,
     names::{CmEvent, Event, QpState, Status},
     qp::{Qp, QpRef, SharedQueue},
 };
 use support::{
+    compat::SpinLockIrq, with_class,
     identity::Identity,
     monotonic_ns,
     process::{current_is_oom_victim, Process},
@@ -56,8 +58,8 @@ pub(crate) struct Recorder {
 impl Recorder {
     pub(crate) fn new() -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
-            trackers <- new_spinlock_irq!(RBTree::new()),
-            history <- new_spinlock_irq!(History::default()),
+            trackers <- with_class!(SpinLockIrq, RBTree::new()),
+            history <- with_class!(SpinLockIrq, History::default()),
             workqueue: Workqueue::for_reclaim(c"ib_qpsnap")?,
         })
     }
@@ -222,11 +224,21 @@ impl QpEvents for Recorder {
                 1 => entry.history.may_have_failed(qp.device().is_iwarp()) && !covered(entry),
                 _ => true,
             });
+            let doubtful = |entry: &Entry| {
+                let asked = entry.history.asked.map(|(state, _)| state);
+                let library = qp.is_user() && qp.device().has_quirk(Quirk::LibraryCloses);
+                library && asked == Some(QpState::Error) && !entry.recorded()
+            };
+            let doubtful = entry.is_some_and(doubtful);
             // Only polled completions and the events of CQs leave snapshots with no reference.
             if !sees_failures && entry.is_some_and(|entry| entry.recorded() || entry.warned) {
                 table.hand_over(&qp);
             }
             let identity = qp.identity();
+            if enabled() && doubtful {
+                // No query can tell whether it had failed.
+                table.missing.add(Class::Routine);
+            }
             if enabled() && wanted && current_is_oom_victim() {
                 // The worker needs memory, and may get none before this task has exited.
                 table.missing.add(Class::Routine);

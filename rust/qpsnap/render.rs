@@ -50,12 +50,12 @@ fn coverage(text: &mut Text, coverage: Coverage) -> fmt::Result {
     let backend = coverage.backend;
     fields!(
         text,
-        "driver" := Quoted(coverage.driver),
+        "driver" := Quoted(coverage.module),
         "backend" = backend.map_or_else(|absence| absence.name(), |b| b.name()),
         "polls_watched" = coverage.completions,
         "iwarp" = coverage.iwarp,
         "capabilities" := Quoted(Words(backend.map_or(&[][..], |b| b.capabilities()))),
-        "quirks" := Quoted(Words(backend.map_or(&[][..], |b| b.quirks()))),
+        "quirks" := Quoted(Words(coverage.driver.quirks)),
     );
     Ok(())
 }

@@ -9,11 +9,12 @@ use crate::{
     table::Table,
 };
 use observe::{
-    backend::{Backend, Quirk},
+    backend::Backend,
     event::{Failure, WorkError},
 };
 use rdma::{
     device::Device,
+    driver::Quirk,
     names::{Event, QpState, QpType, Status},
     qp::QpRef,
 };
@@ -50,7 +51,7 @@ pub(crate) fn check_unreported(table: &mut Table, qp: &QpRef) {
         // Once its device has died, a driver makes up flushes that are in no CQ.
         let alive = table
             .backend
-            .is_some_and(|backend| backend.answers_query(qp));
+            .is_some_and(|backend| backend.is_alive(qp.device()));
         if !(alive && table.has_read_all(qp.identity())) {
             check_polled(table, qp);
         }
@@ -70,7 +71,7 @@ pub(crate) fn check_event(
         .backend
         .zip(held.as_ref())
         .is_some_and(|(backend, qp)| {
-            backend.has_quirk(Quirk::EarlyEvents) && backend.recognises(qp)
+            device.has_quirk(Quirk::EarlyEvents) && backend.recognises(qp)
         });
     let entry = table.entries.get_mut(&qp);
     let asked = entry
@@ -81,7 +82,9 @@ pub(crate) fn check_event(
         .and_then(|entry| entry.history.attributes.state);
     let reset = matches!(state, Some(QpState::Reset | QpState::Init));
     // With an SRQ, entering the error state raises an event whatever the reason, perhaps late.
-    let explained = !event.is_fatal_to_qp() && (asked || early || reset);
+    let any_reason = !event.is_fatal_to_qp()
+        || (event == Event::QpFatal && device.has_quirk(Quirk::FatalOnClose));
+    let explained = any_reason && (asked || early || reset);
     if let Some(entry) = entry.filter(|_| !explained) {
         entry.update(|outcome| outcome.event = outcome.event.or(Some(event)));
     }
@@ -137,6 +140,8 @@ pub(crate) fn check_completion(
     error: WorkError,
 ) {
     let (iwarp, flush) = (device.is_iwarp(), error.status == Status::WrFlushErr);
+    let survived =
+        error.status == Status::GeneralErr && device.has_quirk(Quirk::GeneralErrorSurvives);
     let (failed, fatal) = table.entries.get_mut(&qp).map_or((!flush, true), |entry| {
         let failed = if flush {
             entry.history.may_have_failed(iwarp)
@@ -149,7 +154,10 @@ pub(crate) fn check_completion(
         (failed, !datagram)
     });
     if failed {
-        table.fail(qp, held, Reason::failure(Trigger::Completion, fatal), None);
+        table.fail(qp, held, Reason::failure(Trigger::Completion, fatal && !survived), None);
+    }
+    if let Some(entry) = table.entries.get_mut(&qp).filter(|_| survived) {
+        entry.carry_on();
     }
 }
 

@@ -5,7 +5,7 @@
 use crate::account::Account;
 use kernel::{
     prelude::*,
-    sync::{Arc, SpinLockIrq},
+    sync::Arc,
 };
 use observe::{
     backend::{Interval, Transport, Unread},
@@ -19,6 +19,7 @@ use rdma::{
     qp::SharedQueues,
 };
 use support::{
+    compat::SpinLockIrq,
     identity::Identity,
     named_enum,
     process::{Process, RunState},

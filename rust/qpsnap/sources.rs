@@ -9,7 +9,7 @@ use crate::{
     sampler::Sampler,
     store::Store,
     watchdog::Watchdog,
-    worker::Tracker,
+    worker::{Relief, Tracker},
 };
 use kernel::{prelude::*, sync::Arc};
 use observe::{
@@ -19,6 +19,7 @@ use observe::{
 use rdma::{
     client::Client,
     device::{Device, DeviceName},
+    driver::Driver,
     qp::QpRef,
 };
 use support::{
@@ -79,6 +80,7 @@ pub(crate) struct Attached<'a> {
     sweeps: Option<Pin<KBox<Ticker<Sweeper>>>>,
     watchdog: Option<Pin<KBox<Ticker<Watchdog>>>>,
     sampler: Option<Pin<KBox<Ticker<Sampler>>>>,
+    relief: Option<Pin<KBox<Ticker<Relief>>>>,
 }
 
 /// Reads the CQs of one device at intervals.
@@ -118,7 +120,8 @@ impl Client for Sources {
         let inside = backend.is_ok_and(|backend| backend.sees(Capability::Failures));
         let completions = (!inside).then(subscribe);
         let coverage = Coverage {
-            driver: device.driver(),
+            module: device.driver(),
+            driver: Driver::of(device),
             backend,
             completions: completions
                 .as_ref()
@@ -132,6 +135,7 @@ impl Client for Sources {
             sweeps: None,
             watchdog: None,
             sampler: None,
+            relief: None,
         };
         attached.tracker.open(sleep)?;
         self.recorder.insert(attached.tracker.clone())?;
@@ -149,9 +153,15 @@ impl Client for Sources {
             let sweeper = Sweeper(self.recorder.clone(), attached.tracker.clone());
             attached.sweeps = Some(Ticker::start(Sweeper::pause_ms, sweeper)?);
         }
-        if let Ok(backend) = backend {
+        if coverage.sees(Capability::Queues) || coverage.sees(Capability::ErrorCqes) {
             let watchdog = Watchdog(self.recorder.clone(), attached.tracker.clone());
             attached.watchdog = Some(Ticker::start(Watchdog::pause_ms, watchdog)?);
+        }
+        if coverage.driver.slow_queries {
+            let relief = Relief(attached.tracker.clone());
+            attached.relief = Some(Ticker::start(Relief::pause_ms, relief)?);
+        }
+        if let Ok(backend) = backend {
             let sampler = Sampler::new(self.recorder.clone(), device, backend)?;
             attached.sampler = Some(Ticker::start(Sampler::pause_ms, sampler)?);
         }
@@ -167,6 +177,7 @@ impl Drop for Attached<'_> {
     fn drop(&mut self) {
         (self.sweeps, self.watchdog, self.sampler) = (None, None, None);
         self.recorder.remove(&self.tracker);
+        self.relief = None;
         self.tracker.close();
     }
 }

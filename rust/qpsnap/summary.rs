@@ -11,7 +11,7 @@ use crate::{
 };
 use core::fmt;
 use observe::event::{Check, KeyFault, KeyRole, Site};
-use rdma::{attr::Path, peer::Query};
+use rdma::{attr::Path, driver::{Driver, Quirk}, names::Status, peer::Query};
 use support::text::Text;
 
 pub(crate) struct Summary {
@@ -21,9 +21,11 @@ pub(crate) struct Summary {
     port: Option<u32>,
     path: Option<Path>,
 
+    driver: &'static Driver,
     pub(crate) class: Class,
     mtu: Option<u32>,
     site: Option<Site>,
+    reason: Option<u32>,
     check: Option<Check>,
     key: Option<(KeyRole, KeyFault)>,
     deregistered: bool,
@@ -38,7 +40,7 @@ pub(crate) struct Summary {
 }
 
 impl Summary {
-    pub(crate) fn of(snapshot: &Snapshot, findings: &Findings) -> Self {
+    pub(crate) fn of(snapshot: &Snapshot, findings: &Findings, driver: &'static Driver) -> Self {
         let history = &snapshot.history;
         let attributes = findings.queried.as_ref().unwrap_or(&history.attributes);
         let failure = snapshot.failure.as_ref();
@@ -52,11 +54,13 @@ impl Summary {
             dest_qpn: attributes.dest_qpn,
             port: attributes.port,
             path: attributes.path,
+            driver,
             class: snapshot.reason.class,
             mtu: attributes.mtu,
             site: failure.map(|failure| failure.site),
+            reason: failure.and_then(|failure| Some(failure.reason?.code)),
             check: refusal.map(|refusal| refusal.check),
-            key: key.map(|key| (key.access.role, key.fault)),
+            key: key.map(|key| (key.role, key.fault)),
             deregistered: findings.revoked.is_some(),
             queue: queues.find_map(|(sharers, kind)| sharers.failed.then_some(kind)),
             abandoned: (snapshot.reason.trigger == Trigger::Abandoned).then_some(if rnr {
@@ -64,7 +68,7 @@ impl Summary {
             } else {
                 "retry"
             }),
-            asked: history.asked.is_some(),
+            asked: history.asked.is_some() && !driver.has(Quirk::LibraryCloses),
             payload: incoming.and_then(|request| request.payload),
             length: incoming.and_then(|request| request.length),
             posted_length: refusal.and_then(|refusal| refusal.posted_length),
@@ -80,6 +84,12 @@ impl Summary {
     pub(crate) fn write(&self, outcome: &Outcome, time_ns: u64, text: &mut Text) -> fmt::Result {
         let failed = self.class == Class::Failure;
         let flag = |set: bool| set.then_some(true);
+        // The asker does not know the driver, and takes what it is told as verbs means it.
+        let event = outcome.event.filter(|_| !self.driver.has(Quirk::VagueEvents));
+        let vague = self.site.is_none() && self.driver.has(Quirk::VagueStatuses);
+        let status = outcome.first_error.map(|error| error.status).filter(|status| {
+            !(vague && matches!(status, Status::RemAccessErr | Status::RemInvReqErr))
+        });
         fields!(
             text,
             "class" = if failed { "failure" } else { "routine" },
@@ -91,8 +101,9 @@ impl Summary {
             "queue"? = self.queue,
             "abandoned"? = self.abandoned,
             "asked"? = flag(self.asked && !failed),
-            "error"? = outcome.first_error.map(|error| error.status),
-            "event"? = outcome.event,
+            "error"? = status,
+            "event"? = event,
+            "reason_code"? = self.reason,
             "age_ms" = support::monotonic_ns().saturating_sub(time_ns) / 1_000_000,
             "mtu"? = self.mtu,
             "length"? = self.length,

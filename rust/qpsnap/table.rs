@@ -7,6 +7,7 @@
 use crate::{
     account::{Account, Level},
     entry::Entry,
+    firmware::Firmware,
     holders::Holders,
     notes::atomic,
     params::{enabled, CONTEXTS},
@@ -22,7 +23,7 @@ use crate::{
 use kernel::{
     prelude::*,
     rbtree::RBTree,
-    sync::{new_spinlock_irq, Arc},
+    sync::Arc,
 };
 use observe::{
     backend::{Backend, Backlog, Capability, CqReader, Transport, Unread},
@@ -30,7 +31,7 @@ use observe::{
     PollBaseline,
 };
 use rdma::{attr::Attributes, names::QpState, qp::QpRef};
-use support::identity::Identity;
+use support::{compat::SpinLockIrq, identity::Identity, with_class};
 
 /// The most queue pairs of one device that are followed.
 const MAX_TRACKED: u32 = 1 << 18;
@@ -67,6 +68,7 @@ pub(crate) struct Table {
     pub(crate) holders: Holders,
     pub(crate) stalls: Stalls,
     pub(crate) revoked: Revoked,
+    pub(crate) firmware: Firmware,
     pub(crate) port_event: Option<PortEvent>,
     /// What the store has not been told of yet.
     pub(crate) missing: Missing,
@@ -115,7 +117,7 @@ impl Table {
         let owner = qp.owner(just_created);
         let profile = Profile {
             identity,
-            id: (transport != Some(Transport::Dct)).then(|| qp.id()),
+            id: (qp.is_listed() && transport != Some(Transport::Dct)).then(|| qp.id()),
             number,
             kind: qp.kind(),
             transport,
@@ -296,7 +298,7 @@ impl Table {
             Class::Stall => false,
             Class::Routine | Class::Manual => true,
         };
-        entry.profile.id.is_some() && (self.reader.is_none() || needed || CONTEXTS.get() == 2)
+        entry.profile.id.is_some() && self.firmware.may_answer() && (self.reader.is_none() || needed || CONTEXTS.get() == 2)
     }
 
     /// Takes a snapshot of a queue pair in the table.
@@ -316,7 +318,7 @@ impl Table {
             outcome,
             ..LiveState::default()
         };
-        let live = Arc::pin_init(new_spinlock_irq!(state), atomic())?;
+        let live = Arc::pin_init(with_class!(SpinLockIrq, state), atomic())?;
         // A failure is about to flush the queues; otherwise the worker has time.
         let urgent = qp.filter(|_| reason.class == Class::Failure);
         let (read, query) = (self.reader.as_ref(), self.wants_query(entry, reason));

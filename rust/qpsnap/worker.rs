@@ -19,17 +19,19 @@ use kernel::{
     prelude::*,
     sync::{
         atomic::{Atomic, Relaxed},
-        new_spinlock_irq, Arc, SpinLockIrq,
+        Arc,
     },
     time::{delay::fsleep, Delta},
 };
 use observe::{backend::Capability, event::KeyFault};
 use rdma::{
     device::{Device, DeviceRef},
+    driver::Moment,
     names::QpState,
     qp::{Context, QpRef},
 };
 use support::{
+    compat::SpinLockIrq, with_class,
     identity::Identity,
     workqueue::{Job, Worker},
     MaySleep,
@@ -70,7 +72,7 @@ impl Tracker {
             serial: SERIALS.fetch_add(1, Relaxed),
             coverage,
             store,
-            table <- new_spinlock_irq!(Table::default()),
+            table <- with_class!(SpinLockIrq, Table::default()),
         }))
     }
 
@@ -186,8 +188,23 @@ impl Tracker {
                 .filter(|qp| qp.identity() == profile.identity)
         });
         let Pending { snapshot, qp } = self.table.lock().pop_pending()?;
-        let qp = qp.or(found);
+        // While the firmware hangs, two threads take from the queue.
+        let qp = qp.or(found.filter(|qp| qp.identity() == snapshot.profile.identity));
         Some(Pending { snapshot, qp })
+    }
+
+    /// Has `query` ask the driver, unless that would wait for firmware that does not answer.
+    fn ask<T>(&self, query: impl FnOnce() -> Option<T>) -> Option<T> {
+        if !self.coverage.driver.slow_queries {
+            return query();
+        }
+        if self.coverage.backend.is_ok_and(|backend| !backend.is_alive(&self.device)) {
+            return None;
+        }
+        let ticket = self.table.lock().firmware.begin()?;
+        let answer = query();
+        self.table.lock().firmware.end(ticket, answer.is_some());
+        answer
     }
 
     /// Completes a snapshot and stores it. `qp` is held until then, so that the record is there by
@@ -214,16 +231,10 @@ impl Tracker {
             && snapshot.reason.class != Class::Manual
             && support::monotonic_ns().saturating_sub(snapshot.time_ns) > HURRY_AFTER_NS;
         let needed = destroying || snapshot.profile.created_ns.is_none();
-        let answers = |qp: &&QpRef| {
-            self.coverage
-                .backend
-                .ok()
-                .is_none_or(|b| b.answers_query(qp))
-        };
-        let qp = qp.filter(answers);
+        let moment = if destroying { Moment::Destroy } else { Moment::Live };
         let queried = qp
             .filter(|_| needed || !hurry)
-            .and_then(|qp| qp.query(sleep).ok());
+            .and_then(|qp| self.ask(|| qp.query_at(moment, sleep).ok()));
         findings.queried = queried.map(|now| now.with_settings(&snapshot.history.attributes));
 
         if destroying {
@@ -254,7 +265,7 @@ impl Tracker {
             }
             if CONTEXTS.get() != 0 && !hurry {
                 let contexts = [Context::Qp, Context::SendCq, Context::RecvCq];
-                findings.contexts = contexts.map(|context| qp.raw_context(context, sleep));
+                findings.contexts = contexts.map(|context| self.ask(|| qp.raw_context(context, sleep)));
             }
         }
         self.consult_table(snapshot, &mut findings);
@@ -276,7 +287,7 @@ impl Tracker {
             unread: snapshot.unread,
             time_ns: snapshot.time_ns,
             stall: snapshot.history.stall.filter(lasting),
-            peer: Summary::of(snapshot, &findings),
+            peer: Summary::of(snapshot, &findings, self.coverage.driver),
         }))
     }
 
@@ -300,42 +311,61 @@ impl Tracker {
         let key = snapshot.failure.and_then(|failure| failure.key);
         let gone = key.filter(|key| matches!(key.fault, KeyFault::Unknown | KeyFault::Stale));
         findings.revoked =
-            gone.and_then(|key| table.revoked.find(key.access.key, snapshot.time_ns));
+            gone.and_then(|key| table.revoked.find(key.access?.key, snapshot.time_ns));
+    }
+
+    /// Stores the oldest snapshot, and the count of what is missing. Returns whether there was one.
+    fn step(&self, sleep: &MaySleep) -> bool {
+        let pending = self.next(sleep);
+        let busy = pending.is_some();
+        let lost = pending.and_then(|Pending { mut snapshot, qp }| {
+            let result = self.finish(&mut snapshot, qp, sleep);
+            result.is_err().then_some(snapshot)
+        });
+        let (mut missing, mut owners) = {
+            let table = &mut *self.table.lock();
+            (
+                mem::take(&mut table.missing),
+                mem::take(&mut table.unrecorded),
+            )
+        };
+        if let Some(snapshot) = lost {
+            missing.add(snapshot.reason.class);
+            if matches!(snapshot.reason.class, Class::Failure | Class::Stall) {
+                owners.add(&snapshot.profile, 1, GFP_KERNEL);
+            }
+        }
+        if missing != Missing::default() {
+            self.store.count(self.serial, missing, &owners);
+        }
+        if busy {
+            let mut table = self.table.lock();
+            table.finished = table.finished.saturating_add(1);
+            drop(table);
+            sleep.yield_cpu();
+        }
+        busy
     }
 }
 
 impl Job for Tracker {
     fn run(&self, sleep: &MaySleep) {
-        sleep.without_io(|| loop {
-            let pending = self.next(sleep);
-            let idle = pending.is_none();
-            let lost = pending.and_then(|Pending { mut snapshot, qp }| {
-                let result = self.finish(&mut snapshot, qp, sleep);
-                result.is_err().then_some(snapshot)
-            });
-            let (mut missing, mut owners) = {
-                let table = &mut *self.table.lock();
-                (
-                    mem::take(&mut table.missing),
-                    mem::take(&mut table.unrecorded),
-                )
-            };
-            if let Some(snapshot) = lost {
-                missing.add(snapshot.reason.class);
-                if matches!(snapshot.reason.class, Class::Failure | Class::Stall) {
-                    owners.add(&snapshot.profile, 1, GFP_KERNEL);
-                }
-            }
-            if missing != Missing::default() {
-                self.store.count(self.serial, missing, &owners);
-            }
-            if idle {
-                break;
-            }
-            let mut table = self.table.lock();
-            table.finished = table.finished.saturating_add(1);
-            drop(table);
-            sleep.yield_cpu();
-        });
+        sleep.without_io(|| while self.step(sleep) {});
+    }
+}
+
+/// Does the worker's job, with no queries, while that waits for firmware that has hung.
+pub(crate) struct Relief(pub(crate) Arc<Worker<Tracker>>);
+
+impl Relief {
+    pub(crate) fn pause_ms() -> u32 {
+        500
+    }
+}
+
+impl Job for Relief {
+    fn run(&self, sleep: &MaySleep) {
+        let has_hung = || self.0.table.lock().firmware.has_hung();
+        sleep.without_io(|| while has_hung() && self.0.step(sleep) {});
     }
 }

@@ -107,7 +107,8 @@ impl Origin {
         self.wc.src_qp
     }
 
-    pub(crate) fn pkey_index(&self) -> u16 {
+    /// Returns the index of its P_Key in the port's table, if it came to a QP1.
+    pub fn pkey_index(&self) -> u16 {
         self.wc.pkey_index
     }
 

@@ -32,8 +32,10 @@ pub struct Route {
     pub source: Option<Gid>,
     /// The traffic class.
     pub traffic_class: u8,
-    /// The flow label.
+    /// The flow label, or 0 if that is not known.
     pub flow_label: u32,
+    /// Whether it is known.
+    pub has_flow_label: bool,
     /// The hop limit.
     pub hop_limit: u8,
 }
@@ -131,6 +133,7 @@ impl Attributes {
             source: device.gid(port.unwrap_or(raw.port_num), raw.grh.sgid_index),
             traffic_class: raw.grh.traffic_class,
             flow_label: raw.grh.flow_label,
+            has_flow_label: true,
             hop_limit: raw.grh.hop_limit,
         });
         (dlid.is_some() || global).then_some(Path {
@@ -177,6 +180,9 @@ impl<'a> Change<'a> {
 
     /// Applies the change to a copy of the attributes.
     pub fn apply(&self, attributes: &mut Attributes) {
-        attributes.update(self.device, self.raw, self.mask);
+        // iWARP has none, and cxgb4's library rings its doorbells through them.
+        let psns = bindings::IB_QP_SQ_PSN | bindings::IB_QP_RQ_PSN;
+        let unused = if self.device.is_iwarp() { psns } else { 0 };
+        attributes.update(self.device, self.raw, self.mask & !unused);
     }
 }

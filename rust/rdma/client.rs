@@ -136,9 +136,10 @@ impl<T: Client> Registration<T> {
 
     /// Registers `client`, and adds every present device before it returns.
     ///
-    /// Fails with `EBUSY` if there are [`MAX_CLIENTS`] already.
+    /// Fails with `EBUSY` if there are [`MAX_CLIENTS`] already, and as [`crate::ib_core::check`] does.
     pub fn new(name: &'static CStr, client: Arc<T>) -> impl PinInit<Self, Error> {
         pin_init::pin_init_scope(move || {
+            crate::ib_core::check(name)?;
             // Any pointer but null reserves a slot.
             let (slot, add) = core::iter::zip(&SLOTS, Self::ADD)
                 .find(|(slot, _)| {

@@ -4,7 +4,7 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::{bindings, names::GidType};
+use crate::{bindings, driver::{Driver, Quirk}, names::GidType};
 use core::{net::Ipv6Addr, ops::Deref, ops::RangeInclusive, ptr::NonNull};
 use kernel::{
     error::{code::EINVAL, from_err_ptr, to_result, Result},
@@ -121,6 +121,11 @@ impl Device {
         unsafe { Name::from_ptr(bindings::rdma_helper_driver_name(self.as_raw())) }
     }
 
+    /// Whether its driver has `quirk`.
+    pub fn has_quirk(&self, quirk: Quirk) -> bool {
+        Driver::of(self).has(quirk)
+    }
+
     /// Returns the numbers of the device's ports.
     pub fn ports(&self) -> RangeInclusive<u32> {
         let raw = self.as_raw();
@@ -135,6 +140,12 @@ impl Device {
         }
         // SAFETY: `&self` borrows the device, which has `port`, as was just checked.
         unsafe { bindings::rdma_helper_cap_ib_mad(self.as_raw(), port) }
+    }
+
+    /// Whether `port` exists and has a QP1. One with MADs may have only a QP0.
+    pub fn has_qp1(&self, port: u32) -> bool {
+        // SAFETY: `&self` borrows the device, and `has_mads` has checked that it has `port`.
+        self.has_mads(port) && unsafe { bindings::rdma_helper_cap_ib_cm(self.as_raw(), port) }
     }
 
     /// Whether `port` exists and speaks RoCE.
@@ -192,6 +203,21 @@ impl Device {
             bindings::rdma_put_gid_attr(entry);
             Some(gid)
         }
+    }
+
+    /// Whether `entry` is in a GID table of this device now. Not for NMI context.
+    pub(crate) fn has_gid_entry(&self, entry: Identity) -> bool {
+        let is_at = |port, index| {
+            // SAFETY: `&self` borrows a device whose GID cache is set up, and the function checks
+            // `port` and `index`.
+            let found = unsafe { bindings::rdma_get_gid_attr(self.as_raw(), port, index) };
+            from_err_ptr(found.cast_mut()).is_ok_and(|found| {
+                // SAFETY: Gives up the reference that was just taken.
+                unsafe { bindings::rdma_put_gid_attr(found) };
+                Identity::of(found) == entry
+            })
+        };
+        (self.ports()).any(|port| (0..=u8::MAX).any(|index| is_at(port, index.into())))
     }
 
     /// Takes a reference, unless the device has been unregistered.

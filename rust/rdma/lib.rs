@@ -13,6 +13,8 @@ pub mod client;
 pub mod cm;
 pub mod counters;
 pub mod device;
+pub mod driver;
+pub mod ib_core;
 pub mod limits;
 pub mod mad;
 pub mod names;

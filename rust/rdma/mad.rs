@@ -11,5 +11,5 @@
 mod agent;
 mod registration;
 
-pub use agent::{Filter, Handler, Mad, Request};
+pub use agent::{Filter, Handler, Mad, Reply, Request};
 pub use registration::{Agents, MadClient, Registration};

@@ -5,12 +5,16 @@
 //! C headers: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h),
 //! [`include/rdma/restrack.h`](srctree/include/rdma/restrack.h)
 
-use crate::{attr::Attributes, bindings, device::Device, names::QpType, owner::Owner};
+mod query;
+
+pub use query::Context;
+
+use crate::{bindings, device::Device, names::QpType, owner::Owner};
 use core::{ops::Deref, ptr::NonNull};
 use kernel::{
-    error::{from_err_ptr, to_result},
+    error::from_err_ptr,
     prelude::*,
-    types::{Opaque, ScopeGuard},
+    types::Opaque,
 };
 use support::{identity::Identity, peek, text::Name, MaySleep};
 
@@ -154,6 +158,19 @@ impl Qp {
         unsafe { (*self.resource()).id }
     }
 
+    /// Whether `rdma resource` shows it. If not, [`Qp::id`] is 0 and finds nothing.
+    pub fn is_listed(&self) -> bool {
+        // SAFETY: The entry lies within the `ib_qp` that `&self` borrows, and is only read.
+        unsafe { !bindings::rdma_helper_restrack_no_track(self.resource()) }
+    }
+
+    /// Whether it has a path, whose GID is still in the table. Not for NMI context.
+    pub(crate) fn has_source_gid(&self) -> bool {
+        // SAFETY: `&self` borrows the `ib_qp`. A modify may replace the entry, which is not followed.
+        let entry = unsafe { peek!((*self.as_raw()).av_sgid_attr) };
+        !entry.is_null() && self.device().has_gid_entry(Identity::of(entry))
+    }
+
     /// Returns its transport. A driver's internal types all count as [`QpType::Driver`].
     #[inline]
     pub fn kind(&self) -> QpType {
@@ -232,21 +249,7 @@ unsafe impl Send for QpRef {}
 // SAFETY: Verbs may be called from several threads at once.
 unsafe impl Sync for QpRef {}
 
-/// Which hardware context to ask a driver for.
-#[derive(Clone, Copy)]
-pub enum Context {
-    /// The queue pair's own.
-    Qp,
-    /// That of its send CQ.
-    SendCq,
-    /// That of its receive CQ.
-    RecvCq,
-}
-
 impl QpRef {
-    /// The most bytes that [`QpRef::raw_context`] returns.
-    pub const MAX_CONTEXT: usize = 1024;
-
     /// Looks a queue pair up by its [`Qp::id`].
     pub fn find(device: &Device, id: u32, _: &MaySleep) -> Option<Self> {
         // SAFETY: The token rules out the interrupts that the lookup's lock does not allow for.
@@ -351,89 +354,6 @@ impl QpRef {
                 Owner::Kernel(Name::from_ptr((*pd).res.kern_name))
             }
         }
-    }
-
-    /// Asks the driver for the attributes. On hardware this is a firmware command.
-    pub fn query(&self, _: &MaySleep) -> Result<Attributes> {
-        use bindings::*;
-        const BASIC: u32 = IB_QP_STATE | IB_QP_PORT | IB_QP_CAP;
-        const DATAGRAM: u32 = BASIC | IB_QP_PKEY_INDEX | IB_QP_SQ_PSN;
-        const STREAM: u32 = BASIC
-            | IB_QP_ACCESS_FLAGS
-            | IB_QP_PATH_MTU
-            | IB_QP_MAX_QP_RD_ATOMIC
-            | IB_QP_MAX_DEST_RD_ATOMIC;
-        const CONNECTED: u32 = DATAGRAM
-            | STREAM
-            | IB_QP_AV
-            | IB_QP_DEST_QPN
-            | IB_QP_RQ_PSN
-            | IB_QP_TIMEOUT
-            | IB_QP_RETRY_CNT
-            | IB_QP_RNR_RETRY
-            | IB_QP_MIN_RNR_TIMER;
-
-        let mask = match self.kind() {
-            _ if self.device().is_iwarp() => STREAM,
-            QpType::Rc | QpType::Uc | QpType::XrcIni | QpType::XrcTgt => CONNECTED,
-            _ => DATAGRAM,
-        };
-        let (mut raw, mut init) = Default::default();
-        // SAFETY: The reference keeps the queue pair whole, and both outputs are writable.
-        to_result(unsafe { ib_query_qp(self.as_raw(), &mut raw, mask as c_int, &mut init) })?;
-        let mut attributes = Attributes::default();
-        attributes.update(self.device(), &raw, mask);
-        Ok(attributes)
-    }
-
-    /// Returns the bytes that `rdma resource show -r` would, if the driver has them.
-    pub fn raw_context(&self, which: Context, _: &MaySleep) -> Option<KVec<u8>> {
-        let (device, qp) = (self.device().as_raw(), self.as_raw());
-        // SAFETY: `qp` keeps `device`. mlx5 sets both after it has registered the device, so each
-        // is null or its final value.
-        let (fill_qp, fill_cq) = unsafe {
-            (
-                peek!((*device).ops.fill_res_qp_entry_raw),
-                peek!((*device).ops.fill_res_cq_entry_raw),
-            )
-        };
-        let of_cq = |cq: *mut bindings::ib_cq| {
-            let fill = fill_cq.filter(|_| !cq.is_null())?;
-            // SAFETY: The queue pair keeps its CQs, and `message` is a valid netlink buffer.
-            Self::collect(|message| unsafe { fill(message, cq) })
-        };
-        match which {
-            Context::Qp => {
-                let fill = fill_qp?;
-                // SAFETY: The core calls this too with just a resource tracking reference.
-                Self::collect(|message| unsafe { fill(message, qp) })
-            }
-            // SAFETY: `self` holds a reference to `qp`.
-            Context::SendCq => of_cq(unsafe { (*qp).send_cq }),
-            // SAFETY: `self` holds a reference to `qp`.
-            Context::RecvCq => of_cq(unsafe { (*qp).recv_cq }),
-        }
-    }
-
-    /// Lets `fill` write a netlink message, and returns the raw attribute in it.
-    fn collect(fill: impl FnOnce(*mut bindings::sk_buff) -> c_int) -> Option<KVec<u8>> {
-        // SAFETY: The function has no preconditions.
-        let message = NonNull::new(unsafe { bindings::rdma_helper_nlmsg_new(3584) })?.as_ptr();
-        // SAFETY: `message` was just allocated, and is not used after the guard has freed it.
-        let _free = ScopeGuard::new(|| unsafe { bindings::rdma_helper_nlmsg_free(message) });
-        to_result(fill(message)).ok()?;
-
-        let mut length = 0;
-        // SAFETY: `_free` keeps `message`. The attribute lies within it and has `length` bytes.
-        let bytes = unsafe {
-            let kind = bindings::RDMA_NLDEV_ATTR_RES_RAW as c_int;
-            let data = NonNull::new(bindings::rdma_helper_nla_find(message, kind, &mut length))?;
-            let length = usize::try_from(length).ok()?.min(Self::MAX_CONTEXT);
-            core::slice::from_raw_parts(data.as_ptr().cast::<u8>(), length)
-        };
-        let mut copy = KVec::new();
-        copy.extend_from_slice(bytes, GFP_KERNEL).ok()?;
-        Some(copy)
     }
 }
 

@@ -84,7 +84,7 @@ struct Context<H> {
     link: Arc<Link>,
 }
 
-/// A UD queue pair in RTS, in the port's first partition. It keeps its device registered.
+/// A UD queue pair in RTS. It keeps its device registered.
 ///
 /// # Invariants
 ///
@@ -131,11 +131,23 @@ pub struct Endpoint<H: Handler> {
 }
 
 impl<H: Handler> Endpoint<H> {
-    /// Creates one in the name of the module `owner`. It receives and replies with `qkey`.
+    /// Is [`Endpoint::in_partition`] for the port's first partition.
     pub fn new(
         owner: &'static CStr,
         device: &Device,
         port: u32,
+        qkey: u32,
+        handler: H,
+        sleep: &MaySleep,
+    ) -> Result<Self> {
+        Self::in_partition(owner, device, (port, 0), qkey, handler, sleep)
+    }
+
+    /// Creates one in the name of the module `owner`. It receives and replies with `qkey`.
+    pub fn in_partition(
+        owner: &'static CStr,
+        device: &Device,
+        (port, pkey_index): (u32, u16),
         qkey: u32,
         handler: H,
         sleep: &MaySleep,
@@ -160,6 +172,7 @@ impl<H: Handler> Endpoint<H> {
         let queues = Queues::new(owner, device, config, sleep)?;
         let attr = ib_qp_attr {
             port_num: port,
+            pkey_index,
             qkey,
             ..Default::default()
         };

@@ -185,7 +185,7 @@ impl Capture {
         if query.after.is_some() && !query.names_qps() {
             // Writers have preemption off. So whoever goes on from `until` misses no event that
             // had its time but was not yet written.
-            kernel::sync::rcu::synchronize_rcu();
+            support::compat::synchronize_rcu();
         }
         let after = query.after.unwrap_or(0);
         let wanted =

@@ -79,6 +79,7 @@ struct RingModule {
 
 impl kernel::Module for RingModule {
     fn init(_: &'static ThisModule) -> Result<Self> {
+        rdma::ib_core::check(c"sdpprf")?;
         let size = Size::new(ENTRIES.get(), LONG_ENTRIES.get())?;
         let log = Arc::new(Log::new(size, KEPT_QPS.get())?, GFP_KERNEL)?;
         let control = Control::new(log.clone(), BACKENDS.get() != 0)?;

@@ -14,6 +14,7 @@ use rdma::{
     attr::{Attributes, Change},
     cm::Notice,
     device::Device,
+    driver::Quirk,
     names::Event as Async,
     qp::{Qp, SharedQueue},
 };
@@ -78,7 +79,10 @@ impl QpEvents for Log {
     }
 
     fn qp_event(&self, qp: &Qp, event: Async) {
-        self.raised(Event::of_qp(Kind::QpEvent, qp), event);
+        // It would make a failure of every close. The back end logs the true ones.
+        if !(event == Async::QpFatal && qp.device().has_quirk(Quirk::FatalOnClose)) {
+            self.raised(Event::of_qp(Kind::QpEvent, qp), event);
+        }
     }
 
     fn queue_event(&self, device: &Device, queue: SharedQueue, event: Async) {

@@ -4,8 +4,8 @@
 //!
 //! C header: [`include/linux/irq_poll.h`](srctree/include/linux/irq_poll.h)
 
-use crate::{bindings, identity::Identity};
-use kernel::{interrupt::local_interrupt_disable, types::Opaque};
+use crate::{bindings, compat::local_interrupt_disable, identity::Identity};
+use kernel::types::Opaque;
 
 /// In a softirq, returns the `struct irq_poll` whose turn it is on this CPU.
 ///

@@ -10,11 +10,13 @@ mod context;
 mod enums;
 
 pub mod clock;
+pub mod compat;
 pub mod host;
 pub mod identity;
 pub mod irq_poll;
 pub mod lock;
 pub mod memory;
+pub mod module;
 pub mod notifier;
 pub mod panic;
 pub mod param;

@@ -2,8 +2,7 @@
 
 //! Lock classes for generic code, and spinlocks that belong to C.
 
-use crate::bindings;
-use kernel::interrupt::local_interrupt_disable;
+use crate::{bindings, compat::local_interrupt_disable};
 
 /// Returns the name of the calling line, always at the same address.
 #[doc(hidden)]

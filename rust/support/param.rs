@@ -41,7 +41,7 @@ impl Param {
     }
 
     #[doc(hidden)]
-    pub const fn describe<M: ModuleMetadata>(
+    pub const fn describe(
         &'static self,
         name: &'static [u8],
         mode: u16,
@@ -49,7 +49,7 @@ impl Param {
         assert!(matches!(name, [.., 0]));
         KernelParam::new(bindings::kernel_param {
             name: name.as_ptr(),
-            mod_: M::THIS_MODULE.as_ptr(),
+            mod_: crate::module::THIS,
             ops: OPS,
             perm: mode,
             level: -1,
@@ -144,7 +144,7 @@ macro_rules! param {
             #[link_section = "__param"]
             #[used(compiler)]
             static PARAM: ::kernel::module_param::KernelParam =
-                $item.describe::<crate::LocalModule>(&NAME, $mode);
+                $item.describe(&NAME, $mode);
         };
     };
     (@join $(#[$attribute:meta])* $item:ident = $($record:expr),+) => {

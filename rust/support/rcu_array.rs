@@ -80,6 +80,6 @@ impl<T: Send + Sync> Drop for Slot<'_, T> {
     fn drop(&mut self) {
         // INVARIANT: `value` is dropped after the grace period.
         self.slot.store(ptr::null_mut(), Relaxed);
-        rcu::synchronize_rcu();
+        crate::compat::synchronize_rcu();
     }
 }

@@ -23,8 +23,8 @@ done
 	problems+=("CONFIG_FUNCTION_TRACER is not set, without which an x86 probe cannot tell its context")
 
 version=$(sed -nE 's/^# Linux\/[^ ]+ ([0-9]+\.[0-9]+).*/\1/p' "$config")
-[ -z "$version" ] || printf '%s\n' "$KERNEL_SERIES" "$version" | sort -CV ||
-	problems+=("it is Linux $version, and the modules need the Rust API of $KERNEL_SERIES")
+[ -z "$version" ] || ! is_too_old "$version" ||
+	problems+=("it is Linux $version, and the modules need the Rust API of ${SUPPORTED_SERIES[0]} or later")
 [ -f "$kdir/rust/libkernel.rmeta" ] ||
 	problems+=("it has no Rust metadata (rust/libkernel.rmeta), which headers packages leave out: \
 see Documentation/building.rst")

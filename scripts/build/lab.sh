@@ -28,10 +28,10 @@ stage() {
 }
 
 for_stock_kernel() {
-	progress "Building the modules" "$OUT/modules.log" "$TOP/scripts/build/kbuild.sh" "$TOP" "$OUT/modules"
+	progress "Building the modules" "$LAB/modules.log" "$TOP/scripts/build/kbuild.sh" "$TOP" "$STOCK_MODULES"
 	build_tests KERNELRELEASE="$(cat "$KERNEL/release")" CONFIG_DEBUG_INFO_BTF_MODULES= \
-		PRODUCT="$OUT/modules" "$1"
-	mapfile -t modules < <(sed "s|^|$OUT/modules/|; s/o$/ko/" "$OUT/modules/modules.order")
+		PRODUCT="$STOCK_MODULES" "$1"
+	mapfile -t modules < <(sed "s|^|$STOCK_MODULES/|; s/o$/ko/" "$STOCK_MODULES/modules.order")
 	stage "${modules[@]}"
 }
 

@@ -40,7 +40,7 @@ rustfmt_all() {
 
 # With CLIPPY=1, Kbuild compiles the examples in the doc comments too.
 clippy_modules() {
-	scripts/build/kbuild.sh "$TOP" "$OUT/clippy" CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror
+	scripts/build/kbuild.sh "$TOP" "$OUT/clippy-$KERNEL_SERIES" CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror
 }
 
 clippy_host() {

@@ -39,7 +39,7 @@ lock "$OUT/lock"
 if [ -n "${KDIR-}" ]; then
 	for_own_kernel
 else
-	output=$OUT/modules
+	output=$STOCK_MODULES
 	"$TOP/scripts/enter.sh" scripts/build/kbuild.sh "$TOP" "$output"
 fi
 # With what a module needs in order to log into the ring.

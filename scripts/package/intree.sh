@@ -37,8 +37,8 @@ check_tree() {
 	fi
 	version=$(sed -nE 's/^(VERSION|PATCHLEVEL) = ([0-9]+)$/\2/p' "$ksrc/Makefile" | paste -sd.) ||
 		die "$ksrc is not a whole kernel source tree"
-	printf '%s\n' "$KERNEL_SERIES" "$version" | sort -CV ||
-		die "$ksrc is Linux ${version:-of no known version}, and the modules need $KERNEL_SERIES or later"
+	! is_too_old "$version" ||
+		die "$ksrc is Linux ${version:-of no known version}, and the modules need ${SUPPORTED_SERIES[0]} or later"
 
 	for ((i = 0; i < ${#HOOKS[@]}; i += 3)); do
 		grep -qsE "${HOOKS[i + 2]}" "$ksrc/${HOOKS[i]}" ||

@@ -3,29 +3,17 @@
 # Fetch Debian's stock kernel with its source, and prepare the Rust metadata that
 # its headers package lacks. Runs in the Debian root.
 
-# shellcheck source=scripts/lib.sh
-. "$(dirname "$0")/../lib.sh"
-
-# apt, looking only at the backports suite of the root's own mirror.
-backports() {
-	"$1" -o Dir::Etc::SourceList="$KERNEL/apt/sources.list" -o Dir::Etc::SourceParts=- \
-		-o Dir::State::Lists="$KERNEL/apt/lists" -o Dir::Cache="$KERNEL/apt" \
-		-o APT::Sandbox::User=root "${@:2}"
-}
+# shellcheck source=scripts/setup/backports.sh
+. "$(dirname "$0")/backports.sh"
 
 download() {
 	local release version
 
-	mkdir -p "$KERNEL/apt/lists/partial" "$KERNEL/debs"
-	grep -m 1 " $SUITE main" /etc/apt/sources.list |
-		sed "s/ $SUITE main/ $SUITE-backports main/" >"$KERNEL/apt/sources.list"
-	backports apt-get update
-
+	mkdir -p "$KERNEL/debs"
+	read_backports "$KERNEL/apt"
 	# Old point releases leave the archive, so only the series is pinned.
-	release=$(backports apt-cache pkgnames "linux-modules-$KERNEL_SERIES." |
-		sed -nE "s/^linux-modules-([0-9.]+\+deb[0-9]+-$KERNEL_FLAVOUR)$/\1/p" |
-		sort -V | tail -n 1)
-	[ -n "$release" ] || die "$SUITE-backports has no $KERNEL_SERIES kernel"
+	release=$(releases | grep "^${KERNEL_SERIES/./\\.}\." | tail -n 1) ||
+		die "$SUITE-backports has no Linux $KERNEL_SERIES, only: $(archived_series | xargs)"
 	version=$(backports apt-cache show --no-all-versions "linux-modules-$release" |
 		sed -n 's/^Version: //p')
 

@@ -5,7 +5,7 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "${BASH_SOURCE[0]}")/../../scripts/lib.sh"
 
-gcc -O2 -Wall -Werror -o "$OUT/tests/scale_qps" "$TOP/tests/bench/scale_qps.c" -libverbs
+gcc -O2 -Wall -Werror -o "$LAB/tests/scale_qps" "$TOP/tests/bench/scale_qps.c" -libverbs
 export LAB_TIMEOUT=${LAB_TIMEOUT:-1800}
 
 # on_mlx5 PART: show the table of mlx5_cost.py, and leave its JSON in $mlx5.

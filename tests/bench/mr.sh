@@ -5,5 +5,5 @@
 # shellcheck source=scripts/lib.sh
 . "$(dirname "$0")/../../scripts/lib.sh"
 
-gcc -O2 -Wall -Werror -o "$OUT/tests/memory_regions" "$TOP/tests/bench/memory_regions.c" -libverbs
+gcc -O2 -Wall -Werror -o "$LAB/tests/memory_regions" "$TOP/tests/bench/memory_regions.c" -libverbs
 LAB_ICOUNT=1 LAB_CPUS=1 exec "$TOP/scripts/lab/vm.sh" "$TOP/tests/bench/mr.py"

@@ -22,19 +22,19 @@ prepare() {
 
 # No kernel is linked, so modpost cannot resolve symbols: resolve() does.
 build() {
-	"${MAKE[@]}" -C "$BUILD" M="$TOP" MO="$OUT/arm64" KBUILD_MODPOST_WARN=1 \
+	"${MAKE[@]}" -C "$BUILD" M="$TOP" MO="$LAB/arm64" KBUILD_MODPOST_WARN=1 \
 		KCFLAGS=-Werror KRUSTFLAGS=-Dwarnings modules
 	modules | xargs llvm-readelf --file-header | grep Machine: | sort -u | grep -x ' *Machine: *AArch64'
 }
 
 modules() {
-	sed "s|^|$OUT/arm64/|; s/o$/ko/" "$OUT/arm64/modules.order"
+	sed "s|^|$LAB/arm64/|; s/o$/ko/" "$LAB/arm64/modules.order"
 }
 
 # The exports of code that all architectures share, of arm64's own, of Rust's and of ours.
 exported() {
 	awk '$2 !~ /^_R/ { print $2 }' "$KERNEL/build/Module.symvers"
-	cut -f 2 "$OUT/arm64/Module.symvers"
+	cut -f 2 "$LAB/arm64/Module.symvers"
 	grep -rhE '^\s*EXPORT_SYMBOL' "$KERNEL/source/arch/arm64"/{kernel,lib,mm} \
 		"$BUILD"/rust/exports_*_generated.h | sed -E 's/.*\((.*)\).*/\1/'
 }
@@ -53,6 +53,6 @@ resolve() {
 	step "$BUILD.done" "$(cat "$KERNEL/release") $({ clang --version && rustc --version && echo "$WANTED"; } | cksum)" \
 		"Preparing an arm64 kernel (about 2 minutes)" prepare
 )
-verdict "arm64: the modules build with LLVM=1 and no warning" "$OUT/arm64.log" build
-verdict "arm64: all that they call is exported" "$OUT/arm64-symbols.log" resolve
+verdict "arm64: the modules build with LLVM=1 and no warning" "$LAB/arm64.log" build
+verdict "arm64: all that they call is exported" "$LAB/arm64-symbols.log" resolve
 exit "$failed"

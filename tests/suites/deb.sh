@@ -43,7 +43,7 @@ boot() {
 
 	"$TOP/scripts/enter.sh" timeout -k 5 "${LAB_TIMEOUT:-1800}" qemu-system-x86_64 \
 		-nodefaults -display none -no-reboot -nic none -machine q35 -cpu Nehalem -m 2G -smp 2 \
-		-kernel "$FRESH/usr/lib/modules/$RELEASE/vmlinuz.unsigned" -initrd "$OUT/initrd" \
+		-kernel "$FRESH/usr/lib/modules/$RELEASE/vmlinuz.unsigned" -initrd "$LAB/initrd" \
 		-append "console=ttyS0 panic=-1 oops=panic mitigations=off tsc=reliable \
 systemd.unit=guest.service systemd.mask=getty.target systemd.mask=timers.target \
 systemd.mask=ldconfig.service no_timer_check" \

@@ -95,7 +95,7 @@ refuses_other_folders() {
 	rm "$TREE/Documentation/infiniband/index.rst"
 	refuses 'index.rst is missing'
 	sed -i 's/^VERSION = .*/VERSION = 6/' "$TREE/Makefile"
-	refuses "need $KERNEL_SERIES or later"
+	refuses "need ${SUPPORTED_SERIES[0]} or later"
 }
 
 for name in puts_each_part_in_its_place changes_nothing_the_second_time updates_an_older_graft \

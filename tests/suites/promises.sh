@@ -11,7 +11,7 @@
 . "$(dirname "$0")/../../scripts/lib.sh"
 
 export PYTHONPATH=$TOP/tests
-build=("$TOP" "$OUT/cargo/release/rdmadiag" "$OUT/modules/Module.symvers")
+build=("$TOP" "$OUT/cargo/release/rdmadiag" "$STOCK_MODULES/Module.symvers")
 
 if [ "${1-}" = --record ]; then
 	releases=$TOP/tests/fixtures/releases

@@ -31,18 +31,8 @@ named_enum! {
         /// Error completions and their requests, some time after the hardware has written them. It
         /// has a [`CqReader`], which says when it may have missed one.
         ErrorCqes => "error_cqes",
-    }
-}
-
-named_enum! {
-    /// A way in which a driver departs from what verbs leads one to expect.
-    Quirk {
-        /// A `retry_cnt` of 7 never runs out.
-        EndlessRetries => "endless_retries",
-        /// It raises events on a queue pair before it has settled what went wrong.
-        EarlyEvents => "early_events",
-        /// A send or a write completes before the peer has accepted it.
-        EarlyCompletion => "early_completion",
+        /// The hardware's own reason for each failure that it tells its driver of.
+        Reasons => "reasons",
     }
 }
 
@@ -93,9 +83,6 @@ pub trait Backend: Sync {
     /// Returns what it can see.
     fn capabilities(&self) -> &'static [Capability];
 
-    /// Returns the quirks of its driver.
-    fn quirks(&self) -> &'static [Quirk];
-
     /// Whether the driver of `device` is the one that it was built against.
     fn matches(&self, device: &Device) -> bool;
 
@@ -139,8 +126,8 @@ pub trait Backend: Sync {
         None
     }
 
-    /// Whether [`QpRef::query`] is likely to return soon, and to do no harm.
-    fn answers_query(&self, qp: &Qp) -> bool {
+    /// Whether the firmware of `device` is alive, as far as its driver knows.
+    fn is_alive(&self, device: &Device) -> bool {
         true
     }
 
@@ -177,10 +164,5 @@ impl dyn Backend {
     /// Whether it has `capability`.
     pub fn sees(&self, capability: Capability) -> bool {
         self.capabilities().contains(&capability)
-    }
-
-    /// Whether its driver has `quirk`.
-    pub fn has_quirk(&self, quirk: Quirk) -> bool {
-        self.quirks().contains(&quirk)
     }
 }

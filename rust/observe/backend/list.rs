@@ -64,13 +64,9 @@ macro_rules! backends {
 }
 
 backends! {
+    RDMA_DRIVER_BNXT_RE if RDMA_PRIVATE_BNXT_RE => super::bnxt_re::BnxtRe,
+    RDMA_DRIVER_IRDMA if RDMA_PRIVATE_IRDMA => super::irdma::Irdma,
     RDMA_DRIVER_MLX5 if RDMA_PRIVATE_MLX5 => super::mlx5::Mlx5,
     RDMA_DRIVER_RXE if RDMA_PRIVATE_RXE => super::rxe::Rxe,
     RDMA_DRIVER_SIW if RDMA_PRIVATE_SIW => super::siw::Siw,
-}
-
-/// Whether the driver writes `ib_wc::vendor_err`. If not, that holds stale bytes.
-#[inline]
-pub(crate) fn sets_vendor_error(device: &Device) -> bool {
-    device.ops().driver_id != bindings::RDMA_DRIVER_OCRDMA
 }

@@ -48,6 +48,8 @@ named_enum! {
         ConnectionLost => "connection_lost",
         /// A process posted a send after the connection had ended.
         PostedAfterClose => "posted_after_close",
+        /// In the device, which does not say on which side.
+        Device => "device",
     }
 }
 
@@ -170,6 +172,15 @@ pub struct Terminate {
     pub code: u8,
 }
 
+/// Why a device says that it has failed a queue pair.
+#[derive(Clone, Copy)]
+pub struct DeviceReason {
+    /// Its own code.
+    pub code: u32,
+    /// What its driver's header calls that.
+    pub name: Option<&'static str>,
+}
+
 /// A queue pair going wrong.
 #[derive(Clone, Copy)]
 pub struct Failure {
@@ -191,6 +202,8 @@ pub struct Failure {
     pub terminate: Option<Terminate>,
     /// The errno of the TCP socket.
     pub socket_error: Option<i32>,
+    /// The hardware's own reason.
+    pub reason: Option<DeviceReason>,
 }
 
 impl Failure {
@@ -205,6 +218,16 @@ impl Failure {
             key: None,
             terminate: None,
             socket_error: None,
+            reason: None,
+        }
+    }
+
+    /// Adds the reason for which hardware has put the queue pair into the error state.
+    pub(crate) fn because(self, code: u32, name: Option<&'static str>) -> Self {
+        Self {
+            reason: Some(DeviceReason { code, name }),
+            entering: self.refusal.is_none(),
+            ..self
         }
     }
 

@@ -92,7 +92,8 @@ impl Access {
     pub(crate) fn check(self, region: Option<Region>) -> Option<KeyCheck> {
         let refuse = |fault, region| {
             Some(KeyCheck {
-                access: self,
+                role: self.role,
+                access: Some(self),
                 fault,
                 region,
             })
@@ -138,8 +139,10 @@ pub struct Region {
 /// A use of a key that was refused.
 #[derive(Clone, Copy)]
 pub struct KeyCheck {
-    /// The use.
-    pub access: Access,
+    /// What it was used for.
+    pub role: KeyRole,
+    /// The use, which hardware does not describe.
+    pub access: Option<Access>,
     /// Why.
     pub fault: KeyFault,
     /// What the key names, if that is in the queue pair's protection domain or, for an
@@ -153,6 +156,6 @@ impl KeyCheck {
         let region = self
             .region
             .filter(|_| self.fault == KeyFault::OutOfBounds)?;
-        Some(self.access.address.wrapping_sub(region.start) as i64)
+        Some(self.access?.address.wrapping_sub(region.start) as i64)
     }
 }

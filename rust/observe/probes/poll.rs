@@ -13,13 +13,14 @@ use crate::{
 use kernel::{
     prelude::*,
     rbtree::{RBTree, RBTreeNode},
-    sync::{Arc, SpinLockIrq},
+    sync::Arc,
 };
 use rdma::{
     client::{Client, Registration},
     device::{Device, DeviceRef},
 };
 use support::{
+    compat::SpinLockIrq,
     identity::Identity,
     probe::{always, Arguments, Function, Point, Probe, ReturnValue, SharedProbe, SharedProbes},
     with_class, MaySleep,

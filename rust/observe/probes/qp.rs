@@ -8,6 +8,7 @@ use crate::{
     bindings,
     event::{Key, QpEvents},
 };
+use core::mem::offset_of;
 use kernel::{
     error::{from_err_ptr, to_result},
     prelude::*,
@@ -17,6 +18,7 @@ use rdma::{
     attr::Change,
     cm::{Endpoints, Notice},
     device::Device,
+    driver::Quirk,
     names::Event,
     qp::{Qp, QpRef, SharedQueue},
 };
@@ -197,6 +199,8 @@ unsafe fn qp_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
     // SAFETY: The driver keeps the queue pair while it raises an event on it.
     unsafe {
         if let Some((event, raw)) = event(arguments) {
+            // cxgb4 raises this on the one queue pair that has failed.
+            let event = if event == Event::DeviceFatal { Event::QpFatal } else { event };
             observer.qp_event(Qp::from_raw((*raw).element.qp), event);
         }
     }
@@ -236,12 +240,19 @@ unsafe fn cq_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
 ///
 /// For the entry to `ib_uverbs_srq_event_handler(event, context)`.
 unsafe fn srq_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
-    // SAFETY: The driver keeps the SRQ, and so its device, while it raises an event on it.
+    const { assert!(offset_of!(bindings::ib_srq, device) == offset_of!(bindings::ib_qp, device)) };
+    // SAFETY: The driver keeps the element, and so its device, while it raises an event on it. That
+    // is an SRQ, or with the quirk a queue pair, which keeps its SRQ.
     unsafe {
         if let Some((event, raw)) = event(arguments) {
-            let srq = (*raw).element.srq;
+            let device = Device::from_raw((*(*raw).element.srq).device);
+            let srq = match event {
+                Event::SrqErr if device.has_quirk(Quirk::SrqErrorWhenEmpty) => return false,
+                Event::SrqErr if device.has_quirk(Quirk::SrqErrorNamesQp) => (*(*raw).element.qp).srq,
+                _ => (*raw).element.srq,
+            };
             if let Some(queue) = SharedQueue::of_srq(srq) {
-                observer.queue_event(Device::from_raw((*srq).device), queue, event);
+                observer.queue_event(device, queue, event);
             }
         }
     }

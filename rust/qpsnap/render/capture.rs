@@ -23,6 +23,8 @@ impl Writer<'_> {
             "site" = failure.site,
             "fatal" = failure.fatal,
             "socket_error"? = failure.socket_error,
+            "reason" ?= failure.reason.and_then(|reason| reason.name),
+            "reason_code" ?= failure.reason.map(|reason| reason.code),
         );
         if let Some(refusal) = failure.refusal {
             section!(
@@ -50,10 +52,10 @@ impl Writer<'_> {
             section!(
                 self.text,
                 "key",
-                "role" = key.access.role,
+                "role" = key.role,
                 "fault" = key.fault,
-                "needs" = key.access.needs,
-                "length" = key.access.length,
+                "needs" ?= key.access.map(|access| access.needs),
+                "length" ?= key.access.map(|access| access.length),
                 "offset"? = key.offset().filter(near),
                 "window"? = key.region.map(|region| region.window),
                 "grants"? = key.region.map(|region| region.grants),

@@ -35,7 +35,7 @@ const KEPT: &[(&str, &str)] = &[
     ),
     ("asked", "state pid comm ago_ns"),
     ("port_event", "event port ago_ns"),
-    ("failure", "site fatal socket_error"),
+    ("failure", "site fatal socket_error reason reason_code"),
     (
         "refusal",
         "check posted_length operation wire_opcode payload length partial",

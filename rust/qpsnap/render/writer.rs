@@ -185,7 +185,7 @@ impl Writer<'_> {
                 "netdev" := netdev.map(Quoted),
                 "source_gone" = findings.source_gone,
                 "traffic_class" = route.traffic_class,
-                "flow_label" = route.flow_label,
+                "flow_label" ?= route.has_flow_label.then_some(route.flow_label),
                 "hop_limit" = route.hop_limit,
             );
         }

@@ -35,6 +35,12 @@ pub trait Handler: Send + Sync + 'static {
 
     /// Called once for each [`Request::reply`] that succeeded, when the reply has left or failed.
     fn sent(&self, success: bool);
+
+    /// Called after [`Handler::sent`]. Dropping `reply` destroys its address handle, which can
+    /// wait for firmware. Unregistering the agent waits for it.
+    fn retire(&self, reply: Reply, _: &MaySleep) {
+        drop(reply);
+    }
 }
 
 /// The agent, for as long as it is registered.
@@ -73,7 +79,7 @@ impl<H: Handler> Agent<H> {
         filter: &Filter,
         handler: H,
     ) -> Result<Self> {
-        if !device.has_mads(port) {
+        if !device.has_qp1(port) {
             return Err(ENODEV);
         }
         let mut request = bindings::ib_mad_reg_req {
@@ -153,8 +159,11 @@ impl<H: Handler> Agent<H> {
         // SAFETY: The core keeps `completion` during the call.
         let (buffer, status) = unsafe { ((*completion).send_buf, (*completion).status) };
         // INVARIANT: The core hands back the buffer that `Reply::post` gave it.
-        let _reply = Reply(buffer);
+        let reply = Reply(buffer);
         context.handler.sent(status == bindings::IB_WC_SUCCESS);
+        // SAFETY: The core calls send handlers in process context, with no spinlock held.
+        let sleep = unsafe { MaySleep::assume() };
+        context.handler.retire(reply, &sleep);
     }
 }
 
@@ -245,12 +254,15 @@ impl Drop for Request {
     }
 }
 
-/// A MAD that is ready to send. Unregistering its agent waits for it.
+/// A MAD that is ready to send, or has been sent. Unregistering its agent waits for it.
 ///
 /// # Invariants
 ///
 /// It owns a send buffer, and the buffer's address handle if that is not null.
-struct Reply(*mut bindings::ib_mad_send_buf);
+pub struct Reply(*mut bindings::ib_mad_send_buf);
+
+// SAFETY: Any thread may destroy an address handle and free a send buffer.
+unsafe impl Send for Reply {}
 
 impl Reply {
     fn post(self) -> Result {

@@ -79,7 +79,7 @@ impl<T: MadClient> Client for WithAgents<T> {
 ///
 /// # Examples
 ///
-/// Logging the requests of one vendor class, on every port that carries MADs.
+/// Logging the requests of one vendor class, on every port that has a QP1.
 ///
 /// ```
 /// use kernel::{prelude::*, sync::Arc};
@@ -125,7 +125,7 @@ impl<T: MadClient> Client for WithAgents<T> {
 ///         mut agents: Agents<'_, Logger>,
 ///         _: &MaySleep,
 ///     ) -> Result {
-///         let mut ports = device.ports().filter(|&port| device.has_mads(port));
+///         let mut ports = device.ports().filter(|&port| device.has_qp1(port));
 ///         ports.try_for_each(|port| agents.register(port, &FILTER, Logger))
 ///     }
 /// }

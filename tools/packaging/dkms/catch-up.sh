@@ -39,7 +39,9 @@ for config in /lib/modules/*/build/.config; do
 	fi
 	suited=1
 	if installed "$release"; then
-		continue
+		# Another ib_core may have come since.
+		foreign=$("$here/check.sh" "$release" | grep -F ib_core) &&
+			warn "Linux $release cannot use its rdmadiag modules." "$foreign"
 	elif ! missing=$("$here/check.sh" "$release"); then
 		warn "Linux $release has no rdmadiag modules." "$missing"
 	elif ! dkms install "$module" -k "$release"; then

@@ -46,6 +46,17 @@ Run: apt install --reinstall linux-source-$series=$wanted")
 	fi
 }
 
+# Such a build lays the core's structures out otherwise than the kernel's headers say.
+check_core() {
+	local file
+
+	file=$(modinfo -k "$release" -F filename ib_core 2>/dev/null) || return 0
+	[ "$file" = '(builtin)' ] || [ "$(modinfo -F intree "$file")" = Y ] ||
+		missing+=("The modules are built for the kernel's own ib_core, and $file is out of \
+tree, as from MLNX_OFED or DOCA. They would not load.")
+}
+
+check_core
 find_rustc
 [ -f "$headers/rust/libkernel.rmeta" ] || find_source
 if [ ${#missing[@]} != 0 ]; then

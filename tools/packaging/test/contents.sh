@@ -39,7 +39,7 @@ the_tool_has_its_pages_and_completions() {
 DKMS_has_every_source_that_the_build_reads() {
 	local files
 
-	files=$(find "$OUT/modules" -name '.*.cmd' -exec grep -ohE "$TOP/(rust|include)/[^ ]+\.(rs|c|h)\b" {} + |
+	files=$(find "$STOCK_MODULES" -name '.*.cmd' -exec grep -ohE "$TOP/(rust|include)/[^ ]+\.(rs|c|h)\b" {} + |
 		sed "s|^$TOP/||" | sort -u)
 	grep -x rust/rdma/lib.rs <<<"$files"
 	cd "$work"/dkms/usr/src/rdmadiag-*
@@ -50,7 +50,7 @@ DKMS_has_every_source_that_the_build_reads() {
 
 install_honours_the_prefix_and_uninstall_undoes_it() {
 	export DESTDIR="$work/a root" PREFIX=/opt/diag RDMADIAG_TOOL=$OUT/cargo/release/rdmadiag
-	export RDMADIAG_MODULES=$OUT/modules
+	export RDMADIAG_MODULES=$STOCK_MODULES
 
 	"$TOP/scripts/package/install.sh"
 	cd "$DESTDIR"

@@ -11,9 +11,9 @@
 //! blame them on whichever queue pair has their number now.
 
 use super::{
-    buffer::{Buffer, Doorbell},
     cqe::Cqe,
 };
+use crate::backend::buffer::{Buffer, Doorbell};
 use core::sync::atomic::{fence, Ordering::SeqCst};
 use support::memory::read_nofault;
 

@@ -5,11 +5,11 @@
 //! The fields that name a umem are reserved in the kernel's header. UCX's has them.
 
 use super::{
-    buffer::{Buffer, Doorbell},
     command::{field, Command, Field},
     cursor::Ring,
     wqe::{Header, Shape, WorkQueues},
 };
+use crate::backend::buffer::{Buffer, Doorbell};
 use crate::{backend::reader::Transport, bindings};
 use kernel::rbtree::RBTree;
 use rdma::{
@@ -195,6 +195,7 @@ fn path(command: Command<'_>, roce: bool) -> Option<Path> {
             class => class,
         },
         flow_label: command.get(ads!(flow_label))?,
+has_flow_label: true,
         hop_limit: command.get(ads!(hop_limit))?,
     };
     let path = Path {

@@ -7,7 +7,6 @@
 //!
 //! C headers: `drivers/infiniband/hw/mlx5/mlx5_ib.h`, `drivers/infiniband/hw/mlx5/devx.h`
 
-mod buffer;
 mod command;
 mod cq;
 mod cqe;
@@ -22,7 +21,7 @@ mod verbs;
 mod wqe;
 
 use super::{
-    interface::{Backend, Capability, Quirk},
+    interface::{Backend, Capability},
     reader::{CqReader, Transport},
 };
 use crate::event::{QpEvents, VerbEvents};
@@ -45,10 +44,6 @@ impl Backend for Mlx5 {
 
     fn capabilities(&self) -> &'static [Capability] {
         &[Capability::ErrorCqes]
-    }
-
-    fn quirks(&self) -> &'static [Quirk] {
-        &[]
     }
 
     fn matches(&self, device: &Device) -> bool {
@@ -83,7 +78,7 @@ impl Backend for Mlx5 {
         verbs::answers_counters(device)
     }
 
-    fn answers_query(&self, qp: &Qp) -> bool {
-        verbs::answers_query(qp)
+    fn is_alive(&self, device: &Device) -> bool {
+        verbs::is_well(device)
     }
 }

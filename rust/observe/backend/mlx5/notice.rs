@@ -3,7 +3,6 @@
 //! Applying what the driver's probes have seen to a reader.
 
 use super::{
-    buffer::Buffer,
     command::{field, Command},
     cq::CqLayout,
     devx::{self, QpLayout},
@@ -12,6 +11,7 @@ use super::{
     reader::{atomic, Reader, MAX_OBJECTS},
     verbs,
 };
+use crate::backend::buffer::Buffer;
 use crate::{
     backend::reader::{Direct, DirectQp},
     bindings,

@@ -3,11 +3,11 @@
 //! Recognising the driver's devices, and the queues that were made through verbs.
 
 use super::{
-    buffer::{Buffer, Doorbell},
     cq::CqLayout,
     cursor::Ring,
     wqe::{Header, Shape, WorkQueues},
 };
+use crate::backend::buffer::{Buffer, Doorbell};
 use crate::{
     backend::reader::Transport,
     bindings::{self, mlx5_ib_cq, mlx5_ib_qp},
@@ -30,7 +30,7 @@ pub(super) fn matches(device: &Device) -> bool {
 }
 
 /// Whether its firmware was alive at the driver's last check.
-fn is_well(device: &Device) -> bool {
+pub(super) fn is_well(device: &Device) -> bool {
     // SAFETY: `matches` has found `device` to be of the driver that the shim was built for.
     matches(device) && unsafe { bindings::rdma_helper_mlx5_is_well(device.as_raw()) }
 }
@@ -40,12 +40,6 @@ fn is_well(device: &Device) -> bool {
 pub(super) fn answers_counters(device: &Device) -> bool {
     // SAFETY: `is_well` has found `device` to be of the driver that the shim was built for.
     is_well(device) && !unsafe { bindings::rdma_helper_mlx5_has_shared_ports(device.as_raw()) }
-}
-
-pub(super) fn answers_query(qp: &Qp) -> bool {
-    // The driver refuses a query of a DCT, and can warn in one of a raw packet queue pair.
-    let target = Mlx5Qp::new(qp).and_then(Mlx5Qp::transport) == Some(Transport::Dct);
-    is_well(qp.device()) && !target && qp.kind() != QpType::RawPacket
 }
 
 /// # Safety

@@ -5,9 +5,9 @@
 //! C header: [`include/linux/mlx5/qp.h`](srctree/include/linux/mlx5/qp.h)
 
 use super::{
-    buffer::{Buffer, Doorbell},
     cqe::Queue,
 };
+use crate::backend::buffer::{Buffer, Doorbell};
 use crate::{
     bindings,
     event::{Contents, Excerpt, Opcode, WorkRequest},
@@ -323,6 +323,7 @@ impl Send<'_> {
                 source: None,
                 traffic_class,
                 flow_label: flow & 0xf_ffff,
+has_flow_label: true,
                 hop_limit,
             }),
         };

@@ -16,7 +16,7 @@ mod work;
 
 use super::{
     backlog::Backlog,
-    interface::{Backend, Capability, Quirk},
+    interface::{Backend, Capability},
 };
 use crate::event::{Contents, Failure, Posted, QpEvents, WorkEvents};
 use kernel::prelude::*;
@@ -41,10 +41,6 @@ impl Backend for Rxe {
     fn capabilities(&self) -> &'static [Capability] {
         use Capability::*;
         &[Failures, Queues, Keys, CqEntries, Retries]
-    }
-
-    fn quirks(&self) -> &'static [Quirk] {
-        &[Quirk::EndlessRetries, Quirk::EarlyEvents]
     }
 
     fn matches(&self, device: &Device) -> bool {

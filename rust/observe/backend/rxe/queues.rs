@@ -136,7 +136,7 @@ impl Queue<rxe_send_wqe> {
         };
         let key = self.bad_key(qp, index, &error);
         // rxe files a bad local key under its catch-all status, where verbs has one of its own.
-        if status == Status::LocQpOpErr && key.is_some_and(|k| k.access.role == KeyRole::Local) {
+        if status == Status::LocQpOpErr && key.is_some_and(|k| k.role == KeyRole::Local) {
             error.status = Status::LocProtErr;
             error.driver_status = Some(status);
         }

@@ -11,7 +11,7 @@ mod terminate;
 
 use super::{
     backlog::Backlog,
-    interface::{Backend, Capability, Quirk},
+    interface::{Backend, Capability},
 };
 use crate::event::{Contents, QpEvents};
 use kernel::prelude::*;
@@ -36,10 +36,6 @@ impl Backend for Siw {
     fn capabilities(&self) -> &'static [Capability] {
         use Capability::*;
         &[Failures, Queues, Keys]
-    }
-
-    fn quirks(&self) -> &'static [Quirk] {
-        &[Quirk::EarlyCompletion]
     }
 
     fn matches(&self, device: &Device) -> bool {

@@ -8,9 +8,8 @@ use crate::{
     bindings::{self, ib_sge, siw_rqe, siw_sge, siw_sqe},
     event::{Contents, Excerpt, Opcode, Progress, Wait, WorkRequest},
 };
-use kernel::sync::barrier::{smp_mb, Read};
 use rdma::{names::SendOpcode, qp::QpRef};
-use support::{memory::read_nofault, peek};
+use support::{compat::smp_rmb, memory::read_nofault, peek};
 
 /// The most entries that are counted. A queue has no producer index, only a flag in each entry.
 const MAX_COUNTED: u32 = 1024;
@@ -100,9 +99,9 @@ pub(super) fn reads(qp: SiwQp<'_>) -> impl Iterator<Item = WorkRequest> + '_ {
     let geometry = || unsafe { (peek!((*raw).orq), peek!((*raw).attrs.orq_size)) };
     // Connecting again puts a new ring in place, then its size, and only then enters RTS.
     let (ring, size) = geometry();
-    smp_mb(Read);
+    smp_rmb();
     let connected = qp.state() >= bindings::SIW_QP_STATE_RTS;
-    smp_mb(Read);
+    smp_rmb();
     let size = if connected && geometry() == (ring, size) {
         size
     } else {

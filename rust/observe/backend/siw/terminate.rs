@@ -267,7 +267,7 @@ pub(super) fn local_failure(qp: SiwQp<'_>, codes: Terminate, sending: bool) -> F
         keeps_state: sending
             || failure
                 .key
-                .is_some_and(|k| k.access.role == KeyRole::Invalidate),
+                .is_some_and(|k| k.role == KeyRole::Invalidate),
         ..failure
     }
 }

@@ -95,6 +95,7 @@ impl Buffer {
     /// # Safety
     ///
     /// `buffer` is valid, and the driver has allocated its fragments.
+    #[cfg(RDMA_PRIVATE_MLX5)]
     pub(super) unsafe fn of_fragments(buffer: *const bindings::mlx5_frag_buf) -> Option<Self> {
         // SAFETY: The caller keeps `buffer`, which does not change once it has been allocated.
         let buffer = unsafe { &*buffer };
