@@ -1,7 +1,8 @@
 # SPDX-License-Identifier: GPL-2.0
 # What the selftests need besides the product: the fault program, an MPI job, the test device,
 # modules that log into the ring, one that makes calls fail, a kernel user of mlx5, those
-# written for earlier releases, and siw from the kernel's source. For snap_builds.py alone, two odd builds.
+# written for earlier releases, and siw from the kernel's source. For snap_builds.py alone, two odd builds,
+# and for foreign_core.py an ib_core from outside the tree.
 
 KDIR ?= /lib/modules/$(shell uname -r)/build
 OUTPUT ?= $(abspath ../build)
@@ -24,7 +25,7 @@ define kbuild
 endef
 
 .PHONY: all basics run_tests FORCE
-all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic)
+all: basics $(addprefix $(OUTPUT)/,rdma_rxe.other ib_qpsnap.generic ib_core.other)
 basics: $(addprefix $(OUTPUT)/,rdma-fault mpi-ring ib_testdev.ko siw.ko prf_test.ko rdmadiag_refuse.ko) \
 	$(OUTPUT)/rdmadiag_initiator.ko $(RELEASES:%=$(OUTPUT)/release_%_c.ko)
 
@@ -39,7 +40,7 @@ $(OUTPUT)/mpi-ring: fixtures/mpi/ring.c
 	mkdir -p $(@D)
 	$(CC) $(CFLAGS) -o $@ $< $(MPI_FLAGS)
 
-$(OUTPUT)/ib_testdev.ko: $(wildcard fixtures/testdev/*) $(KDIR)/Module.symvers
+$(OUTPUT)/ib_testdev.ko: $(wildcard fixtures/testdev/* ../rust/helpers/bnxt_re.h) $(KDIR)/Module.symvers
 	$(call kbuild,$(CURDIR)/fixtures/testdev,ib_testdev)
 
 $(OUTPUT)/rdmadiag_refuse.ko: $(wildcard fixtures/refuse/*) $(KDIR)/Module.symvers
@@ -73,6 +74,14 @@ $(OUTPUT)/rdma_rxe.other: $(KDIR)/Module.symvers
 	sed -i 's/^\tstruct ib_qp_attr\tattr;/\tu64 moved[16];\n&/' $@.src/rxe_verbs.h
 	grep -q moved $@.src/rxe_verbs.h
 	$(call kbuild,$@.src,rdma_rxe,CONFIG_RDMA_RXE=m KCFLAGS=-g0)
+
+# As MLNX_OFED builds it.
+$(OUTPUT)/ib_core.other: $(KDIR)/Module.symvers
+	rm -rf $@.src
+	mkdir -p $@.src
+	cp $(DRIVERS)/../core/*.[ch] $@.src
+	grep -v '^obj-' $(DRIVERS)/../core/Makefile >$@.src/Makefile
+	$(call kbuild,$@.src,ib_core,obj-m=ib_core.o KCFLAGS="-g0 -O1 -w -I$@.src")
 
 # ib_qpsnap as it is built where there are no private headers.
 $(OUTPUT)/ib_qpsnap.generic: FORCE
