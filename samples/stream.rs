@@ -111,7 +111,7 @@ struct Sender<'a> {
 impl Sender<'_> {
     fn step(&mut self) -> Result {
         while let Some(update) = self.socket.next()? {
-            let more = *update.first().ok_or(EPROTO)?;
+            let more = *update.first().ok_or(EIO)?;
             self.credits = self.credits.saturating_add(more.into());
             prf!(self.socket.ports, Token::NONE, "credits = {}", self.credits);
             self.socket.end.receive(update)?;
@@ -155,7 +155,7 @@ impl Receiver<'_> {
         if let Some(message) = self.socket.next()? {
             let intact = message.iter().all(|&byte| byte == self.received as u8);
             if !intact || message.len() != SIZE.get() as usize {
-                return Err(EPROTO);
+                return Err(EIO);
             }
             self.socket.end.receive(message)?;
             self.received = self.received.saturating_add(1);

@@ -21,8 +21,7 @@ mod irdma;
 mod list;
 #[cfg(RDMA_PRIVATE_MLX5)]
 mod mlx5;
-#[cfg(any(RDMA_PRIVATE_BNXT_RE, RDMA_PRIVATE_IRDMA))]
-mod outer;
+pub(crate) mod outer;
 #[cfg_attr(not(RDMA_PRIVATE_MLX5), allow(dead_code))]
 mod reader;
 #[cfg(any(RDMA_PRIVATE_BNXT_RE, RDMA_PRIVATE_IRDMA))]

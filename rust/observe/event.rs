@@ -3,7 +3,10 @@
 //! What can be seen, and the traits that receive it.
 
 // Some constructors serve only the back ends.
-#![cfg_attr(not(all(RDMA_PRIVATE_BNXT_RE, RDMA_PRIVATE_RXE, RDMA_PRIVATE_SIW)), allow(dead_code))]
+#![cfg_attr(
+    not(all(RDMA_PRIVATE_BNXT_RE, RDMA_PRIVATE_RXE, RDMA_PRIVATE_SIW)),
+    allow(dead_code)
+)]
 
 mod contents;
 mod failure;

@@ -7,7 +7,11 @@ use crate::{
     event::{WorkError, WorkRequest},
 };
 use kernel::prelude::*;
-use rdma::{device::Device, driver::{Driver, Quirk}, names::Status};
+use rdma::{
+    device::Device,
+    driver::{Driver, Quirk},
+    names::Status,
+};
 use support::probe::{Arguments, ReturnValue};
 
 /// Returns what `wc` says, unless it is a success.
@@ -18,7 +22,8 @@ pub(crate) fn work_error(device: &Device, wc: &bindings::ib_wc) -> Option<WorkEr
     }
     let driver = Driver::of(device);
     let status = wc.status.try_into().ok();
-    let status = (status.filter(|_| !driver.has(Quirk::VendorStatus))).unwrap_or(Status::GeneralErr);
+    let status =
+        (status.filter(|_| !driver.has(Quirk::VendorStatus))).unwrap_or(Status::GeneralErr);
     // SAFETY: Both members of the union are plain numbers to us.
     let request = WorkRequest::with_id(unsafe { wc.__bindgen_anon_1.wr_id });
     Some(WorkError {

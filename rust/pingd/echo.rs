@@ -31,8 +31,8 @@ impl Task for Reply {
         false
     }
 
-    fn answer(self, _: &Port, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Outcome> {
-        Ok(self.0.reply(self.1, path, sleep)?)
+    fn answer(self, port: &Port, path: &Path<'_>, sleep: &MaySleep) -> Result<(), Outcome> {
+        Ok(port.with_handle(|| self.0.reply(self.1, path, sleep))?)
     }
 }
 
@@ -89,8 +89,10 @@ impl EchoQps {
         let (port, mut partitions) = (&self.port, self.partitions.lock());
         let now_ns = support::monotonic_ns();
         let [first, others @ ..] = &mut *partitions;
-        let is_own = |place: &Option<Partition>| place.as_ref().is_some_and(|p| p.pkey_index == pkey_index);
-        let is_free = |place: &Option<Partition>| place.as_ref().is_none_or(|p| p.until_ns < now_ns);
+        let is_own =
+            |place: &Option<Partition>| place.as_ref().is_some_and(|p| p.pkey_index == pkey_index);
+        let is_free =
+            |place: &Option<Partition>| place.as_ref().is_none_or(|p| p.until_ns < now_ns);
         let other = (others.iter().position(is_own)).or_else(|| others.iter().position(is_free));
         let place = match pkey_index {
             0 => first,
@@ -98,13 +100,21 @@ impl EchoQps {
         };
 
         let usable = |old: &Partition| old.pkey_index == pkey_index && !old.endpoint.is_broken();
-        let show = |number| _ = (pkey_index == 0).then(|| port.counters.echo_qpn.store(number, Relaxed));
+        let show =
+            |number| _ = (pkey_index == 0).then(|| port.counters.echo_qpn.store(number, Relaxed));
         let endpoint = match place.take().filter(usable) {
             Some(old) => old.endpoint,
             None => {
                 show(0);
                 let (at, handler) = ((port.number, pkey_index), Echo(port.clone()));
-                Endpoint::in_partition(c"ib_pingd", &port.device, at, wire::ECHO_QKEY, handler, sleep)?
+                Endpoint::in_partition(
+                    c"ib_pingd",
+                    &port.device,
+                    at,
+                    wire::ECHO_QKEY,
+                    handler,
+                    sleep,
+                )?
             }
         };
         let number = endpoint.number();

@@ -68,7 +68,8 @@ pub(crate) struct Port {
     qp1_failed: Mutex<Cached<bool>>,
     slow_handles: bool,
     /// Held across the firmware commands for an address handle. So however many requests come, the
-    /// commands that set up a connection wait behind only one of ours.
+    /// commands that set up a connection wait behind one of ours, and at most one more
+    /// for each echo QP, whose completion frees its own handle.
     #[pin]
     handles: Mutex<()>,
     #[pin]
@@ -151,14 +152,17 @@ impl Port {
         query()
     }
 
+    /// Runs what creates or destroys an address handle.
+    pub(crate) fn with_handle<R>(&self, command: impl FnOnce() -> R) -> R {
+        let _guard = self.slow_handles.then(|| self.handles.lock());
+        command()
+    }
+
     /// Frees a reply that has been sent. Later requests wait behind that, which bounds how many do.
     pub(crate) fn retire(this: &Arc<Self>, reply: Reply, sleep: &MaySleep) {
         if this.slow_handles {
             let port = this.clone();
-            let work = move |_: &MaySleep| {
-                let _guard = port.handles.lock();
-                drop(reply);
-            };
+            let work = move |_: &MaySleep| port.with_handle(|| drop(reply));
             // Without memory, it is dropped here.
             let _ = this.workers.spawn(sleep, work);
         }
@@ -202,7 +206,6 @@ impl Port {
                     let grant = port.slow_limiter.lock().admit(sender, now_ns, SLOW_RATE);
                     grant.ok_or(Outcome::Limited)?;
                 }
-                let _guard = port.slow_handles.then(|| port.handles.lock());
                 task.answer(&port, &path, sleep)
             });
             port.slots.lock().release(slot);

@@ -57,7 +57,10 @@ impl Task for MadTask {
             Question::Alive => wire::reply(request, 0, &[]),
             Question::Unsupported(status) => wire::reply(request, status, &[]),
             Question::EchoQp => {
-                let qpn = self.echo.ensure(self.origin().pkey_index(), sleep).unwrap_or(0);
+                let qpn = self
+                    .echo
+                    .ensure(self.origin().pkey_index(), sleep)
+                    .unwrap_or(0);
                 wire::echo_qp(request, qpn, port.mtu(sleep).ok_or(Outcome::Failed)?)
             }
             Question::Qp(ours, theirs) => {
@@ -67,7 +70,7 @@ impl Task for MadTask {
             }
             Question::Cpus(ref wanted) => return self.list_cpus(wanted.clone(), port, path, sleep),
         };
-        Ok(self.request.reply(&reply, path, sleep)?)
+        Ok(port.with_handle(|| self.request.reply(&reply, path, sleep))?)
     }
 }
 
@@ -81,7 +84,7 @@ impl MadTask {
         sleep: &MaySleep,
     ) -> Result<(), Outcome> {
         let (request, text) = (self.request.mad().ok_or(Outcome::Short)?, cpu_list()?);
-        let send = |mad: Mad| Ok(self.request.reply(&mad, path, sleep)?);
+        let send = |mad: Mad| Ok(port.with_handle(|| self.request.reply(&mad, path, sleep))?);
         let mut segments = wanted.map_while(|n| wire::segment(request, text.as_bytes(), n));
         send(segments.next().ok_or(Outcome::Ignored)?)?;
         for segment in segments {
@@ -115,7 +118,9 @@ fn presence(device: &Device, question: &peer::Query, sleep: &MaySleep) -> Presen
     let Some(qp) = QpRef::numbered(device, question.qpn, sleep).next() else {
         return Presence::Absent;
     };
-    let attributes = Driver::of(device).reports_path().then(|| qp.query(sleep).ok());
+    let attributes = Driver::of(device)
+        .reports_path()
+        .then(|| qp.query(sleep).ok());
     let Some(qp) = attributes.flatten() else {
         return Presence::Unknown;
     };

@@ -31,7 +31,8 @@ impl QueryHandler for Sources {
     /// Tells of the connection's latest failure, or else of its latest close.
     fn describe(&self, query: &Query, text: &mut Text, sleep: &MaySleep) -> Result {
         let mut trackers = self.recorder.trackers();
-        let Some(tracker) = trackers.find(|tracker| tracker.device.identity() == query.device) else {
+        let Some(tracker) = trackers.find(|tracker| tracker.device.identity() == query.device)
+        else {
             return Ok(());
         };
         if let Some(qpn) = connected_to(&tracker, query, sleep) {

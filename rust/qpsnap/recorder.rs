@@ -37,10 +37,11 @@ use rdma::{
     qp::{Qp, QpRef, SharedQueue},
 };
 use support::{
-    compat::SpinLockIrq, with_class,
+    compat::SpinLockIrq,
     identity::Identity,
     monotonic_ns,
     process::{current_is_oom_victim, Process},
+    with_class,
     workqueue::{Worker, Workqueue},
     MaySleep,
 };

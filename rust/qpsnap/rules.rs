@@ -26,7 +26,9 @@ const ABANDONED_AFTER_NS: u64 = 2_000_000_000;
 /// Records what a back end has seen, unless the owner had asked for the end before.
 pub(crate) fn report(table: &mut Table, qp: QpRef, failure: &Failure) {
     if let Some(entry) = table.entries.get_mut(&qp.identity()) {
-        if entry.history.asked.is_some() {
+        // A close has no reason there, and the owner can have seen the completion before us.
+        let earlier = failure.reason.is_some() && qp.device().has_quirk(Quirk::FatalOnClose);
+        if entry.history.asked.is_some() && !earlier {
             return;
         }
         if failure.fatal {
@@ -154,7 +156,12 @@ pub(crate) fn check_completion(
         (failed, !datagram)
     });
     if failed {
-        table.fail(qp, held, Reason::failure(Trigger::Completion, fatal && !survived), None);
+        table.fail(
+            qp,
+            held,
+            Reason::failure(Trigger::Completion, fatal && !survived),
+            None,
+        );
     }
     if let Some(entry) = table.entries.get_mut(&qp).filter(|_| survived) {
         entry.carry_on();

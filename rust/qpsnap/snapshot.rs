@@ -3,10 +3,7 @@
 //! What is known of a queue pair, and what goes into a record.
 
 use crate::account::Account;
-use kernel::{
-    prelude::*,
-    sync::Arc,
-};
+use kernel::{prelude::*, sync::Arc};
 use observe::{
     backend::{Interval, Transport, Unread},
     event::{Contents, Failure, Retry, Site, WorkError},

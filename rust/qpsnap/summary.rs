@@ -11,7 +11,12 @@ use crate::{
 };
 use core::fmt;
 use observe::event::{Check, KeyFault, KeyRole, Site};
-use rdma::{attr::Path, driver::{Driver, Quirk}, names::Status, peer::Query};
+use rdma::{
+    attr::Path,
+    driver::{Driver, Quirk},
+    names::Status,
+    peer::Query,
+};
 use support::text::Text;
 
 pub(crate) struct Summary {
@@ -85,11 +90,16 @@ impl Summary {
         let failed = self.class == Class::Failure;
         let flag = |set: bool| set.then_some(true);
         // The asker does not know the driver, and takes what it is told as verbs means it.
-        let event = outcome.event.filter(|_| !self.driver.has(Quirk::VagueEvents));
+        let event = outcome
+            .event
+            .filter(|_| !self.driver.has(Quirk::VagueEvents));
         let vague = self.site.is_none() && self.driver.has(Quirk::VagueStatuses);
-        let status = outcome.first_error.map(|error| error.status).filter(|status| {
-            !(vague && matches!(status, Status::RemAccessErr | Status::RemInvReqErr))
-        });
+        let status = outcome
+            .first_error
+            .map(|error| error.status)
+            .filter(|status| {
+                !(vague && matches!(status, Status::RemAccessErr | Status::RemInvReqErr))
+            });
         fields!(
             text,
             "class" = if failed { "failure" } else { "routine" },

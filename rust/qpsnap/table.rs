@@ -20,11 +20,7 @@ use crate::{
     stalls::Stalls,
     tally::Tally,
 };
-use kernel::{
-    prelude::*,
-    rbtree::RBTree,
-    sync::Arc,
-};
+use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
 use observe::{
     backend::{Backend, Backlog, Capability, CqReader, Transport, Unread},
     event::Failure,
@@ -298,7 +294,9 @@ impl Table {
             Class::Stall => false,
             Class::Routine | Class::Manual => true,
         };
-        entry.profile.id.is_some() && self.firmware.may_answer() && (self.reader.is_none() || needed || CONTEXTS.get() == 2)
+        entry.profile.id.is_some()
+            && self.firmware.may_answer()
+            && (self.reader.is_none() || needed || CONTEXTS.get() == 2)
     }
 
     /// Takes a snapshot of a queue pair in the table.

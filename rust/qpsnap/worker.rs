@@ -26,13 +26,14 @@ use kernel::{
 use observe::{backend::Capability, event::KeyFault};
 use rdma::{
     device::{Device, DeviceRef},
-    driver::Moment,
+    driver::{Moment, Quirk},
     names::QpState,
     qp::{Context, QpRef},
 };
 use support::{
-    compat::SpinLockIrq, with_class,
+    compat::SpinLockIrq,
     identity::Identity,
+    with_class,
     workqueue::{Job, Worker},
     MaySleep,
 };
@@ -198,7 +199,11 @@ impl Tracker {
         if !self.coverage.driver.slow_queries {
             return query();
         }
-        if self.coverage.backend.is_ok_and(|backend| !backend.is_alive(&self.device)) {
+        if self
+            .coverage
+            .backend
+            .is_ok_and(|backend| !backend.is_alive(&self.device))
+        {
             return None;
         }
         let ticket = self.table.lock().firmware.begin()?;
@@ -231,7 +236,11 @@ impl Tracker {
             && snapshot.reason.class != Class::Manual
             && support::monotonic_ns().saturating_sub(snapshot.time_ns) > HURRY_AFTER_NS;
         let needed = destroying || snapshot.profile.created_ns.is_none();
-        let moment = if destroying { Moment::Destroy } else { Moment::Live };
+        let moment = if destroying {
+            Moment::Destroy
+        } else {
+            Moment::Live
+        };
         let queried = qp
             .filter(|_| needed || !hurry)
             .and_then(|qp| self.ask(|| qp.query_at(moment, sleep).ok()));
@@ -241,6 +250,8 @@ impl Tracker {
             let suspect = snapshot.history.may_have_failed(self.coverage.iwarp);
             let state = queried.and_then(|attributes| attributes.state);
             let failed = suspect && matches!(state, Some(QpState::Error | QpState::Sqe));
+            let anew =
+                state == Some(QpState::Error) && self.device.has_quirk(Quirk::GeneralErrorSurvives);
             let mut table = self.table.lock();
             let all_read = self.coverage.sees(Capability::ErrorCqes)
                 && snapshot.unread.is_none()
@@ -251,7 +262,7 @@ impl Tracker {
             // A failure can have come while the destroy waited for us, and has a record of its own.
             match table.entries.get_mut(&snapshot.profile.identity) {
                 Some(entry) if entry.recorded() => return Ok(None),
-                Some(entry) if failed && !entry.warned => {
+                Some(entry) if failed && (!entry.warned || anew) => {
                     entry.attach(Some(snapshot.live.clone()));
                     snapshot.reason.class = Class::Failure;
                 }
@@ -265,7 +276,8 @@ impl Tracker {
             }
             if CONTEXTS.get() != 0 && !hurry {
                 let contexts = [Context::Qp, Context::SendCq, Context::RecvCq];
-                findings.contexts = contexts.map(|context| self.ask(|| qp.raw_context(context, sleep)));
+                findings.contexts =
+                    contexts.map(|context| self.ask(|| qp.raw_context(context, sleep)));
             }
         }
         self.consult_table(snapshot, &mut findings);

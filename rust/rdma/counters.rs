@@ -9,8 +9,8 @@ use crate::{
     device::{Device, DeviceRef},
 };
 use core::ptr::{self, NonNull};
-use kernel::prelude::*;
-use support::{text::Name, MaySleep};
+use kernel::{bindings::EOPNOTSUPP, prelude::*};
+use support::{compat::error, text::Name, MaySleep};
 
 /// The name of a counter.
 pub type CounterName = Name<40>;
@@ -42,7 +42,7 @@ impl PortCounters {
         // SAFETY: The reference keeps the device registered, it has `port`, and we may sleep.
         let stats = unsafe {
             let allocate = (*device.as_raw()).ops.alloc_hw_port_stats;
-            allocate.ok_or(EOPNOTSUPP)?(device.as_raw(), port)
+            allocate.ok_or(error(EOPNOTSUPP))?(device.as_raw(), port)
         };
         // INVARIANT: Checked and allocated above.
         Ok(Self {
@@ -60,7 +60,8 @@ impl PortCounters {
         unsafe {
             let (get, total) = ((*device).ops.get_hw_stats, (*stats).num_counters);
             // With index 0, mlx5 would also read the optional ones, which need the core's lock.
-            let filled = get.filter(|_| total > 1).ok_or(EOPNOTSUPP)?(device, stats, self.port, 1);
+            let filled =
+                get.filter(|_| total > 1).ok_or(error(EOPNOTSUPP))?(device, stats, self.port, 1);
             for index in 0..usize::try_from(filled.min(total)).map_err(|_| EIO)? {
                 let value = (&raw const (*stats).value).cast::<u64>().add(index).read();
                 each(Name::from_ptr((*(*stats).descs.add(index)).name), value);
@@ -93,7 +94,7 @@ impl PortCounters {
         // same call, with no lock. The data of the reply is longer than what is read from it, and
         // any bytes are valid for that.
         let found = unsafe {
-            let result = (*device).ops.process_mad.ok_or(EOPNOTSUPP)?(
+            let result = (*device).ops.process_mad.ok_or(error(EOPNOTSUPP))?(
                 device,
                 bindings::IB_MAD_IGNORE_MKEY as c_int,
                 self.port,

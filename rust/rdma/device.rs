@@ -4,7 +4,11 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::{bindings, driver::{Driver, Quirk}, names::GidType};
+use crate::{
+    bindings,
+    driver::{Driver, Quirk},
+    names::GidType,
+};
 use core::{net::Ipv6Addr, ops::Deref, ops::RangeInclusive, ptr::NonNull};
 use kernel::{
     error::{code::EINVAL, from_err_ptr, to_result, Result},

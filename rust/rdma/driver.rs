@@ -182,7 +182,11 @@ const IRDMA: Driver = Driver {
 };
 
 const MANA: Driver = Driver {
-    quirks: &[Quirk::VagueEvents, Quirk::LibraryCloses, Quirk::VendorStatus],
+    quirks: &[
+        Quirk::VagueEvents,
+        Quirk::LibraryCloses,
+        Quirk::VendorStatus,
+    ],
     // It has no query.
     harmless: never,
     ..SOFTWARE
@@ -225,7 +229,11 @@ const QEDR_IWARP: Driver = Driver {
 };
 
 const RXE: Driver = Driver {
-    quirks: &[Quirk::EndlessRetries, Quirk::EarlyEvents, Quirk::VagueStatuses],
+    quirks: &[
+        Quirk::EndlessRetries,
+        Quirk::EarlyEvents,
+        Quirk::VagueStatuses,
+    ],
     ..SOFTWARE
 };
 
@@ -285,6 +293,6 @@ impl Driver {
 
     /// Whether a query tells where a queue pair sends to.
     pub fn reports_path(&self) -> bool {
-        self.reports & IB_QP_AV != 0
+        !self.reports & (IB_QP_AV | IB_QP_PORT) == 0
     }
 }

@@ -24,7 +24,7 @@ macro_rules! device_limits {
                 // SAFETY: `device` is borrowed, and these are fixed before it is registered.
                 Self(unsafe {
                     [
-                        $(u64::from((*raw).attrs.$name),)+
+                        $(i128::from((*raw).attrs.$name) as u64,)+
                         (*raw).num_comp_vectors as u64,
                         ports.into(),
                     ]

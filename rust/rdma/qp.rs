@@ -11,11 +11,7 @@ pub use query::Context;
 
 use crate::{bindings, device::Device, names::QpType, owner::Owner};
 use core::{ops::Deref, ptr::NonNull};
-use kernel::{
-    error::from_err_ptr,
-    prelude::*,
-    types::Opaque,
-};
+use kernel::{error::from_err_ptr, types::Opaque};
 use support::{identity::Identity, peek, text::Name, MaySleep};
 
 /// The highest queue pair number.
@@ -289,7 +285,7 @@ impl QpRef {
     /// Calls `f` with each queue pair of `device`.
     #[cfg(RDMA_PRIVATE_RESTRACK)]
     pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
-        let first_from = |mut id: c_ulong| {
+        let first_from = |mut id: kernel::ffi::c_ulong| {
             let (device, kind) = (device.as_raw(), bindings::RDMA_RESTRACK_QP);
             // SAFETY: `device` is borrowed, and has its resource tables. `entry` is never followed.
             let entry = unsafe { bindings::rdma_helper_restrack_find(device, kind, &mut id) };
@@ -312,7 +308,7 @@ impl QpRef {
     pub fn for_each(device: &Device, sleep: &MaySleep, mut f: impl FnMut(Self)) {
         // SAFETY: `device` is borrowed, and has its resource tables.
         let count = || unsafe {
-            bindings::rdma_restrack_count(device.as_raw(), bindings::RDMA_RESTRACK_QP, true)
+            bindings::rdma_restrack_count(device.as_raw(), bindings::RDMA_RESTRACK_QP, true) as u32
         };
         let mut visited = 0;
         for limit in (8..=24).map(|bits| 1u32 << bits) {

@@ -12,10 +12,11 @@ use crate::{
 };
 use core::ptr;
 use kernel::{
+    bindings::ENETDOWN,
     error::{from_err_ptr, to_result},
     prelude::*,
 };
-use support::MaySleep;
+use support::{compat::error, MaySleep};
 
 /// A work request that has ended.
 pub struct Done {
@@ -149,7 +150,7 @@ fn own_path(device: &Device, port: u32) -> Result<bindings::rdma_ah_attr> {
     // SAFETY: `device` is borrowed, `state` is writable, and the function checks `port`.
     to_result(unsafe { ib_query_port(device.as_raw(), port, &mut state) })?;
     if state.state != IB_PORT_ACTIVE || !device.has_mads(port) {
-        return Err(ENETDOWN);
+        return Err(error(ENETDOWN));
     }
     let mut path = rdma_ah_attr {
         port_num: port,
@@ -164,7 +165,7 @@ fn own_path(device: &Device, port: u32) -> Result<bindings::rdma_ah_attr> {
     let gids = (0..=u8::MAX).filter_map(|index| Some((index, device.gid(port, index)?.address)));
     let (index, address) = gids
         .min_by_key(|gid| gid.1.is_unicast_link_local())
-        .ok_or(ENETDOWN)?;
+        .ok_or(error(ENETDOWN))?;
     (path.type_, path.ah_flags) = (RDMA_AH_ATTR_TYPE_ROCE, IB_AH_GRH as u8);
     (path.grh.dgid.raw, path.grh.sgid_index, path.grh.hop_limit) = (address.octets(), index, 1);
     // SAFETY: The entry is referenced until the last call, and `dmac` has room for an address.

@@ -7,7 +7,13 @@ use core::{
     fmt::{self, Write},
     net::Ipv6Addr,
 };
-use kernel::error::{code::*, Error};
+use kernel::{
+    bindings::{
+        EADDRNOTAVAIL, ECONNREFUSED, ECONNRESET, EHOSTUNREACH, EINVAL, ENETUNREACH, ENODEV, ENOMEM,
+        EPERM, ETIMEDOUT,
+    },
+    error::Error,
+};
 use rdma::{
     names::{CmEvent, QpState, QpType},
     transition::Mask,
@@ -53,7 +59,7 @@ const REJECTS: [&str; 35] = [
 ];
 
 fn errno(out: &mut impl Write, errno: i32) -> fmt::Result {
-    let is = |error: Error| error.to_errno() == errno;
+    let is = |code: u32| -(code as i32) == errno;
     let words = [
         (ETIMEDOUT, "no answer came in time"),
         (
@@ -79,7 +85,7 @@ fn errno(out: &mut impl Write, errno: i32) -> fmt::Result {
 /// Appends the meaning of an event's status, if it has one.
 pub(crate) fn cm(out: &mut impl Write, event: Option<CmEvent>, status: i32) -> fmt::Result {
     match (event, status) {
-        (Some(CmEvent::AddrError), _) if status == ETIMEDOUT.to_errno() => {
+        (Some(CmEvent::AddrError), _) if status == -(ETIMEDOUT as i32) => {
             out.write_str(", the neighbour did not resolve")
         }
         (Some(CmEvent::Rejected), 1..) => {
@@ -105,7 +111,7 @@ pub(crate) fn modify(
 ) -> fmt::Result {
     let (peer, [mask, empty_gid]) = (Ipv6Addr::from(extra.bytes), extra.numbers);
     let (routed, peer) = (!peer.is_unspecified(), peer.to_canonical());
-    let is = |code: Error| code.to_errno() == error;
+    let is = |code: u32| -(code as i32) == error;
     match (state, kind) {
         _ if empty_gid == NO_GRH => out.write_str("the port needs a GRH, and is_global is 0"),
         _ if empty_gid != NO_NUMBER => write!(out, "there is no source GID at index {empty_gid}"),

@@ -58,7 +58,7 @@ support::param!(
     1,
     0..=1,
     0o444,
-    "Look inside rxe and siw too (default: 1)"
+    "Look inside bnxt_re, irdma, rxe and siw too (default: 1)"
 );
 support::param!(
     KEPT_QPS = "kept_qps",

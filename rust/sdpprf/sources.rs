@@ -79,7 +79,7 @@ impl QpEvents for Log {
     }
 
     fn qp_event(&self, qp: &Qp, event: Async) {
-        // It would make a failure of every close. The back end logs the true ones.
+        // It would make a failure of every close. Only the back end can tell the true ones.
         if !(event == Async::QpFatal && qp.device().has_quirk(Quirk::FatalOnClose)) {
             self.raised(Event::of_qp(Kind::QpEvent, qp), event);
         }

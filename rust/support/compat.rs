@@ -76,7 +76,7 @@ mod series {
             // SAFETY: The caller has initialised `lock`.
             unsafe {
                 let flags = bindings::rdma_helper_irq_save();
-                SpinLockBackend::lock(lock);
+                let () = SpinLockBackend::lock(lock);
                 flags
             }
         }
@@ -105,3 +105,8 @@ mod series {
 }
 
 pub use series::*;
+
+/// Returns the error for a constant of `errno.h`. Linux 7.2 names few of them in Rust.
+pub fn error(errno: u32) -> kernel::error::Error {
+    kernel::error::Error::from_errno((errno as i32).wrapping_neg())
+}

@@ -83,9 +83,13 @@ impl<H: Handler> Registration<H> {
         let function = Function::Named(c"__crash_kexec");
         // SAFETY: The entry handler is safe, and looks at no argument.
         let point = unsafe { Point::new(function, Once::before_crash_kernel, None) };
-        Ok(Self {
+        let probe = match Probe::attach(point, once.clone()) {
+            Err(error) if error == ENOMEM => return Err(error),
             // A kernel without kdump has no such function, and the notifier does without it.
-            _probe: Probe::attach(point, once.clone()).ok(),
+            result => result.ok(),
+        };
+        Ok(Self {
+            _probe: probe,
             _notifier: KBox::pin_init(Notifier::new(once), GFP_KERNEL)?,
         })
     }

@@ -41,11 +41,7 @@ impl Param {
     }
 
     #[doc(hidden)]
-    pub const fn describe(
-        &'static self,
-        name: &'static [u8],
-        mode: u16,
-    ) -> KernelParam {
+    pub const fn describe(&'static self, name: &'static [u8], mode: u16) -> KernelParam {
         assert!(matches!(name, [.., 0]));
         KernelParam::new(bindings::kernel_param {
             name: name.as_ptr(),

@@ -48,13 +48,22 @@ for_grafted_kernel() (
 	stage "${modules[@]}" "$LAB"/faulty/*.ko
 )
 
+# What a rustc that is killed leaves in its cache may not link.
+stop_early_build() {
+	local group
+
+	for group in $(jobs -pr); do
+		! kill -- "-$group" 2>/dev/null || rm -rf "$OUT"/cargo/release/incremental/rdmadiag-* || true
+	done
+}
+
 lock "$OUT/lock"
 # Much of Kbuild's Rust runs on one core, so the tool is built beside it.
-# It has a process group: a rustc that outlived cargo would spoil the next build's cache.
+# It has a process group: rustc must not outlive cargo.
 set -m
 nice -n 19 "${CARGO_BUILD[@]}" </dev/null >/dev/null 2>&1 9>&- &
 set +m
-trap 'jobs -pr | xargs -r -I {} kill -- -{} 2>/dev/null || true' EXIT
+trap stop_early_build EXIT
 "$TOP/scripts/setup/kernel.sh"
 "$TOP/scripts/setup/mlx5.sh"
 "$TOP/scripts/setup/middleware.sh"

@@ -71,7 +71,13 @@ pub fn snapshots() -> Seeds {
     let mut all = seeds(blocks.windows(2).map(<[_]>::concat));
     all.extend(seeds(LINES.split_inclusive('\n')));
     let behind = blocks[1].lines().map(|line| format!("n1: {line}\n"));
+    let reasoned = "  failure site=device fatal=true reason=REQ_TX_PCI_ERROR reason_code=24\nend";
+    let vague = blocks[1]
+        .replace("rdma_rxe", "bnxt_re")
+        .replace("backend=rxe", "backend=none");
     all.extend([
+        blocks[1].replace("\nend", &format!("\n{reasoned}")).into(),
+        vague.into(),
         utf16(blocks[1]),
         indented.into(),
         String::from_iter(behind).into(),
@@ -200,7 +206,10 @@ pub fn replies() -> Seeds {
             echo_qp_query(OPENIB, 1),
             b"\0RD\x01\0\0\0\x11\0\0\0\x05\0\0\x04\0",
         ),
-        reply(path_query(1, Ipv6Addr::LOCALHOST, Address::Lid(2), Some(0x8001)), b""),
+        reply(
+            path_query(1, Ipv6Addr::LOCALHOST, Address::Lid(2), Some(0x8001)),
+            b"",
+        ),
     ];
     for facts in [
         "site=responder check=mtu_mismatch event=QP_REQ_ERR mtu=256 length=9 payload=8 posted=7",
@@ -210,6 +219,9 @@ pub fn replies() -> Seeds {
         let data = format!("\0RD\x01\x02\x06\x04\0\0\0\0\x11class=failure {facts}");
         all.push(reply(qp_query(OPENIB, 1, 0, 0), data.as_bytes()));
     }
+    let unqueried =
+        b"\0RD\x01\x02\xfe\0\0\0\0\0\0 connected_to=17 class=failure site=device reason_code=24";
+    all.push(reply(qp_query(OPENIB, 1, 0, 0), unqueried));
     all
 }
 

@@ -152,3 +152,12 @@ fn the_limit_that_slurms_jobs_inherit_is_checked() {
     host.write("proc/812/limits", limits);
     host.expect(1, &["memlock: warn", "slurmd", "8 MiB", "LimitMEMLOCK"]);
 }
+
+#[test]
+fn a_core_from_outside_the_tree_is_a_problem() {
+    let host = Host::healthy();
+    host.write("sys/module/ib_core/taint", "E\n");
+    host.expect(0, &[]);
+    host.write("sys/module/ib_core/taint", "OE\n");
+    host.expect(1, &["modules: warn", "MLNX_OFED or DOCA"]);
+}

@@ -62,7 +62,7 @@ fn answers(request: &Mad, question: &Question) -> Vec<Mad> {
         Question::Qp(..) => vec![wire::qp(
             request,
             Looked::AtRecordsToo,
-            Some(live),
+            wire::Presence::Live(live),
             &[b'x'; 300],
         )],
         Question::Cpus(wanted) => {

@@ -15,7 +15,7 @@ use support::memory::read_nofault;
 /// # Safety
 ///
 /// If `inner` is part of a queue pair, the driver does not finish destroying that during `'a`.
-pub(super) unsafe fn ib_qp_before<'a, T>(inner: *mut T, offset: usize) -> Option<&'a Qp> {
+pub(crate) unsafe fn ib_qp_before<'a, T>(inner: *mut T, offset: usize) -> Option<&'a Qp> {
     let raw = inner.wrapping_byte_sub(offset).cast::<ib_qp>();
     let real = read_nofault::<usize>(raw.addr().wrapping_add(offset_of!(ib_qp, real_qp)))?;
     // SAFETY: The core has set `real_qp`, and with it the device and the queues. The caller keeps it.

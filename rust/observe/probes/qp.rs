@@ -3,6 +3,7 @@
 //! Watching every queue pair in the system, with no help from its driver or its owner.
 
 use super::{core_module::CORE, relay};
+use crate::backend::outer::ib_qp_before;
 use crate::{
     backend::{self, Absence, Backend},
     bindings,
@@ -200,7 +201,11 @@ unsafe fn qp_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
     unsafe {
         if let Some((event, raw)) = event(arguments) {
             // cxgb4 raises this on the one queue pair that has failed.
-            let event = if event == Event::DeviceFatal { Event::QpFatal } else { event };
+            let event = if event == Event::DeviceFatal {
+                Event::QpFatal
+            } else {
+                event
+            };
             observer.qp_event(Qp::from_raw((*raw).element.qp), event);
         }
     }
@@ -248,7 +253,11 @@ unsafe fn srq_event<O: QpEvents>(observer: &O, arguments: &Arguments) -> bool {
             let device = Device::from_raw((*(*raw).element.srq).device);
             let srq = match event {
                 Event::SrqErr if device.has_quirk(Quirk::SrqErrorWhenEmpty) => return false,
-                Event::SrqErr if device.has_quirk(Quirk::SrqErrorNamesQp) => (*(*raw).element.qp).srq,
+                // A later driver may have that put right.
+                Event::SrqErr if device.has_quirk(Quirk::SrqErrorNamesQp) => {
+                    let qp = ib_qp_before((*raw).element.qp, 0);
+                    qp.map_or((*raw).element.srq, |qp| (*qp.as_raw()).srq)
+                }
                 _ => (*raw).element.srq,
             };
             if let Some(queue) = SharedQueue::of_srq(srq) {

@@ -23,8 +23,8 @@ impl Writer<'_> {
             "site" = failure.site,
             "fatal" = failure.fatal,
             "socket_error"? = failure.socket_error,
-            "reason" ?= failure.reason.and_then(|reason| reason.name),
-            "reason_code" ?= failure.reason.map(|reason| reason.code),
+            "reason"? = failure.reason.and_then(|reason| reason.name),
+            "reason_code"? = failure.reason.map(|reason| reason.code),
         );
         if let Some(refusal) = failure.refusal {
             section!(
@@ -54,8 +54,8 @@ impl Writer<'_> {
                 "key",
                 "role" = key.role,
                 "fault" = key.fault,
-                "needs" ?= key.access.map(|access| access.needs),
-                "length" ?= key.access.map(|access| access.length),
+                "needs"? = key.access.map(|access| access.needs),
+                "length"? = key.access.map(|access| access.length),
                 "offset"? = key.offset().filter(near),
                 "window"? = key.region.map(|region| region.window),
                 "grants"? = key.region.map(|region| region.grants),

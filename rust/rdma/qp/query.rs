@@ -79,9 +79,16 @@ impl QpRef {
         // mlx4 and mlx5 do not tell that of a process's queue pair.
         attributes.max_send_wr.take_if(|&mut depth| depth == 0);
         if driver.has(Quirk::SwappedDepths) {
-            core::mem::swap(&mut attributes.max_rd_atomic, &mut attributes.max_dest_rd_atomic);
+            core::mem::swap(
+                &mut attributes.max_rd_atomic,
+                &mut attributes.max_dest_rd_atomic,
+            );
         }
-        if let Some(route) = attributes.path.as_mut().and_then(|path| path.route.as_mut()) {
+        if let Some(route) = attributes
+            .path
+            .as_mut()
+            .and_then(|path| path.route.as_mut())
+        {
             if driver.has(Quirk::PortForFlowLabel) {
                 (route.flow_label, route.has_flow_label) = (0, false);
             }
@@ -105,12 +112,17 @@ impl QpRef {
         let of_cq = |cq: *mut bindings::ib_cq| {
             let fill = fill_cq.filter(|_| !cq.is_null())?;
             // SAFETY: The queue pair keeps its CQs, and `message` is a valid netlink buffer.
-            Self::collect(Self::MAX_CONTEXT / 4, |message| unsafe { fill(message, cq) })
+            Self::collect(Self::MAX_CONTEXT / 4, |message| unsafe {
+                fill(message, cq)
+            })
         };
         match which {
             Context::Qp => {
                 // mlx5 goes by the number, which for these is that of something else.
-                let other = matches!(self.kind(), QpType::RawPacket | QpType::Driver | QpType::Gsi);
+                let other = matches!(
+                    self.kind(),
+                    QpType::RawPacket | QpType::Driver | QpType::Gsi
+                );
                 let fill = fill_qp.filter(|_| !other)?;
                 // SAFETY: The core calls this too with just a resource tracking reference.
                 Self::collect(Self::MAX_CONTEXT, |message| unsafe { fill(message, qp) })
@@ -123,7 +135,10 @@ impl QpRef {
     }
 
     /// Lets `fill` write a netlink message, and returns the raw attribute in it.
-    fn collect(most: usize, fill: impl FnOnce(*mut bindings::sk_buff) -> c_int) -> Option<KVec<u8>> {
+    fn collect(
+        most: usize,
+        fill: impl FnOnce(*mut bindings::sk_buff) -> c_int,
+    ) -> Option<KVec<u8>> {
         // SAFETY: The function has no preconditions.
         let message = NonNull::new(unsafe { bindings::rdma_helper_nlmsg_new(3584) })?.as_ptr();
         // SAFETY: `message` was just allocated, and is not used after the guard has freed it.
@@ -135,7 +150,9 @@ impl QpRef {
         let bytes = unsafe {
             let kind = bindings::RDMA_NLDEV_ATTR_RES_RAW as c_int;
             let data = NonNull::new(bindings::rdma_helper_nla_find(message, kind, &mut length))?;
-            let length = usize::try_from(length).ok().filter(|&length| length <= most)?;
+            let length = usize::try_from(length)
+                .ok()
+                .filter(|&length| length <= most)?;
             core::slice::from_raw_parts(data.as_ptr().cast::<u8>(), length)
         };
         let mut copy = KVec::new();

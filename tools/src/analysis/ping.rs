@@ -106,7 +106,7 @@ mod tests {
                 flow: Flow::default(),
                 hop_limit: 1,
                 pkey_index: 0,
-pkey: None,
+                pkey: None,
             }),
             like: Some(Like {
                 snapshot: 1,

@@ -70,7 +70,13 @@ fn path_to_administrator(port: &Port, from: Ipv6Addr, grh: bool) -> Result<Path>
 }
 
 /// Returns the path that the subnet administrator gives.
-fn looked_up(port: &Port, gid_index: u8, to: Address, selector: &Selector, stop: &Stop) -> Result<Path> {
+fn looked_up(
+    port: &Port,
+    gid_index: u8,
+    to: Address,
+    selector: &Selector,
+    stop: &Stop,
+) -> Result<Path> {
     const WAIT: Duration = Duration::from_secs(1);
     let from = port.gid(gid_index).context("the port has no GID")?;
     let (mut flow, grh) = (selector.flow, requires_grh(port));
@@ -172,8 +178,14 @@ pub fn route(target: &str, selector: &Selector, stop: &Stop) -> Result<Option<Ro
         Some(source) => port.index_of(source.parse().ok()?),
         None => Some(0),
     };
-    let fitting = ports.iter().filter_map(|port| Some((port, index_in(port)?)));
-    let is_member = |port: &Port| selector.pkey.is_none_or(|pkey| port.membership(pkey).is_some());
+    let fitting = ports
+        .iter()
+        .filter_map(|port| Some((port, index_in(port)?)));
+    let is_member = |port: &Port| {
+        selector
+            .pkey
+            .is_none_or(|pkey| port.membership(pkey).is_some())
+    };
     let usable = |(port, _): &(&Port, u8)| umad::has_qp1(port) && is_member(port);
     let (port, gid_index) = (fitting.clone().find(usable))
         .or_else(|| fitting.clone().find(|(port, _)| umad::has_qp1(port)))

@@ -264,7 +264,12 @@ mod tests {
             mtu: 1024,
             dest_qpn: 18,
         };
-        let reply = wire::qp(&request, Looked::AtRecordsToo, Presence::Live(live), b" a=b");
+        let reply = wire::qp(
+            &request,
+            Looked::AtRecordsToo,
+            Presence::Live(live),
+            b" a=b",
+        );
         assert_eq!(
             reply,
             literal(0x81, 0x21, b"\0RD\x01\x02\x06\x04\0\0\0\0\x12 a=b")
@@ -303,7 +308,10 @@ mod tests {
         };
         assert_eq!(told(b" a=b"), (None, " a=b".into()));
         assert_eq!(told(b" connected_to=0"), (Some(None), "".into()));
-        assert_eq!(told(b" connected_to=18 a=b"), (Some(Some(18)), " a=b".into()));
+        assert_eq!(
+            told(b" connected_to=18 a=b"),
+            (Some(Some(18)), " a=b".into())
+        );
     }
 
     #[test]

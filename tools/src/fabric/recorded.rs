@@ -84,7 +84,7 @@ pub fn route(facts: &Facts) -> Result<Route> {
             flow,
             hop_limit: HOP_LIMIT,
             pkey_index: 0,
-pkey: None,
+            pkey: None,
         };
         (path, Some(opened))
     };

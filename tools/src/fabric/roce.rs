@@ -167,8 +167,8 @@ fn to_address(
                 flow: selector.flow,
                 hop_limit: HOP_LIMIT,
                 pkey_index: 0,
- pkey: None,
-           };
+                pkey: None,
+            };
             let path = in_partition(path, selector.pkey)?;
             let opened = Some(device.into());
             return Ok(Route { path, opened });

@@ -3,7 +3,10 @@
 //! A path that can be sent along.
 
 use super::{error, verbs::Device};
-use crate::{model::ping::{Finding, Flow, Path}, source::ports::Port};
+use crate::{
+    model::ping::{Finding, Flow, Path},
+    source::ports::Port,
+};
 use anyhow::{anyhow, Error, Result};
 use std::rc::Rc;
 

@@ -91,7 +91,9 @@ impl Datagrams {
             };
             match Errno::from_io_error(&error) {
                 Some(Errno::TIMEDOUT | Errno::HOSTUNREACH | Errno::NODATA) => {}
-                Some(Errno::OPNOTSUPP) => return Err(cannot_send(&path.device, "address handle", error).into()),
+                Some(Errno::OPNOTSUPP) => {
+                    return Err(cannot_send(&path.device, "address handle", error).into())
+                }
                 Some(Errno::NETUNREACH) => return Err(Finding::NoRoute { to: host }.into()),
                 _ => {
                     return Err(anyhow!(error)

@@ -102,7 +102,9 @@ impl Port {
     }
 
     pub fn pkey(&self, index: u16) -> Option<u16> {
-        text::number(&self.get(&format!("pkeys/{index}"))?)?.try_into().ok()
+        text::number(&self.get(&format!("pkeys/{index}"))?)?
+            .try_into()
+            .ok()
     }
 
     /// Returns the index and the P_Key by which it is in a partition, as a full member if it is one.

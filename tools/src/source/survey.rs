@@ -96,7 +96,8 @@ pub fn survey(root: &Path) -> Survey {
     let is_loaded = |name: &&str| root.join("sys/module").join(name).exists();
     let mut survey = Survey {
         modules: MODULES.into_iter().filter(is_loaded).collect(),
-        foreign_core: read(root.join("sys/module/ib_core/taint")).is_some_and(|flags| flags.contains('O')),
+        foreign_core: read(root.join("sys/module/ib_core/taint"))
+            .is_some_and(|flags| flags.contains('O')),
         network: network(root),
         memlock: memlock::limits(root),
         gpus: gpus(root),

@@ -26,7 +26,7 @@ use rdmadiag::{
     },
     source::ring::parse_message,
 };
-use stand_ins::{c_enum, error, event, text, transition};
+use stand_ins::{bindings, c_enum, error, event, text, transition};
 use std::net::Ipv4Addr;
 use strum::IntoEnumIterator;
 

@@ -46,23 +46,19 @@ pub mod error {
         pub fn from_errno(errno: i32) -> Self {
             Self(errno)
         }
+    }
+}
 
-        pub fn to_errno(self) -> i32 {
-            self.0
-        }
+pub mod bindings {
+    macro_rules! codes {
+        ($($name:ident = $number:literal),+) => {
+            $(pub const $name: u32 = $number;)+
+        };
     }
 
-    pub mod code {
-        macro_rules! codes {
-            ($($name:ident = $number:literal),+) => {
-                $(pub const $name: super::Error = super::Error(-$number);)+
-            };
-        }
-
-        codes! {
-            EPERM = 1, ENOMEM = 12, ENODEV = 19, EINVAL = 22, EADDRNOTAVAIL = 99, ENETUNREACH = 101,
-            ECONNRESET = 104, ETIMEDOUT = 110, ECONNREFUSED = 111, EHOSTUNREACH = 113
-        }
+    codes! {
+        EPERM = 1, ENOMEM = 12, ENODEV = 19, EINVAL = 22, EADDRNOTAVAIL = 99, ENETUNREACH = 101,
+        ECONNRESET = 104, ETIMEDOUT = 110, ECONNREFUSED = 111, EHOSTUNREACH = 113
     }
 }
 

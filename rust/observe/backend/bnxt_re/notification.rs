@@ -99,7 +99,8 @@ impl Notification {
         let raw: creq_qp_error_notification = unsafe { core::mem::transmute(bytes) };
         let kind = u32::from(raw.type_) & bindings::CREQ_QP_ERROR_NOTIFICATION_TYPE_MASK;
         (kind == bindings::CREQ_QP_ERROR_NOTIFICATION_TYPE_QP_EVENT
-            && u32::from(raw.event) == bindings::CREQ_QP_ERROR_NOTIFICATION_EVENT_QP_ERROR_NOTIFICATION)
+            && u32::from(raw.event)
+                == bindings::CREQ_QP_ERROR_NOTIFICATION_EVENT_QP_ERROR_NOTIFICATION)
             .then_some(Self(raw))
     }
 

@@ -29,14 +29,20 @@ impl Queue {
     fn before(&self, consumer: u16) -> Option<usize> {
         let entries = self.0.max_wqe as usize;
         let next = usize::from(Some(consumer).filter(|&index| index != NO_INDEX)?);
-        next.checked_add(entries)?.checked_sub(1)?.checked_rem(entries)
+        next.checked_add(entries)?
+            .checked_sub(1)?
+            .checked_rem(entries)
     }
 
     /// Only a kernel user's are kept by the driver.
     fn wr_id(&self, index: usize) -> Option<u64> {
         let known = !self.0.swq.is_null() && index < self.0.max_sw_wqe as usize;
         let entry = self.0.swq.wrapping_add(index).addr();
-        read_nofault(known.then_some(entry)?.checked_add(offset_of!(bnxt_qplib_swq, wr_id))?)
+        read_nofault(
+            known
+                .then_some(entry)?
+                .checked_add(offset_of!(bnxt_qplib_swq, wr_id))?,
+        )
     }
 
     fn kernel_header(&self, offset: usize) -> Option<Header> {

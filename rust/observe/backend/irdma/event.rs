@@ -6,7 +6,7 @@ use crate::{
     backend::reasons::look_up,
     event::{Check, Failure, Opcode, Site, WorkError, WorkRequest},
 };
-use kernel::{bindings::{ECONNRESET, ETIMEDOUT}};
+use kernel::bindings::{ECONNRESET, ETIMEDOUT};
 use rdma::names::Status;
 
 enum Meaning {

@@ -70,8 +70,18 @@ impl Backend for Irdma {
         // SAFETY: Each handler is paired with a function that its safety section names.
         unsafe {
             plan.add(MODULE, c"irdma_cm_disconn", disconnecting, None)?;
-            plan.add(MODULE, c"irdma_terminate_connection", terminating::<O, false>, None)?;
-            plan.add(MODULE, c"irdma_terminate_received", terminating::<O, true>, None)
+            plan.add(
+                MODULE,
+                c"irdma_terminate_connection",
+                terminating::<O, false>,
+                None,
+            )?;
+            plan.add(
+                MODULE,
+                c"irdma_terminate_received",
+                terminating::<O, true>,
+                None,
+            )
         }
     }
 }
@@ -107,7 +117,10 @@ unsafe fn disconnecting<O: QpEvents>(observer: &O, arguments: &Arguments) -> boo
 ///
 /// For the entry to `irdma_terminate_received(qp, info)` if `RECEIVED`, else to
 /// `irdma_terminate_connection(qp, info)`.
-unsafe fn terminating<O: QpEvents, const RECEIVED: bool>(observer: &O, arguments: &Arguments) -> bool {
+unsafe fn terminating<O: QpEvents, const RECEIVED: bool>(
+    observer: &O,
+    arguments: &Arguments,
+) -> bool {
     // SAFETY: The caller holds a reference to the queue pair around argument 0.
     let qp = unsafe { ib_qp_before(arguments.pointer::<0, u8>(), offset_of!(irdma_qp, sc_qp)) };
     let Some(qp) = qp.filter(|qp| Irdma.recognises(qp)) else {

@@ -10,9 +10,7 @@
 //! the entries that it has not polled. To take that for a lap would read old errors again, and
 //! blame them on whichever queue pair has their number now.
 
-use super::{
-    cqe::Cqe,
-};
+use super::cqe::Cqe;
 use crate::backend::buffer::{Buffer, Doorbell};
 use core::sync::atomic::{fence, Ordering::SeqCst};
 use support::memory::read_nofault;

@@ -195,7 +195,7 @@ fn path(command: Command<'_>, roce: bool) -> Option<Path> {
             class => class,
         },
         flow_label: command.get(ads!(flow_label))?,
-has_flow_label: true,
+        has_flow_label: true,
         hop_limit: command.get(ads!(hop_limit))?,
     };
     let path = Path {

@@ -4,9 +4,7 @@
 //!
 //! C header: [`include/linux/mlx5/qp.h`](srctree/include/linux/mlx5/qp.h)
 
-use super::{
-    cqe::Queue,
-};
+use super::cqe::Queue;
 use crate::backend::buffer::{Buffer, Doorbell};
 use crate::{
     bindings,
@@ -323,7 +321,7 @@ impl Send<'_> {
                 source: None,
                 traffic_class,
                 flow_label: flow & 0xf_ffff,
-has_flow_label: true,
+                has_flow_label: true,
                 hop_limit,
             }),
         };

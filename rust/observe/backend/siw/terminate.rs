@@ -264,10 +264,7 @@ pub(super) fn local_failure(qp: SiwQp<'_>, codes: Terminate, sending: bool) -> F
     };
     Failure {
         terminate: Some(codes),
-        keeps_state: sending
-            || failure
-                .key
-                .is_some_and(|k| k.role == KeyRole::Invalidate),
+        keeps_state: sending || failure.key.is_some_and(|k| k.role == KeyRole::Invalidate),
         ..failure
     }
 }

@@ -17,7 +17,7 @@ use crate::model::{
     log::{Details, Library, Logged, Message, Symptom, NO_QPN},
     log_file::Log,
     ring::{ring_name, Entry, Event, Subject},
-    snapshot::{Quirk, Set, Facts, Request, WorkError},
+    snapshot::{Facts, Quirk, Request, Set, WorkError},
     verbs::{AsyncEvent, QpState, WcStatus},
 };
 use directory::{short, Directory};

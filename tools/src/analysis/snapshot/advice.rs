@@ -307,11 +307,20 @@ pub(super) fn steps(facts: &Facts, cause: &Cause) -> Vec<Step> {
             Vec::from_iter(moving.then_some(ComparePsns))
         }
         Cause::Busy => vec![CompareOldestRequest],
-        Cause::Idle | Cause::NotReady | Cause::Closed | Cause::ClosedOnRequest | Cause::ClosedOrFailed => vec![],
+        Cause::Idle
+        | Cause::NotReady
+        | Cause::Closed
+        | Cause::ClosedOnRequest
+        | Cause::ClosedOrFailed => vec![],
     };
     let status_unknown = matches!(
         cause,
-        Cause::AccessViolation | Cause::InvalidRequest | Cause::QpFatal | Cause::ErrorState | Cause::DeviceError | Cause::ClosedOrFailed
+        Cause::AccessViolation
+            | Cause::InvalidRequest
+            | Cause::QpFatal
+            | Cause::ErrorState
+            | Cause::DeviceError
+            | Cause::ClosedOrFailed
     );
     let unread = facts.user && facts.logged.is_none();
     steps.extend((status_unknown && unread).then_some(ReadApplicationLog));

@@ -140,7 +140,9 @@ impl<'a> Symptoms<'a> {
     fn connection(&self) -> Option<Cause> {
         match self.site? {
             Site::LinkDown => Some(Cause::LinkDown),
-            Site::PeerTerminated => (self.has_terminate || self.has_reason).then_some(Cause::PeerTerminated),
+            Site::PeerTerminated => {
+                (self.has_terminate || self.has_reason).then_some(Cause::PeerTerminated)
+            }
             Site::ConnectionLost => Some(Cause::ConnectionLost),
             Site::PostedAfterClose => Some(Cause::PostedAfterClose),
             Site::Requester | Site::Responder | Site::Device | Site::Other(_) => None,

@@ -199,7 +199,9 @@ impl Facts {
     /// Whether the move to ERR that was asked for may be its library's answer to an error.
     pub fn may_have_been_closed_by_library(&self) -> bool {
         let to_error = |action: &Action| action.state == Some(QpState::Error);
-        self.user && self.has_quirk(Quirk::LibraryCloses) && self.asked.as_ref().is_some_and(to_error)
+        self.user
+            && self.has_quirk(Quirk::LibraryCloses)
+            && self.asked.as_ref().is_some_and(to_error)
     }
 
     /// The earliest and the latest time of a failure that was found in a CQ.

@@ -67,14 +67,23 @@ impl Reply {
 
 fn answered(answer: &Answer, facts: &Facts) -> Vec<String> {
     let peer = phrases::peer(&facts.peer());
-    let exists = |qp: &LiveQp| format!("{peer} exists{}", optional(", in state ", qp.state.as_ref(), ""));
+    let exists = |qp: &LiveQp| {
+        format!(
+            "{peer} exists{}",
+            optional(", in state ", qp.state.as_ref(), "")
+        )
+    };
     let mut says = vec![match &answer.live {
         Some(Some(qp)) if qp.dest_qpn == facts.qpn => format!("{}.", exists(qp)),
         Some(Some(qp)) => format!(
             "{}, but is connected to QP {} here and not to {}.",
-            exists(qp), qp.dest_qpn, facts.qpn
+            exists(qp),
+            qp.dest_qpn,
+            facts.qpn
         ),
-        Some(None) => format!("{peer} does not exist now, or is no longer connected to this address."),
+        Some(None) => {
+            format!("{peer} does not exist now, or is no longer connected to this address.")
+        }
         None => format!("{peer} may exist: its driver does not tell to whom that QP is connected."),
     }];
     says.extend(answer.mtu.map(|mtu| match facts.attributes.mtu {

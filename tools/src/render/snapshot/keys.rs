@@ -48,8 +48,13 @@ fn reason(key: &Key, fault: &KeyFault) -> String {
         Unbound => "names a window that is bound to no memory".into(),
         NoAccess => {
             let grants = access(key.grants.unwrap_or(0));
-            let flags = key.needs.map(|needs| format!("{} and has {grants}", access(needs)));
-            format!("names a {region} without the access{}", optional(": it needs ", flags, ""))
+            let flags = key
+                .needs
+                .map(|needs| format!("{} and has {grants}", access(needs)));
+            format!(
+                "names a {region} without the access{}",
+                optional(": it needs ", flags, "")
+            )
         }
         OutOfBounds => {
             let range = key.length.map(|length| {

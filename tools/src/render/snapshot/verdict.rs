@@ -9,7 +9,9 @@ use super::{
 use crate::{
     analysis::snapshot::{is_teardown_race, operation_stage, Cause, Stage},
     model::{
-        snapshot::{Capability, Facts, SharedQueue, Site, Terminate, TerminateReason, Trigger, Unread},
+        snapshot::{
+            Capability, Facts, SharedQueue, Site, Terminate, TerminateReason, Trigger, Unread,
+        },
         verbs::{rnr_pause_ns, AsyncEvent},
     },
     render::words::{count, duration, optional},

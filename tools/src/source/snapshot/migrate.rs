@@ -2,7 +2,13 @@
 
 //! Records from before the kernel declared what it sees, and what a driver means.
 
-use crate::model::snapshot::{Backend, Capability::*, Facts, Quirk::{self, *}, Set};
+use crate::model::snapshot::{
+    Backend,
+    Capability::*,
+    Facts,
+    Quirk::{self, *},
+    Set,
+};
 
 /// Fills in what a record lacks, from the names of its back end and its driver.
 ///
