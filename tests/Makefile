@@ -80,7 +80,7 @@ $(OUTPUT)/ib_core.other: $(KDIR)/Module.symvers
 	rm -rf $@.src
 	mkdir -p $@.src
 	cp $(DRIVERS)/../core/*.[ch] $@.src
-	grep -v '^obj-' $(DRIVERS)/../core/Makefile >$@.src/Makefile
+	sed 's/^obj-[^ ]*/unused/' $(DRIVERS)/../core/Makefile >$@.src/Makefile
 	$(call kbuild,$@.src,ib_core,obj-m=ib_core.o KCFLAGS="-g0 -O1 -w -I$@.src")
 
 # ib_qpsnap as it is built where there are no private headers.

@@ -21,7 +21,8 @@ cd "$TOP/tests"
 LONGEST=(stress snap_store sdpprf madstat)
 # These test no race between CPUs, and one CPU is cheaper to emulate. The longest are first.
 ONE_CPU=(report snap_tool metrics snap_builds ping_path ping metrics_units sdpprf_events ping_ib
-	access out_of_memory refusals exits root_causes doctor snap_shares)
+	access out_of_memory refusals exits root_causes snap_bnxt_re snap_drivers snap_irdma doctor
+	foreign_core snap_shares)
 
 if [ "$LAB_KERNEL" = stock ]; then
 	# A guest waits for much of its time, so there is room for one more than there are cores.

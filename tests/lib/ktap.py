@@ -113,18 +113,21 @@ def _timed_out(*_):
     raise TimeoutError(f"the case took more than {CASE_SECONDS} s")
 
 
-def _check_listed(name):
-    """Raise LeftOut if left-out.txt has this case for this kernel."""
+def _listed(name):
+    """Return the reason if left-out.txt has this case for this kernel."""
     with open(os.path.join(os.path.dirname(__file__), "..", "left-out.txt")) as file:
         rows = [line.split(maxsplit=2) for line in file if line.strip() and line[0] != "#"]
     for kernels, prefix, reason in rows:
         if KERNEL in kernels.split(",") and name.startswith(prefix):
-            raise LeftOut(reason.strip())
+            return reason.strip()
+    return None
 
 
 def _run(name, function, before_each, log):
     """Return whether nothing failed, and why the case was left out, if it was."""
-    passed, left_out = True, None
+    passed, left_out = True, _listed(name)
+    if left_out:
+        return passed, left_out
 
     # A case and its clean-up are judged apart, so that neither hides a failure of the other.
     def attempt(*steps):
@@ -143,7 +146,7 @@ def _run(name, function, before_each, log):
         assert not SPLAT.search(messages), f"the kernel warned:\n{messages[-4000:]}"
 
     signal.alarm(CASE_SECONDS)
-    attempt(lambda: _check_listed(name), before_each, function)
+    attempt(before_each, function)
     while _deferred:
         attempt(_deferred.pop())
     attempt(check_log)
@@ -163,7 +166,8 @@ def main(*fixtures, before_each=lambda: None):
     print(f"1..{len(wanted)}")
     log, failed = KernelLog(), False
     with contextlib.ExitStack() as stack:
-        for fixture in fixtures:
+        runs = not all(_listed(f"{file}:{name}") for name, _ in wanted)
+        for fixture in fixtures if runs else ():
             stack.enter_context(fixture)
         for number, (name, function) in enumerate(wanted, 1):
             start = time.monotonic()

@@ -93,9 +93,13 @@ def need_module(module):
         raise LeftOut(f"{module} is built in, and cannot be unloaded")
 
 
+def is_loaded(module):
+    return os.path.exists(f"/sys/module/{module}")
+
+
 def unload(module):
     need_module(module)
-    if os.path.exists(f"/sys/module/{module}"):
+    if is_loaded(module):
         run(f"rmmod {module}")
 
 

@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-"""A umad client on a RoCE port, which can send a MAD of any class."""
+"""umad agents: a client that can send a MAD of any class, and a server for one class."""
 
 import fcntl
 import glob
@@ -10,7 +10,7 @@ import select
 import struct
 
 from lib import lab, mad, roce
-from lib.ktap import equal, wait_for
+from lib.ktap import defer, equal, wait_for
 
 # The core answers a Get that no agent wants, and ignores a Send.
 SEND = 0x03
@@ -22,9 +22,12 @@ _WIRE_FIELDS = struct.Struct("!II4x4B16s12x")
 _HEADER_SIZE = _HOST_FIELDS.size + _WIRE_FIELDS.size
 
 
-def _node(device):
+def _node(device, port=1):
     for folder in glob.glob("/sys/class/infiniband_mad/umad*"):
-        if lab.read(f"{folder}/ibdev").strip() == device:
+        if [lab.read(f"{folder}/{name}").strip() for name in ("ibdev", "port")] == [
+            device,
+            str(port),
+        ]:
             return f"/dev/infiniband/{os.path.basename(folder)}"
     return None
 
@@ -37,7 +40,10 @@ def _gid_index(device, address):
 
 
 class Umad:
-    """An agent of no class, by default from rxe0 to rxe1. The core drops responses over IPv4."""
+    """An agent of no class on RoCE, by default from rxe0 to rxe1.
+
+    The core drops responses over IPv4.
+    """
 
     def __init__(self, device="rxe0", source=roce.SOURCE, destination=roce.DESTINATION):
         self._file = os.open(wait_for(lambda: _node(device)), os.O_RDWR)
@@ -78,3 +84,28 @@ class Umad:
             self.write(mad_class, timeout_ms=20, retries=retries)
         for _ in range(count):
             equal(self.read(), (110, mad_class))
+
+
+class Server:
+    """An agent for the Gets of one class, until the case ends."""
+
+    REGISTER_AGENT2 = 0xC0281B04
+
+    def __init__(self, management_class, version, oui=0, at=("testdev0", 2)):
+        self._file = os.open(wait_for(lambda: _node(*at)), os.O_RDWR)
+        defer(os.close, self._file)
+        request = struct.pack("=IIBB6xQQI4x", 0, 1, management_class, version, 1 << 1, 0, oui)
+        fcntl.ioctl(self._file, self.REGISTER_AGENT2, bytearray(request))
+
+    def receive(self):
+        assert select.select([self._file], [], [], 30)[0], "no request came"
+        return os.read(self._file, 1024)
+
+    def answer(self, changes):
+        """Turn the next request into its response, with bytes changed at these offsets."""
+        request = self.receive()
+        reply = bytearray(request)
+        for offset, data in ({3: b"\x81"} | changes).items():
+            reply[_HEADER_SIZE + offset : _HEADER_SIZE + offset + len(data)] = data
+        os.write(self._file, reply)
+        return request[:_HEADER_SIZE], request[_HEADER_SIZE:]

@@ -88,8 +88,8 @@ def device_node(device):
 class UserQp:
     """An RC QP in RESET, with its own context, PD, CQ and perhaps SRQ."""
 
-    def __init__(self, device="testdev0", *, srq=False, port=1):
-        self.port = port
+    def __init__(self, device="testdev0", *, srq=False, port=1, grh=False):
+        self.port, self.grh = port, grh
         self._fds = [os.open(device_node(device), os.O_RDWR)]
         try:
             self._create(srq)
@@ -137,7 +137,7 @@ class UserQp:
         rd_atomic, min_rnr_timer, timeout, retry_cnt, rnr_retry = 1, 12, 14, 3, 5
 
         # struct ib_uverbs_modify_qp, with no alternate path.
-        request = struct.pack("=20xH9xB32x", dlid, self.port)
+        request = struct.pack("=20xH8x?B32x", dlid, self.grh, self.port)
         request += struct.pack("=II4x3I8x", self._handle, mask, rq_psn, sq_psn, dest_qpn)
         request += struct.pack("=BxB2x3B", state, MTU_2048, rd_atomic, rd_atomic, min_rnr_timer)
         request += struct.pack("=4B4x", self.port, timeout, retry_cnt, rnr_retry)

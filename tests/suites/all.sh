@@ -32,6 +32,7 @@ suite() {
 	failures=$(grep -cE "$fail" "$log" || true)
 	failures=$((failures == 0 && (status != 0 || passes == 0) ? 1 : failures))
 	echo "$passes $failures $((SECONDS - start)) $title" >>"$work/results"
+	grep '^Not run: ' "$log" >>"$work/not-run" || true
 	grep -E -B 4 "$fail" "$log" >>"$work/failures" || true
 }
 
@@ -55,6 +56,7 @@ on_the_host() {
 	script_suite "The promises of earlier releases" tests/suites/promises.sh
 	script_suite "The packages" tools/packaging/test/contents.sh
 	script_suite "The graft into a kernel tree" tests/suites/intree.sh
+	script_suite "The other series" tests/suites/series.sh
 }
 
 # in_time TITLE: whether that may still begin.

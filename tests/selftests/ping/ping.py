@@ -2,6 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """`rdmadiag ping` over RoCE."""
 
+import errno
 import json
 import os
 import re
@@ -258,6 +259,17 @@ def iwarp_has_no_mads():
         assert ("siw0", 1) not in pingd.ports()
         for arguments in (lab.SIW_ADDRESS, "-d siw0 192.0.2.2"):
             refused(f"rdmadiag ping {arguments}", "siw0 is an iWARP device, and iWARP has no MADs")
+
+
+@case
+def driver_with_no_ud_qp_cannot_send():
+    """rxe, whose QPs each have a socket, is made to refuse one as mana does."""
+    refusal = f"target=rdma_rxe functions=sock_create_kern results={-errno.EOPNOTSUPP} running=1"
+    with lab.loaded("rdmadiag_refuse", refusal):
+        with lab.no_network():
+            lab.unload("rdma_rxe")
+        lab.write("/sys/module/rdmadiag_refuse/parameters/nth", "1")
+        refused("rdmadiag ping -c 1 192.0.2.2", "rxe0 cannot send pings")
 
 
 @case

@@ -2,47 +2,19 @@
 # SPDX-License-Identifier: GPL-2.0
 """The stock clients and `rdmadiag ping` on InfiniBand, between the two ports of ib_testdev."""
 
-import fcntl
 import ipaddress
 import os
-import pathlib
 import re
-import select
 import struct
 
-from lib import ktap, lab, pingd
+from lib import drivers, ktap, lab, pingd
 from lib.ktap import case, defer, equal, holds, wait_for
 from lib.pingd import NAME, Meter, ping, ports, refused, reload_for_now, unload_for_now
+from lib.umad import Server
 from lib.uverbs import Command, UserQp
 
 FROM_1 = "-C testdev0 -P 1"
 GIDS = {port: ipaddress.ip_address(f"fe80::200:7e:57de:{port}") for port in (1, 2)}
-
-
-class Server:
-    """A umad agent for the Gets of one class on port 2, until the case ends."""
-
-    REGISTER_AGENT2 = 0xC0281B04
-    HEADER = 64
-
-    def __init__(self, management_class, version, oui=0):
-        names = pathlib.Path("/sys/class/infiniband_mad").glob("umad*")
-        where = ["testdev0\n", "2\n"]
-        name = next(n for n in names if [lab.read(n / f) for f in ("ibdev", "port")] == where)
-        self._file = os.open(f"/dev/infiniband/{name.name}", os.O_RDWR)
-        defer(os.close, self._file)
-        request = struct.pack("=IIBB6xQQI4x", 0, 1, management_class, version, 1 << 1, 0, oui)
-        fcntl.ioctl(self._file, self.REGISTER_AGENT2, bytearray(request))
-
-    def answer(self, changes):
-        """Turn the next request into its response, with bytes changed at these offsets."""
-        assert select.select([self._file], [], [], 30)[0], "no request came"
-        request = os.read(self._file, 1024)
-        reply = bytearray(request)
-        for offset, data in ({3: b"\x81"} | changes).items():
-            reply[self.HEADER + offset : self.HEADER + offset + len(data)] = data
-        os.write(self._file, reply)
-        return request[: self.HEADER], request[self.HEADER :]
 
 
 class CabledQp(UserQp):
@@ -58,6 +30,14 @@ class CabledQp(UserQp):
             struct.pack_into("=H", request, 20, self._other.port)
             struct.pack_into("=I", request, 84, self._other.qpn)
         return super()._call(command, bytes(request), reply_format)
+
+
+def cabled_pair():
+    near, far = CabledQp(port=1), CabledQp(port=2)
+    for qp, other in [(near, far), (far, near)]:
+        defer(qp.close)
+        qp.connect_to(other)
+    return near, far
 
 
 def stock_server():
@@ -183,10 +163,7 @@ def like_and_ask_peer_by_lid():
     defer(lab.unload, "ib_qpsnap")
     lab.load("ib_qpsnap")
     pingd.set_parameter("ask_peer", 1)
-    near, far = CabledQp(port=1), CabledQp(port=2)
-    for qp, other in [(near, far), (far, near)]:
-        defer(qp.close)
-        qp.connect_to(other)
+    near, far = cabled_pair()
     lab.testdev(f"event {far.qpn} 3")
     record = lab.rdmadiag(f"snap take testdev0 {near.qpn}")
 
@@ -196,6 +173,63 @@ def like_and_ask_peer_by_lid():
     seen = ping(f"-c 1 --like {record['id']}")
     holds(seen, address="LID 2", received=1, largest_ok=None)
     holds(seen["like"], works=None, mtu=2048)
+
+
+def reload_device(parameters):
+    lab.unload("ib_testdev")
+    defer(lab.load, "ib_testdev", "ports=2")
+    defer(lab.unload, "ib_testdev")
+    lab.load("ib_testdev", f"ports=2 {parameters}")
+
+
+@case
+def port_with_no_qp1_is_skipped_and_cannot_send():
+    log = ktap.KernelLog()
+    reload_device("no_qp1=1")
+    equal([port for device, port in ports() if device == "testdev0"], [2])
+    assert "ib_pingd" not in log.read()
+    refused("rdmadiag ping -d testdev0 -P 1 2", "cannot send pings: it has no QP1")
+    holds(ping("-c 1 2"), port=2, received=1)
+
+
+@case
+def slow_address_handles_leave_the_port_and_the_firmware_free():
+    reload_device("driver=erdma")
+    meter, other = Meter("testdev0", 2), Server(0x32, 1, oui=1)
+    revive = drivers.hang("hang_handles", 2)
+    lab.attempt("rdmadiag ping -f -c 40 -W 0.01 2")
+    wait_for(lambda: ports()["testdev0", 2]["requests"] == 40)
+    equal(drivers.count("waiting"), 1)
+
+    # The CM's messages come through the same thread as this one.
+    lab.start("rdmadiag ping -c 1 -o 1 2")
+    other.receive()
+    equal(drivers.count("waiting"), 1)
+    revive()
+    counted = meter.settled(40)
+    assert counted["replies"] > 0 and counted["replies"] + counted["busy"] == 40, counted
+
+
+@case
+def peer_that_cannot_be_queried_answers_from_what_it_was_given():
+    reload_device("driver=ionic")
+    defer(lab.unload, "ib_qpsnap")
+    _, far = cabled_pair()
+    lab.load("ib_qpsnap")
+    pingd.set_parameter("ask_peer", 1)
+
+    def peer_of(qp):
+        record = lab.rdmadiag(f"snap take testdev0 {qp.qpn}")
+        return lab.rdmadiag(f"snap show {record['id']} --ask-peer")["peer"]
+
+    # Nothing is known of a QP that is older than ib_qpsnap.
+    later = CabledQp(port=1)
+    defer(later.close)
+    later.connect_to(far)
+    holds(peer_of(later), exists=None)
+    near, far = cabled_pair()
+    holds(peer_of(near), exists=True, state=None)
+    equal(drivers.count("queries"), 0)
 
 
 @case

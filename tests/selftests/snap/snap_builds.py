@@ -68,7 +68,9 @@ def siw_has_only_its_events():
         equal(snap.records(), [])
         seen = lab.fault(f"--siw {lab.SIW_ADDRESS} rkey-wrong-pd")
         (record,) = snap.of(seen["responder"], snap.records())
-        holds(record, cause="access_violation", backend="off")
+        # It raises that event for its own requests too.
+        holds(record, cause="error_state", backend="off")
+        holds(record["outcome"], event="QP_ACCESS_ERR")
         holds(record["path"], destination=lab.SIW_ADDRESS)
 
 

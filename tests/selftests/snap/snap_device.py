@@ -2,35 +2,25 @@
 # SPDX-License-Identifier: GPL-2.0
 """What ib_qpsnap sees of a driver that it cannot look into, with events in hard IRQ."""
 
-import contextlib
 import errno
 import os
 import struct
 import threading
 
 from lib import ktap, lab, snap
+from lib.drivers import (
+    LAST_WQE,
+    PORT_ERR,
+    QP_ACCESS_ERR,
+    QP_FATAL,
+    QP_REQ_ERR,
+    destroy_if_there,
+    kernel_qp,
+    user_qp,
+)
 from lib.ktap import ABSENT, case, cases, defer, equal, fails, holds, wait_for
 from lib.lab import testdev
 from lib.uverbs import State, UserQp
-
-QP_FATAL, QP_REQ_ERR, QP_ACCESS_ERR, PORT_ERR, LAST_WQE = 1, 2, 3, 10, 16
-
-
-def kernel_qp(kind=""):
-    qpn = testdev(f"create {kind}")
-    defer(destroy_if_there, qpn)
-    return qpn
-
-
-def destroy_if_there(qpn):
-    with contextlib.suppress(FileNotFoundError):
-        testdev(f"destroy {qpn}")
-
-
-def user_qp(**options):
-    qp = UserQp(**options).connect()
-    defer(qp.close)
-    return qp
 
 
 @cases(

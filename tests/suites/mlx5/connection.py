@@ -4,7 +4,7 @@
 import model
 from lib.ktap import defer, wait_for
 from pyverbs import enums as e
-from pyverbs.addr import AHAttr
+from pyverbs.addr import GID, AHAttr, GlobalRoute
 from pyverbs.cq import CQ, CompChannel
 from pyverbs.device import Context
 from pyverbs.mr import MR
@@ -40,10 +40,13 @@ class End:
         self.qp = QP(self.pd, QPInitAttr(e.IBV_QPT_RC, scq=self.cq, rcq=self.cq, cap=cap))
         self.qpn = self.qp.qp_num
 
-    def connect(self, peer, timeout):
+    def connect(self, peer, timeout, pkey_index=0, gid=None):
+        """With the peer's GID, it sends a GRH."""
         self.peer = peer
         attr = QPAttr(port_num=1, path_mtu=e.IBV_MTU_1024)
-        attr.ah_attr = AHAttr(dlid=peer.lid, port_num=1)
+        route = {"is_global": 1, "gr": GlobalRoute(dgid=GID(gid), hop_limit=1)} if gid else {}
+        attr.ah_attr = AHAttr(dlid=peer.lid, port_num=1, **route)
+        attr.pkey_index = pkey_index
         attr.dest_qp_num, attr.qp_access_flags = peer.qpn, REMOTE
         attr.max_rd_atomic = attr.max_dest_rd_atomic = 1
         attr.timeout, attr.retry_cnt, attr.rnr_retry, attr.min_rnr_timer = timeout, 7, 7, 20

@@ -24,6 +24,7 @@ for name in (
     "tool",
     "history",
     "harmless",
+    "partitions",
     "controls",
 ):
     importlib.import_module(name)

@@ -7,9 +7,12 @@ import contextlib
 import devx
 import model
 import records
-from connection import End, connect
+from connection import SHORT_TIMEOUT, End, connect
 from lib import jobs, ktap, lab, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
+from pyverbs import enums as e
+from pyverbs.pyverbs_error import PyverbsRDMAError
+from pyverbs.qp import QP, QPCap, QPInitAttr
 
 
 @contextlib.contextmanager
@@ -67,6 +70,34 @@ def failed_qp_is_queried_on_request():
     record = snap.only()
     records.match_failed(record, near, completion)
     holds(record["attributes"], queried=True)
+
+
+@case
+def query_does_not_change_the_next_modify():
+    """The driver keeps the state that a query finds, and chooses a modify's command by that."""
+    snap.set_parameter("contexts", 2)
+
+    def recover(look):
+        end = End("mlx5_0")
+        cap = QPCap(max_send_wr=8, max_recv_wr=8)
+        qp = QP(end.pd, QPInitAttr(e.IBV_QPT_UC, scq=end.cq, rcq=end.cq, cap=cap))
+        end.qp, end.qpn = qp, qp.qp_num
+        end.connect(End("mlx5_1"), SHORT_TIMEOUT)
+        records.fail(end)
+        look(end)
+        return commands_of(lambda: attempt_move(end, e.IBV_QPS_RTS))
+
+    def attempt_move(end, state):
+        with contextlib.suppress(PyverbsRDMAError):
+            end.move(state)
+
+    def take(end):
+        holds(lab.rdmadiag(f"snap take mlx5_0 {end.qpn}")["attributes"], queried=False)
+
+    watched = recover(take)
+    with without_modules():
+        equal(watched, recover(lambda _: None))
+        assert watched != recover(lambda end: end.qp.query(e.IBV_QP_STATE)), watched
 
 
 @case
