@@ -4,11 +4,7 @@
 //!
 //! C header: [`include/rdma/ib_verbs.h`](srctree/include/rdma/ib_verbs.h)
 
-use crate::{
-    bindings,
-    driver::{Driver, Quirk},
-    names::GidType,
-};
+use crate::{bindings, names::GidType};
 use core::{net::Ipv6Addr, ops::Deref, ops::RangeInclusive, ptr::NonNull};
 use kernel::{
     error::{code::EINVAL, from_err_ptr, to_result, Result},
@@ -123,11 +119,6 @@ impl Device {
     pub fn driver(&self) -> Name<32> {
         // SAFETY: A driver's module outlives its devices, and the name is a C string.
         unsafe { Name::from_ptr(bindings::rdma_helper_driver_name(self.as_raw())) }
-    }
-
-    /// Whether its driver has `quirk`.
-    pub fn has_quirk(&self, quirk: Quirk) -> bool {
-        Driver::of(self).has(quirk)
     }
 
     /// Returns the numbers of the device's ports.

@@ -296,3 +296,10 @@ impl Driver {
         !self.reports & (IB_QP_AV | IB_QP_PORT) == 0
     }
 }
+
+impl Device {
+    /// Whether its driver has `quirk`.
+    pub fn has_quirk(&self, quirk: Quirk) -> bool {
+        Driver::of(self).has(quirk)
+    }
+}
