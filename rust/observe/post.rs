@@ -46,7 +46,8 @@ pub(crate) unsafe fn report_sends(
         // no data, so those are not read.
         let post = unsafe {
             let opcode = SendOpcode::try_from((*wr).opcode).ok();
-            let max_sge = (*qp.device().as_raw()).attrs.max_send_sge as u32;
+            let max_sge =
+                support::compat::unsigned((*qp.device().as_raw()).attrs.max_send_sge) as u32;
             let length = match opcode {
                 None | Some(SendOpcode::RegMr | SendOpcode::LocalInv | SendOpcode::BindMw) => 0,
                 _ => length((*wr).sg_list, (*wr).num_sge, max_sge),

@@ -7,7 +7,7 @@
 use crate::{bindings, device::Device};
 use core::mem::offset_of;
 use kernel::{prelude::*, sync::rcu};
-use support::memory::read_nofault;
+use support::{compat::unsigned, memory::read_nofault};
 
 /// The most cgroups above a task, and the most devices of each, that are looked through.
 const MAX_LEVELS: u32 = 16;
@@ -24,7 +24,7 @@ macro_rules! device_limits {
                 // SAFETY: `device` is borrowed, and these are fixed before it is registered.
                 Self(unsafe {
                     [
-                        $(i128::from((*raw).attrs.$name) as u64,)+
+                        $(unsigned((*raw).attrs.$name),)+
                         (*raw).num_comp_vectors as u64,
                         ports.into(),
                     ]

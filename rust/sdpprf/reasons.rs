@@ -58,8 +58,12 @@ const REJECTS: [&str; 35] = [
     "the peer does not support a vendor's option",
 ];
 
+fn is_error(status: i32, code: u32) -> bool {
+    status < 0 && status.unsigned_abs() == code
+}
+
 fn errno(out: &mut impl Write, errno: i32) -> fmt::Result {
-    let is = |code: u32| -(code as i32) == errno;
+    let is = |code: u32| is_error(errno, code);
     let words = [
         (ETIMEDOUT, "no answer came in time"),
         (
@@ -85,7 +89,7 @@ fn errno(out: &mut impl Write, errno: i32) -> fmt::Result {
 /// Appends the meaning of an event's status, if it has one.
 pub(crate) fn cm(out: &mut impl Write, event: Option<CmEvent>, status: i32) -> fmt::Result {
     match (event, status) {
-        (Some(CmEvent::AddrError), _) if status == -(ETIMEDOUT as i32) => {
+        (Some(CmEvent::AddrError), _) if is_error(status, ETIMEDOUT) => {
             out.write_str(", the neighbour did not resolve")
         }
         (Some(CmEvent::Rejected), 1..) => {
@@ -111,7 +115,7 @@ pub(crate) fn modify(
 ) -> fmt::Result {
     let (peer, [mask, empty_gid]) = (Ipv6Addr::from(extra.bytes), extra.numbers);
     let (routed, peer) = (!peer.is_unspecified(), peer.to_canonical());
-    let is = |code: u32| -(code as i32) == error;
+    let is = |code: u32| is_error(error, code);
     match (state, kind) {
         _ if empty_gid == NO_GRH => out.write_str("the port needs a GRH, and is_global is 0"),
         _ if empty_gid != NO_NUMBER => write!(out, "there is no source GID at index {empty_gid}"),

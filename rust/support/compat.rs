@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Where the `kernel` crate differs between the supported series. Nothing else tests for one.
+//! Where the kernel differs between the supported series. Nothing else tests for one.
 
 #[cfg(not(LINUX_7_2))]
 mod series {
@@ -109,4 +109,10 @@ pub use series::*;
 /// Returns the error for a constant of `errno.h`. Linux 7.2 names few of them in Rust.
 pub fn error(errno: u32) -> kernel::error::Error {
     kernel::error::Error::from_errno((errno as i32).wrapping_neg())
+}
+
+/// Widens one of the RDMA core's limits or counts, which Linux 7.2 keeps in an `int`.
+#[inline]
+pub fn unsigned(value: impl Into<i128>) -> u64 {
+    value.into().try_into().unwrap_or(0)
 }

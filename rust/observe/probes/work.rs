@@ -109,7 +109,7 @@ unsafe fn receiving<O: WorkEvents>(observer: &O, arguments: &Arguments) -> bool 
     // SAFETY: The poster keeps the queue pair and the list.
     unsafe {
         let qp = Qp::from_raw(arguments.pointer::<0, _>());
-        let max_sge = (*qp.device().as_raw()).attrs.max_recv_sge as u32;
+        let max_sge = support::compat::unsigned((*qp.device().as_raw()).attrs.max_recv_sge) as u32;
         let first = arguments.pointer::<1, bindings::ib_recv_wr>().as_ref();
         for wr in core::iter::successors(first, |wr| wr.next.as_ref()).take(MAX_BATCH) {
             let post = Post {

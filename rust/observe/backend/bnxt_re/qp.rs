@@ -30,8 +30,8 @@ impl<'a> BnxtQp<'a> {
     /// Checks the sizes, and then that pointers in the structure lead where they should.
     pub(super) fn new(qp: &'a Qp) -> Option<Self> {
         let raw = qp.as_raw().cast::<bnxt_re_qp>();
-        // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
         let recognised = matches(qp.device())
+            // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
             && unsafe {
                 (*raw).rdev == qp.device().as_raw().cast()
                     && (*raw).scq == (*raw).ib_qp.send_cq.cast()

@@ -54,8 +54,8 @@ impl Backend for Irdma {
 
     fn recognises(&self, qp: &Qp) -> bool {
         let raw = qp.as_raw().cast::<irdma_qp>();
-        // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
         self.matches(qp.device())
+            // SAFETY: The core allocated `size_ib_qp` bytes, which `matches` has compared.
             && unsafe {
                 (*raw).iwdev == qp.device().as_raw().cast()
                     && (*raw).iwscq == (*raw).ibqp.send_cq.cast()
