@@ -11,9 +11,28 @@ use crate::{
     },
 };
 use core::mem::offset_of;
-use kernel::sync::rcu;
 use rdma::names::Status;
-use support::{memory::read_nofault, peek};
+use support::{compat::smp_rmb, memory::read_nofault, peek};
+
+/// Copies the `siw_mem` at `mem`, if that points back to the device of `qp`.
+fn region_at(mem: usize, qp: SiwQp<'_>) -> Option<Region> {
+    macro_rules! field {
+        ($name:ident: $type:ty) => {
+            read_nofault::<$type>(mem.wrapping_add(offset_of!(siw_mem, $name)))?
+        };
+    }
+    // SAFETY: `qp` is a `siw_qp`, whose PD is fixed at its creation.
+    let pd = unsafe { (*qp.raw()).pd };
+    (field!(sdev: usize) == qp.0.device().as_raw().addr()).then_some(Region {
+        window: false,
+        grants: field!(perms: u32),
+        length: Some(field!(len: u64)),
+        start: field!(va: u64),
+        key: Key(field!(stag: u32)),
+        same_pd: field!(pd: usize) == pd.addr(),
+        state_fault: (field!(stag_valid: u8) == 0).then_some(KeyFault::Invalidated),
+    })
+}
 
 /// Returns why siw refuses `access` on `qp`, if it does.
 fn check(qp: SiwQp<'_>, access: Access) -> Option<KeyCheck> {
@@ -31,26 +50,17 @@ fn check(qp: SiwQp<'_>, access: Access) -> Option<KeyCheck> {
     if !arrays.into_iter().all(is_array) {
         return None;
     }
-    let _rcu = rcu::read_lock();
-    // SAFETY: Both of the device's arrays are where we expect them, and a member is taken for a
-    // region only if it points back to the device. Regions are freed only after a grace period.
-    let region = unsafe {
-        let index = (access.key.0 >> 8) as usize;
-        let mem = bindings::xa_load(&raw mut (*device).mem_xa, index).cast::<siw_mem>();
-        let owner = mem.addr().wrapping_add(offset_of!(siw_mem, sdev));
-        if !mem.is_null() && read_nofault(owner) != Some(device.addr()) {
-            return None;
-        }
-        (!mem.is_null()).then(|| Region {
-            window: false,
-            grants: peek!((*mem).perms),
-            length: Some(peek!((*mem).len)),
-            start: peek!((*mem).va),
-            key: Key(peek!((*mem).stag)),
-            same_pd: (*mem).pd == (*qp.raw()).pd,
-            state_fault: (peek!((*mem).stag_valid) == 0).then_some(KeyFault::Invalidated),
-        })
-    };
+    let index = (access.key.0 >> 8) as usize;
+    // SAFETY: The device's array is where we expect it. The result is not dereferenced.
+    let look_up = || unsafe { bindings::xa_load(&raw mut (*device).mem_xa, index) }.addr();
+    let mem = look_up();
+    if mem == 0 {
+        return access.check(None);
+    }
+    let region = region_at(mem, qp)?;
+    // siw may free a region as soon as it is out of the array, with no grace period.
+    smp_rmb();
+    let region = (look_up() == mem).then_some(region);
     access.check(region)
 }
 
