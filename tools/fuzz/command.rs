@@ -22,6 +22,7 @@ use std::{
     path::PathBuf,
     process::{self, ExitCode},
     sync::LazyLock,
+    time::{Duration, UNIX_EPOCH},
 };
 
 fn in_memory() -> File {
@@ -65,6 +66,9 @@ pub fn input(number: usize, bytes: &[u8]) -> PathBuf {
     let file = &INPUTS[number];
     file.write_all_at(bytes, 0).unwrap();
     file.set_len(bytes.len() as u64).unwrap();
+    // A log's lines that have no time are given the file's.
+    file.set_modified(UNIX_EPOCH + Duration::from_secs(1_800_000_000))
+        .unwrap();
     format!("/proc/self/fd/{}", file.as_raw_fd()).into()
 }
 

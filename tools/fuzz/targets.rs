@@ -364,7 +364,9 @@ pub fn hosts(data: &[u8]) {
         return;
     };
     assert!(!targets.is_empty() && !targets.iter().any(|name| name.starts_with('-')));
-    let again = targets::gather(&[], &[input(1, targets.join("\n").as_bytes())], |_, _| ());
+    // On the first line, a host that is called "node" would be a heading.
+    let list = format!("Host,Rack\n{}", targets.join("\n"));
+    let again = targets::gather(&[], &[input(1, list.as_bytes())], |_, _| ());
     assert_eq!(again.unwrap(), targets);
 }
 

@@ -136,9 +136,11 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
             Module::open()?;
             bail!("nothing is being recorded: run rdmadiag snap level 1");
         }
-        // Freeing it piece by piece would take a tenth of the time.
-        mem::forget(explanation);
-        mem::forget(hosts);
+        // Freeing it piece by piece would take a tenth of the time. The fuzzer's process lives on.
+        if !cfg!(feature = "fuzz") {
+            mem::forget(explanation);
+            mem::forget(hosts);
+        }
     }
 
     // Most ranks' logs have no error. Those fail only an all-clear, which they cannot back.
