@@ -7,7 +7,7 @@ import re
 import signal
 import time
 
-from lib import explain, jobs, ktap, lab, prom, rank, snap
+from lib import explain, jobs, ktap, lab, prom, rank, series, snap
 from lib.ktap import case, cases, defer, equal, holds, wait_for
 from pyverbs import cm_enums as cm
 from pyverbs import enums as e
@@ -139,10 +139,14 @@ def pingd_does_not_serve_once_rxe_has_lost_qp1():
     with lab.loaded("ib_pingd"):
         lab.run("rdmadiag ping -c 1 -W 20 192.0.2.2")
         lab.run("ip -netns peer -batch -", input="link set veth1 down\nlink set veth1 up")
+        if not series.RXE_FAILS_WITH_LINK:
+            wait_for(lambda: "ACTIVE" in lab.read("/sys/class/infiniband/rxe0/ports/1/state"))
+            lab.run("rdmadiag ping -c 1 -W 20 192.0.2.2")
+            assert "qp1_failed" not in lab.read("/proc/driver/ib_pingd")
+            return
         explain.await_text("/proc/driver/ib_pingd", "qp1_failed")
         wait_for(lambda: "ACTIVE" in lab.read("/sys/class/infiniband/rxe0/ports/1/state"))
-        series = prom.series(lab.run("rdmadiag metrics"))
-        equal(series["pingd_serving{device=rxe1,port=1}"], 0)
+        equal(prom.series(lab.run("rdmadiag metrics"))["pingd_serving{device=rxe1,port=1}"], 0)
         result = lab.attempt("rdmadiag ping -c 1 192.0.2.2")
         advice = result.stdout + result.stderr
         assert "not serving" in advice and "4791" not in advice, result

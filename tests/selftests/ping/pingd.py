@@ -9,7 +9,7 @@ import struct
 import threading
 import time
 
-from lib import ktap, lab, mad, pingd, tracing
+from lib import ktap, lab, mad, pingd, series, tracing
 from lib.ktap import case, defer, equal, holds, wait_for
 from lib.mad import echo
 from lib.pingd import NAME, NOBODY, PEER, Meter, counters, give_neighbour, ping, ports
@@ -299,12 +299,16 @@ def devices_come_and_go():
     assert ("renamed", 1) in ports() and ("rxe0", 1) not in ports(), ports()
     holds(ping("-c 1 192.0.2.1", prefix=PEER), received=1)
 
-    process = lab.start("rdmadiag ping -c 300 -i 0.1 192.0.2.2")
+    count = 300 if series.RXE_DISASSOCIATES else 30
+    process = lab.start(f"rdmadiag ping -c {count} -i 0.1 192.0.2.2")
     assert process.stdout.readline().startswith("Pong")
     lab.run("rdma link delete renamed", timeout=60)
     assert ("renamed", 1) not in ports()
     _, errors = process.communicate(timeout=40)
-    assert process.returncode == 2 and errors.startswith("rdmadiag: "), errors
+    if series.RXE_DISASSOCIATES:
+        assert process.returncode == 2 and errors.startswith("rdmadiag: "), errors
+    else:
+        equal((process.returncode, errors), (0, ""))
 
     lab.run("rdma link add rxe0 type rxe netdev veth0")
     holds(ping("-c 1 192.0.2.1", prefix=PEER), received=1)

@@ -4,7 +4,7 @@
 
 import os
 
-from lib import ktap, lab, nvme, snap
+from lib import ktap, lab, nvme, series, snap
 from lib.ktap import ABSENT, case, cases, defer, equal, holds, wait_for
 from lib.nvme import HOST, TARGET, connect, disconnect
 
@@ -98,6 +98,11 @@ def packets_lost():
 def link_lost():
     controller, _ = start_io()
     lab.run("ip link set nvme-host down")
+    if not series.RXE_FAILS_WITH_LINK:
+        # Only a QP that then sends fails, as the one with the keep-alive must.
+        causes = {record["cause"] for record in host_records(controller)}
+        equal(causes - {"abandoned_retrying"}, {"local_operation_error"})
+        return
     admin, io = sorted(host_records(controller), key=lambda record: record["qpn"])
     ktap.note(f"{admin['cause']} and {io['cause']}")
     assert "link_down" in (admin["cause"], io["cause"]), (admin, io)
@@ -119,7 +124,11 @@ def target_with_an_srq_loses_its_link():
     start_io()
     lab.run("ip link set nvme-target down")
     found = [record for record in snap.records("--device nvme_target") if record["type"] == "RC"]
-    equal(len(found), 2)
+    if series.RXE_FAILS_WITH_LINK:
+        equal(len(found), 2)
+    else:
+        # Only a QP that happened to be sending has failed.
+        equal([record for record in found if record["cause"] != "local_operation_error"], [])
     for record in found:
         holds(record, comm="nvmet_rdma", state="ERR")
         assert record["qpn"] in record["srq"]["qpns"], record

@@ -9,7 +9,7 @@ import re
 import tempfile
 import time
 
-from lib import ktap, lab, roce, snap
+from lib import ktap, lab, roce, series, snap
 from lib.fault import Batches, finish_all, start_all, together, workqueues_on_first_cpu
 from lib.ktap import case, cases, equal, holds, wait_for
 from lib.uverbs import State
@@ -308,6 +308,10 @@ def link_down_fails_every_qp_of_the_device():
     lab.renew_network()
     process, seen = lab.hold("idle")
     lab.run("ip link set veth0 down")
+    if not series.RXE_FAILS_WITH_LINK:
+        holds(lab.release(process)["requester"], state="RTS", flushed=0)
+        equal(snap.records(), [])
+        return
     # Built in, ib_pingd is always there with its echo QP.
     wait_for(lambda: snap.count() == 2 + lab.built_in("ib_pingd"))
     seen = lab.release(process)

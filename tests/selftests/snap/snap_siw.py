@@ -7,7 +7,7 @@ import json
 import socket
 import struct
 
-from lib import iwarp, ktap, lab, snap
+from lib import iwarp, ktap, lab, series, snap
 from lib.fault import Batches, finish_all, start_all, workqueues_on_first_cpu
 from lib.ktap import ABSENT, case, cases, defer, equal, holds
 from lib.uverbs import State
@@ -43,6 +43,8 @@ FAULTS = {
     "lkey-out-of-bounds": ("requester", "lkey_out_of_bounds", 11),
     "read-bad-lkey": ("requester", "lkey_no_access", 10),
 }
+if not series.SIW_CHECKS_READS:
+    del FAULTS["read-no-access"]
 # Those with no Terminate: the causes at the requester and at the responder.
 ONE_END = {
     "bad-invalidate": (None, "invalidate_unknown"),

@@ -8,7 +8,7 @@ import shutil
 import subprocess
 import tempfile
 
-from lib import ktap, lab, snap
+from lib import ktap, lab, series, snap
 from lib.ktap import case, defer, equal, fails, holds, wait_for
 
 QP_FATAL = 1
@@ -221,8 +221,12 @@ def follows_devices_and_their_driver():
 @case
 def device_removed_under_failing_qps():
     defer(lab.network_up)
-    _, seen = lab.hold("stream")
-    lab.run("ip link delete veth0")
+    process, seen = lab.hold("stream")
+    removal = lab.start("ip link delete veth0")
+    if not series.RXE_DISASSOCIATES:
+        wait_for(snap.count)
+        process.kill()
+    equal(removal.wait(), 0)
     lab.network_down()
     (record,) = snap.of(seen["requester"], snap.records())
     holds(record, pid=seen["pid"], state="ERR")
