@@ -84,7 +84,8 @@ def compare(title, target, server):
 
 responder = [f"{lab.BUILD}/ping_responder", umad_of("rxe1")]
 results = {"roce": compare("RoCE v2, rxe0 to rxe1", "192.0.2.2", responder)}
-with lab.loaded("ib_testdev", "ports=2"):
+# As on a ConnectX, an address handle then costs no firmware command.
+with lab.loaded("ib_testdev", "ports=2 driver=mlx4"):
     server = ["ibping", "-S", "-C", "testdev0", "-P", "2"]
     results["infiniband"] = compare("InfiniBand, ib_testdev", "2", server)
 print(json.dumps({"benchmark": "ping", **results}))

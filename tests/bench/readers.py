@@ -4,6 +4,7 @@
 
 import json
 import os
+import resource
 import time
 from urllib.request import urlopen
 
@@ -23,6 +24,15 @@ def elapsed(function, *arguments):
     start = time.monotonic_ns()
     function(*arguments)
     return time.monotonic_ns() - start
+
+
+def work_of(command):
+    """While a command waits for the host's files, the guest's clock jumps to its next timer."""
+    lab.run(command)
+    before = resource.getrusage(resource.RUSAGE_CHILDREN)
+    lab.run(command)
+    after = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return round((sum(after[:2]) - sum(before[:2])) * 1e9)
 
 
 def fail(qpn):
@@ -51,10 +61,10 @@ def measure(qpn, url):
     return {
         "watch_delay": delay,
         "watch": work,
-        "show": elapsed(lab.run, f"rdmadiag snap show {record}"),
+        "show": work_of(f"rdmadiag snap show {record}"),
         "scrape": elapsed(lambda: urlopen(url).read()),
-        "metrics": elapsed(lab.run, "rdmadiag metrics"),
-        "cat": elapsed(lab.run, f"dd if={ring.RING} of=/dev/null bs=64k"),
+        "metrics": work_of("rdmadiag metrics"),
+        "cat": work_of(f"dd if={ring.RING} of=/dev/null bs=64k"),
     }
 
 
