@@ -13,6 +13,8 @@ from lib.pingd import NAME, Meter, ping, ports, refused, reload_for_now, unload_
 from lib.umad import Server
 from lib.uverbs import Command, UserQp
 
+# Where address handles cost a command, a flood that outruns the workers is partly dropped.
+DEVICE = "ports=2 driver=mlx4"
 FROM_1 = "-C testdev0 -P 1"
 GIDS = {port: ipaddress.ip_address(f"fe80::200:7e:57de:{port}") for port in (1, 2)}
 
@@ -177,9 +179,9 @@ def like_and_ask_peer_by_lid():
 
 def reload_device(parameters):
     lab.unload("ib_testdev")
-    defer(lab.load, "ib_testdev", "ports=2")
+    defer(lab.load, "ib_testdev", DEVICE)
     defer(lab.unload, "ib_testdev")
-    lab.load("ib_testdev", f"ports=2 {parameters}")
+    lab.load("ib_testdev", f"{DEVICE} {parameters}")
 
 
 @case
@@ -235,10 +237,10 @@ def peer_that_cannot_be_queried_answers_from_what_it_was_given():
 @case
 def ports_go_with_their_device():
     assert {("testdev0", 1), ("testdev0", 2)} <= ports().keys(), ports()
-    defer(lab.load, "ib_testdev", "ports=2")
+    defer(lab.load, "ib_testdev", DEVICE)
     lab.unload("ib_testdev")
     assert not any(device == "testdev0" for device, _ in ports())
 
 
 lab.unload("ib_testdev")
-ktap.main(lab.network(), lab.loaded("ib_testdev", "ports=2"), pingd.serving())
+ktap.main(lab.network(), lab.loaded("ib_testdev", DEVICE), pingd.serving())
