@@ -100,7 +100,11 @@ def container_whose_namespace_has_no_name():
     server.do(enter, "east")
     batch("east", "route delete default")
     lab.run("ip netns delete east")
-    defer(lab.run, f"nsenter --net=/proc/{server.pid}/ns/net rdma link delete east")
+    namespace = os.open(f"/proc/{server.pid}/ns/net", os.O_RDONLY)
+    defer(os.close, namespace)
+    defer(lab.run, f"nsenter --net=/proc/{os.getpid()}/fd/{namespace} rdma link delete east")
+    # On Linux 7.2 the deletion would wait for it.
+    defer(server.kill)
     found = behind_status_12(client, "route_missing")
     assert f"--net=/proc/{server.pid}/ns/net" in explain.seen(found)["route_missing"]["command"]
 
