@@ -258,9 +258,15 @@ pub fn log(data: &[u8]) {
             let ends = items(&explanation["findings"])
                 .iter()
                 .flat_map(|f| items(&f["ends"]));
-            ends.filter(|end| end["id"].is_u64()).count()
+            let ids = ends.filter_map(|end| Some((end["id"].as_u64()?, end["qpn"].as_u64())));
+            ids.collect::<Vec<_>>()
         };
-        assert_eq!(recorded(&files[..]), recorded(&files[1..]));
+        // A panic's lines in the log add records of their own.
+        let mut together = recorded(&files[..]);
+        for record in recorded(&files[1..]) {
+            let at = together.iter().position(|&other| other == record);
+            together.swap_remove(at.expect("a record of the bundle is gone"));
+        }
     }
 }
 
