@@ -214,6 +214,7 @@ def slow_address_handles_leave_the_port_and_the_firmware_free():
 
 @case
 def peer_that_cannot_be_queried_answers_from_what_it_was_given():
+    lab.unload("ib_qpsnap")
     reload_device("driver=ionic")
     defer(lab.unload, "ib_qpsnap")
     _, far = cabled_pair()
