@@ -167,11 +167,15 @@ def main(*fixtures, before_each=lambda: None):
     log, failed = KernelLog(), False
     with contextlib.ExitStack() as stack:
         runs = not all(_listed(f"{file}:{name}") for name, _ in wanted)
-        for fixture in fixtures if runs else ():
-            stack.enter_context(fixture)
+        unfit = None
+        try:
+            for fixture in fixtures if runs else ():
+                stack.enter_context(fixture)
+        except LeftOut as reason:
+            unfit = (True, reason)
         for number, (name, function) in enumerate(wanted, 1):
             start = time.monotonic()
-            passed, left_out = _run(f"{file}:{name}", function, before_each, log)
+            passed, left_out = unfit or _run(f"{file}:{name}", function, before_each, log)
             failed |= not passed
             seconds = time.monotonic() - start
             remark = f"SKIP {left_out}" if passed and left_out else f"time={seconds:.2f}s"
