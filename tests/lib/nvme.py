@@ -5,7 +5,7 @@ Both live in the initial namespace, so the routes are bent to send their packets
 through a veth pair, where the path can be cut.
 """
 
-import contextlib
+import errno
 import glob
 import os
 import re
@@ -84,6 +84,10 @@ def connect(host, target):
 
 
 def disconnect(controller):
-    with contextlib.suppress(FileNotFoundError):
+    try:
         lab.write(f"{controller}/delete_controller", "1")
+    except OSError as error:
+        # One that has lost its link deletes itself: its files are gone, or are going.
+        if error.errno not in (errno.ENOENT, errno.ENODEV):
+            raise
     wait_for(lambda: not os.path.exists(controller), 60)
