@@ -74,12 +74,13 @@ fn looked_up(
     port: &Port,
     gid_index: u8,
     to: Address,
+    grh: bool,
     selector: &Selector,
     stop: &Stop,
 ) -> Result<Path> {
     const WAIT: Duration = Duration::from_secs(1);
     let from = port.gid(gid_index).context("the port has no GID")?;
-    let (mut flow, grh) = (selector.flow, requires_grh(port));
+    let mut flow = selector.flow;
     let to_administrator = path_to_administrator(port, from, grh)?;
     // A partition that the port is not in needs no asking.
     let wanted = in_partition(path_to_lid(port, 0, flow)?, selector.pkey)?.pkey;
@@ -178,32 +179,28 @@ pub fn route(target: &str, selector: &Selector, stop: &Stop) -> Result<Option<Ro
         Some(source) => port.index_of(source.parse().ok()?),
         None => Some(0),
     };
-    let fitting = ports
-        .iter()
-        .filter_map(|port| Some((port, index_in(port)?)));
-    let is_member = |port: &Port| {
-        selector
-            .pkey
-            .is_none_or(|pkey| port.membership(pkey).is_some())
-    };
-    let usable = |(port, _): &(&Port, u8)| umad::has_qp1(port) && is_member(port);
-    let (port, gid_index) = (fitting.clone().find(usable))
-        .or_else(|| fitting.clone().find(|(port, _)| umad::has_qp1(port)))
-        .or(fitting.clone().next())
-        .context("-I must be the GID of an InfiniBand port here: see ibstatus")?;
-    if !umad::has_qp1(port) {
-        return Err(no_qp1(port).into());
+    if let Some(pkey) = selector.pkey {
+        ports.sort_by_key(|port| port.membership(pkey).is_none());
     }
+    let mut fitting = (ports.iter())
+        .filter_map(|port| Some((port, index_in(port)?)))
+        .peekable();
+    let &(best, _) =
+        (fitting.peek()).context("-I must be the GID of an InfiniBand port here: see ibstatus")?;
+    let (port, gid_index) = fitting
+        .find(|(port, _)| umad::has_qp1(port))
+        .ok_or_else(|| no_qp1(best))?;
     let to = match gid {
         Some(gid) => Address::Ip(gid.into()),
         None => Address::Lid(unicast_lid(target, selector.flow)?),
     };
+    let grh = requires_grh(port);
     let path = match to {
         // A GRH takes the peer's GID.
-        Address::Lid(lid) if !requires_grh(port) => {
+        Address::Lid(lid) if !grh => {
             in_partition(path_to_lid(port, lid, selector.flow)?, selector.pkey)?
         }
-        _ => looked_up(port, gid_index, to, selector, stop)?,
+        _ => looked_up(port, gid_index, to, grh, selector, stop)?,
     };
     Ok(Some(Route { path, opened: None }))
 }
