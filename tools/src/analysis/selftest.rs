@@ -14,7 +14,7 @@ use serde_json::{json, Value};
 pub enum Obstacle {
     NotRecording,
     NotFollowed,
-    /// No back end sees the errors of a process.
+    /// No back end sees the completions of a process.
     Blind,
     /// Its records would push others out.
     NoRoom {

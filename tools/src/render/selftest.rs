@@ -22,8 +22,8 @@ pub fn obstacle(device: &str, obstacle: &Obstacle) -> String {
         Obstacle::NotRecording => "nothing is being recorded: run rdmadiag snap level 1".into(),
         Obstacle::NotFollowed => format!("ib_qpsnap does not follow {device}: see dmesg"),
         Obstacle::Blind => format!(
-            "no back end sees the errors of a process on {device}, so there is nothing to \
-             compare: see rdmadiag snap status"
+            "no back end sees the completions of a process on {device}, so there is nothing \
+             to compare: see rdmadiag snap status"
         ),
         Obstacle::NoRoom { needed, capacity } => format!(
             "the selftest needs room for {needed} of the {capacity} records of {device}: save them \
