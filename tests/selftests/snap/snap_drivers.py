@@ -10,6 +10,8 @@ from lib.ktap import ABSENT, case, cases, defer, equal, holds, wait_for
 from lib.lab import testdev
 from lib.uverbs import State
 
+RETRY_EXCEEDED, GENERAL_ERROR = 12, 21
+
 
 def queries_of(function):
     before = drivers.count("queries")
@@ -29,6 +31,7 @@ def queries_of(function):
         "ionic": ("access_violation", 0, 0, None),
         "mana": ("error_state", 0, 0, None),
         "mlx4": ("access_violation", 1, 1, "sq_psn rq_psn"),
+        "ocrdma": ("access_violation", 0, 1, None),
         "qedr": ("access_violation", 0, 1, None),
     }
 )
@@ -71,6 +74,39 @@ def qedr_raises_srq_err_for_an_empty_srq():
     testdev(f"srq-event {qp.qpn}")
     qp.close()
     equal(snap.records(), [])
+
+
+@case
+def qedr_on_iwarp_is_queried_and_names_no_side():
+    pose_for_now("qedr", "iwarp=1")
+    qpn = kernel_qp()
+    equal(queries_of(lambda: lab.rdmadiag(f"snap take testdev0 {qpn}"))[0], 1)
+    snap.clear()
+    testdev(f"event {qpn} {QP_ACCESS_ERR}")
+    holds(snap.only(), cause="error_state")
+
+
+@cases(
+    {
+        "mlx4": (RETRY_EXCEEDED, 0x81),
+        "mana": (GENERAL_ERROR, 0x81),
+        "ocrdma": (RETRY_EXCEEDED, ABSENT),
+    }
+)
+def completion_is_believed_as_far_as_it_is_written(driver, status, vendor_error):
+    pose_for_now(driver)
+    testdev(f"complete {kernel_qp('pool')} {RETRY_EXCEEDED} logged")
+    holds(snap.only()["first_error"], status=status, vendor_error=vendor_error)
+
+
+@cases({"mlx4": ([GENERAL_ERROR],), "hfi1": ([GENERAL_ERROR, RETRY_EXCEEDED],)})
+def general_error_uses_up_the_record_unless_it_is_survived(driver, statuses):
+    pose_for_now(driver)
+    qpn = kernel_qp("pool")
+    for status in (GENERAL_ERROR, RETRY_EXCEEDED):
+        testdev(f"complete {qpn} {status} logged")
+        records = snap.records()
+    equal([record["first_error"]["status"] for record in records], statuses)
 
 
 @case
