@@ -54,14 +54,18 @@ def posing_as(driver):
         yield
 
 
-def pose_for_now(driver, more=""):
-    """Load ib_testdev anew, until the case ends."""
+def load_for_now(usual, more):
+    """Load ib_testdev anew with more parameters, until the case ends."""
     stack = contextlib.ExitStack()
     defer(stack.close)
     if lab.is_loaded("ib_testdev"):
         lab.unload("ib_testdev")
-        stack.callback(lab.load, "ib_testdev", parameters(driver))
-    stack.enter_context(lab.loaded("ib_testdev", f"{parameters(driver)} {more}"))
+        stack.callback(lab.load, "ib_testdev", usual)
+    stack.enter_context(lab.loaded("ib_testdev", f"{usual} {more}"))
+
+
+def pose_for_now(driver, more=""):
+    load_for_now(parameters(driver), more)
 
 
 def count(name):

@@ -123,11 +123,9 @@ def _listed(name):
     return None
 
 
-def _run(name, function, before_each, log):
+def _run(function, before_each, log):
     """Return whether nothing failed, and why the case was left out, if it was."""
-    passed, left_out = True, _listed(name)
-    if left_out:
-        return passed, left_out
+    passed, left_out = True, None
 
     # A case and its clean-up are judged apart, so that neither hides a failure of the other.
     def attempt(*steps):
@@ -166,16 +164,15 @@ def main(*fixtures, before_each=lambda: None):
     print(f"1..{len(wanted)}")
     log, failed = KernelLog(), False
     with contextlib.ExitStack() as stack:
-        runs = not all(_listed(f"{file}:{name}") for name, _ in wanted)
-        unfit = None
+        reasons = [_listed(f"{file}:{name}") for name, _ in wanted]
         try:
-            for fixture in fixtures if runs else ():
+            for fixture in () if all(reasons) else fixtures:
                 stack.enter_context(fixture)
         except LeftOut as reason:
-            unfit = (True, reason)
-        for number, (name, function) in enumerate(wanted, 1):
+            reasons = [reason] * len(wanted)
+        for number, ((name, function), reason) in enumerate(zip(wanted, reasons, strict=True), 1):
             start = time.monotonic()
-            passed, left_out = unfit or _run(f"{file}:{name}", function, before_each, log)
+            passed, left_out = (True, reason) if reason else _run(function, before_each, log)
             failed |= not passed
             seconds = time.monotonic() - start
             remark = f"SKIP {left_out}" if passed and left_out else f"time={seconds:.2f}s"

@@ -177,17 +177,10 @@ def like_and_ask_peer_by_lid():
     holds(seen["like"], works=None, mtu=2048)
 
 
-def reload_device(parameters):
-    lab.unload("ib_testdev")
-    defer(lab.load, "ib_testdev", DEVICE)
-    defer(lab.unload, "ib_testdev")
-    lab.load("ib_testdev", f"{DEVICE} {parameters}")
-
-
 @case
 def port_with_no_qp1_is_skipped_and_cannot_send():
     log = ktap.KernelLog()
-    reload_device("no_qp1=1")
+    drivers.load_for_now(DEVICE, "no_qp1=1")
     equal([port for device, port in ports() if device == "testdev0"], [2])
     assert "ib_pingd" not in log.read()
     refused("rdmadiag ping -d testdev0 -P 1 2", "cannot send pings: it has no QP1")
@@ -196,7 +189,7 @@ def port_with_no_qp1_is_skipped_and_cannot_send():
 
 @case
 def slow_address_handles_leave_the_port_and_the_firmware_free():
-    reload_device("driver=erdma")
+    drivers.load_for_now(DEVICE, "driver=erdma")
     meter, other = Meter("testdev0", 2), Server(0x32, 1, oui=1)
     revive = drivers.hang("hang_handles", 2)
     lab.attempt("rdmadiag ping -f -c 40 -W 0.01 2")
@@ -215,7 +208,7 @@ def slow_address_handles_leave_the_port_and_the_firmware_free():
 @case
 def peer_that_cannot_be_queried_answers_from_what_it_was_given():
     lab.unload("ib_qpsnap")
-    reload_device("driver=ionic")
+    drivers.load_for_now(DEVICE, "driver=ionic")
     defer(lab.unload, "ib_qpsnap")
     _, far = cabled_pair()
     lab.load("ib_qpsnap")
