@@ -4,7 +4,7 @@
 
 import json
 
-from lib import explain, ktap, lab, ring, snap
+from lib import explain, ktap, lab, ring, series, snap
 from lib.ktap import case, defer, equal, holds, wait_for
 
 AS_NOBODY = "setpriv --reuid 65534 --regid 65534 --clear-groups"
@@ -18,11 +18,11 @@ def checks(status, prefix=""):
     return found
 
 
-def problem(check, prefix=""):
-    """Return the one check that did not pass."""
-    (found,) = (one for one in checks(1, prefix) if one["status"] in ("warn", "fail"))
-    holds(found, check=check)
-    return found
+def problem(check, prefix="", after=()):
+    """Return the one check that did not pass, but for those that it comes after."""
+    found = [one for one in checks(1, prefix) if one["status"] in ("warn", "fail")]
+    assert [one["check"] for one in found] == [*after, check], found
+    return found[-1]
 
 
 def second_interface(mtu=1500):
@@ -95,7 +95,9 @@ def port_with_no_address_and_then_no_link():
     holds(problem("gid"), fix="Give bare an IP address.")
     lab.run("ip link set bare down")
     wait_for(lambda: "DOWN" in lab.read("/sys/class/infiniband/bare/ports/1/state"))
-    holds(problem("port"), status="fail", detail="bare port 1 is down.")
+    # Built in, ib_pingd is there too, and tells that QP1 has failed.
+    deaf = lab.built_in("ib_pingd") and series.RXE_FAILS_WITH_LINK
+    holds(problem("port", after=["modules"] * deaf), status="fail", detail="bare port 1 is down.")
 
 
 ktap.main(*explain.modules(), before_each=explain.clear)

@@ -50,6 +50,8 @@ def live():
 
 @case
 def snapshots_are_kept_once_each_and_within_the_limit():
+    if lab.built_in("ib_qpsnap"):
+        snap.clear()
     # The unit loads the module if that is installed, and else waits for it.
     systemd.ctl(f"start {SNAPSHOTS}")
     installed = lab.attempt("modprobe --dry-run ib_qpsnap").returncode == 0

@@ -2,7 +2,7 @@
 # SPDX-License-Identifier: GPL-2.0
 """rdmadiag selftest on rxe, and when it refuses to run."""
 
-from lib import ktap, lab, ring, selftest, snap
+from lib import explain, ktap, lab, ring, selftest, snap
 from lib.ktap import case, cases, defer, equal
 
 
@@ -48,4 +48,4 @@ def refuses(_, arguments, prepare, reason):
     equal(snap.count(), 0)
 
 
-ktap.main(lab.network(), lab.loaded("ib_qpsnap"), lab.loaded("sdpprf"), before_each=snap.clear)
+ktap.main(*explain.modules(), before_each=explain.clear)
