@@ -10,4 +10,4 @@ export LAB_KERNEL=builtin
 . "$(dirname "$0")/../../scripts/lib.sh"
 
 "$TOP/scripts/build/lab.sh" basics
-exec "$TOP/scripts/lab/vm.sh" "$TOP/tests/run.sh" "$@"
+exec "$TOP/scripts/lab/selftest.sh" "$@"

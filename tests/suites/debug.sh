@@ -41,6 +41,6 @@ verdict "debug: lockdep reports" "$LAB/report.log" reported 'possible circular l
 verdict "debug: a sleep in atomic context is reported" "$LAB/report.log" reported 'sleeping function called'
 verdict "debug: kCFI reports" "$LAB/report.log" reported 'CFI failure.*take_a_long'
 verdict "debug: kmemleak reports" "$LAB/report.log" leak_reported
-LAB_TIMEOUT=${LAB_TIMEOUT:-21600} "$TOP/scripts/lab/vm.sh" "$TOP/tests/run.sh" "$@" || failed=1
+LAB_TIMEOUT=${LAB_TIMEOUT:-21600} "$TOP/scripts/lab/selftest.sh" "$@" || failed=1
 [ $# != 0 ] || LAB_TIMEOUT=${LAB_TIMEOUT:-21600} "$TOP/tests/suites/mlx5.sh" || failed=1
 exit "$failed"
