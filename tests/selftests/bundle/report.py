@@ -98,7 +98,9 @@ def of_a_busy_host():
 
     path = f"{FOLDER.name}/busy.tar.gz"
     seen["before"] = lab.read(snap.FILE)
-    seen["summary"] = json.loads(lab.run(f"rdmadiag report --json -o {path}", umask=0))
+    # ibstatus is a script, which starts a program for each value that it prints.
+    patience = f"--timeout {30 * ktap.PATIENCE}"
+    seen["summary"] = json.loads(lab.run(f"rdmadiag report --json {patience} -o {path}", umask=0))
     seen["after"] = lab.read(snap.FILE)
     seen["mode"] = os.stat(path).st_mode
     lab.release(hanging)
