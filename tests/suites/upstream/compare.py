@@ -82,6 +82,8 @@ def problems(without, with_us, listed):
         yield f"its result is {with_us['result']}:\n{with_us['output']}"
     if racy and with_us["result"] == "pass":
         listed = []
+    if not with_us["rxe_fails_with_link"]:
+        listed = [(side, cause) for side, cause in listed if cause != "link_down"]
 
     if list(map(name, broken)) != list(map(name, records)):
         yield f"it broke {list(map(name, broken))}, but {list(map(name, records))} have records"

@@ -20,7 +20,7 @@ import traceback
 import unittest
 
 import tracer
-from lib import cost, lab, snap
+from lib import cost, lab, series, snap
 
 TEST_SECONDS = 120
 OUTPUT = "/tmp/output"
@@ -106,6 +106,7 @@ def run(name, function, with_us):
         "subtests": re.findall(r"^(?:not )?ok \d+.*", output, re.MULTILINE),
         "output": output[-2000:],
         "broken": tracer.broken(),
+        "rxe_fails_with_link": series.RXE_FAILS_WITH_LINK,
     }
     if with_us:
         report["snapshots"] = snap.records() if snap.count() else []
