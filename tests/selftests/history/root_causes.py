@@ -103,7 +103,10 @@ def container_whose_namespace_has_no_name():
     namespace = os.open(f"/proc/{server.pid}/ns/net", os.O_RDONLY)
     defer(os.close, namespace)
     defer(lab.run, f"nsenter --net=/proc/{os.getpid()}/fd/{namespace} rdma link delete east")
-    # On Linux 7.2 the deletion would wait for it.
+    # No device may go while the namespace does: Documentation/safety.rst says why.
+    defer(lab.run, "ip netns exec west rdma link delete west")
+    # On Linux 7.2 the deletions would wait for them.
+    defer(client.kill)
     defer(server.kill)
     found = behind_status_12(client, "route_missing")
     assert f"--net=/proc/{server.pid}/ns/net" in explain.seen(found)["route_missing"]["command"]
