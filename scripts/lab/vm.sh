@@ -45,9 +45,10 @@ no_timer_check sysctl.kernel.hung_task_panic=1 log_buf_len=4M $parameters"
 	-serial "file:$job/console" -device virtio-serial-pci
 )
 if [ -n "${LAB_ICOUNT-}" ]; then
-	# A clock that skipped idle time would time the model's commands out.
-	sleep=${LAB_NIC:+on}
-	qemu+=(-accel tcg -icount "shift=0,sleep=${sleep:-off}")
+	# A clock that skips idle time leaps whenever the guest waits for the host, as for the model.
+	sleep=off
+	[[ $LAB_ICOUNT != sleep && -z ${LAB_NIC-} ]] || sleep=on
+	qemu+=(-accel tcg -icount "shift=0,sleep=$sleep")
 elif has_kvm; then
 	qemu+=(-accel kvm -cpu host)
 else

@@ -25,7 +25,7 @@ for run in without with; do
 		"${guest[@]}" rdma-core "$folder/tests" "$@"
 	# These give a server one second to start, so the guest gets a clock of its own.
 	progress "Running the kernel's selftests $run our modules" "$folder/$run.selftests" \
-		env LAB_ICOUNT=1 LAB_CPUS=1 \
+		env LAB_ICOUNT=sleep LAB_CPUS=1 \
 		"${guest[@]}" selftests "$KERNEL/source/tools/testing/selftests/rdma" "$@"
 	cat "$folder/$run".{rdma-core,selftests} >"$folder/$run.log"
 done
