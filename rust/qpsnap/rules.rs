@@ -89,6 +89,9 @@ pub(crate) fn check_event(
     let explained = any_reason && (asked || early || reset);
     if let Some(entry) = entry.filter(|_| !explained) {
         entry.update(|outcome| outcome.event = outcome.event.or(Some(event)));
+        if early && event == Event::QpAccessErr {
+            entry.history.refused_ns.get_or_insert_with(monotonic_ns);
+        }
     }
     check_cqs(table, device, qp);
     // On iWARP a close cuts off what is being sent, and that raises events too.

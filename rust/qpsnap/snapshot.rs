@@ -126,9 +126,16 @@ pub(crate) struct History {
     /// Who asked for the error state, or on iWARP for the connection's end.
     pub(crate) asked: Option<(QpState, Action)>,
     pub(crate) stall: Option<Stall>,
+    /// When the driver refused a key, if it told of that before a back end could ask why.
+    pub(crate) refused_ns: Option<u64>,
 }
 
 impl History {
+    /// Whether something done at `time_ns` came too late to be why a key was refused.
+    pub(crate) fn follows_refusal(&self, time_ns: u64) -> bool {
+        self.refused_ns.is_some_and(|refused| refused < time_ns)
+    }
+
     /// Whether to find the queue pair in the error state would mean that it has failed.
     ///
     /// On iWARP, a peer's orderly close leads there too.

@@ -341,7 +341,7 @@ impl Table {
             unread: unread.filter(|_| reason.class != Class::Stall),
             revoked_ns: holder
                 .and_then(|holder| holder.revoked_ns)
-                .filter(|_| failed),
+                .filter(|&time_ns| failed && !entry.history.follows_refusal(time_ns)),
             query,
             port_event: self.port_event,
             live,

@@ -303,7 +303,7 @@ impl Tracker {
         }))
     }
 
-    fn consult_table(&self, snapshot: &Snapshot, findings: &mut Findings) {
+    fn consult_table(&self, snapshot: &mut Snapshot, findings: &mut Findings) {
         let queues = snapshot.profile.queues;
         let queues = [queues.send_cq, queues.recv_cq, queues.srq];
         for (sharers, queue) in findings.sharers.iter_mut().zip(queues) {
@@ -320,10 +320,17 @@ impl Tracker {
             findings.queried = None;
             findings.contexts = Default::default();
         }
-        let key = snapshot.failure.and_then(|failure| failure.key);
-        let gone = key.filter(|key| matches!(key.fault, KeyFault::Unknown | KeyFault::Stale));
-        findings.revoked =
-            gone.and_then(|key| table.revoked.find(key.access?.key, snapshot.time_ns));
+        let Some(failure) = &mut snapshot.failure else {
+            return;
+        };
+        let key = failure.key;
+        let revoked = key.and_then(|key| table.revoked.find(key.access?.key, snapshot.time_ns));
+        if revoked.is_some_and(|action| snapshot.history.follows_refusal(action.time_ns)) {
+            // The back end has looked the key up too late, and only the event is sure.
+            (failure.key, failure.refusal) = (None, None);
+        } else if key.is_some_and(|key| matches!(key.fault, KeyFault::Unknown | KeyFault::Stale)) {
+            findings.revoked = revoked;
+        }
     }
 
     /// Stores the oldest snapshot, and the count of what is missing. Returns whether there was one.

@@ -4,14 +4,16 @@
 
 import functools
 import json
+import os
 import pathlib
 import re
+import select
 import tempfile
 import time
 
-from lib import ktap, lab, roce, series, snap
+from lib import ktap, lab, rank, roce, series, snap
 from lib.fault import Batches, finish_all, start_all, together, workqueues_on_first_cpu
-from lib.ktap import case, cases, equal, holds, wait_for
+from lib.ktap import ABSENT, case, cases, equal, holds, wait_for
 from lib.uverbs import State
 
 ACCESS, INVALID = "remote_access_error", "remote_invalid_request"
@@ -226,6 +228,32 @@ def reset_at_the_completion_loses_nothing(kind, end, cause, status):
     (record,) = snap.of(seen[end], snap.records())
     holds(record, cause=cause)
     holds(record["first_error"], status=status, wr_id=seen[end]["first"]["wr_id"])
+
+
+def deregister_at_the_event(target):
+    """Have a write refused, and free its region before rxe gets to run again."""
+    fds = pathlib.Path("/proc/self/fd").iterdir()
+    (events,) = (int(fd.name) for fd in fds if "infinibandevent" in fd.resolve().name)
+    writer = rank.End()
+    writer.open(rank.NEAR)
+    rank.join(writer, target, timeout=0)
+    writer.peer["buffer"] += rank.REGION
+    os.sched_setaffinity(0, [0])
+    os.sched_setscheduler(0, os.SCHED_FIFO, os.sched_param(1))
+    writer.post()
+    assert select.select([events], [], [], 60)[0], "no event came"
+    target.mr.close()
+    return writer.status()
+
+
+@case
+def region_freed_after_the_refusal_is_not_blamed():
+    with workqueues_on_first_cpu():
+        equal(rank.Rank(rank.FAR).do(deregister_at_the_event), 10)
+    wait_for(lambda: snap.count() == 2)
+    (record,) = snap.records(f"--device {rank.FAR}")
+    holds(record, cause="access_violation", key=ABSENT)
+    holds(record["owner"], deregistered_ns=ABSENT)
 
 
 @case

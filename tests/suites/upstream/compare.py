@@ -63,7 +63,7 @@ def wrong_causes(pairs, listed):
     found = set()
     for qp, record in pairs:
         side, cause = qp["side"], record["cause"]
-        # All that is known of a refused rkey, if the QP is destroyed as rxe dequeues the packet.
+        # All that is known of a refused rkey, if its QP or memory goes before rxe frees the packet.
         if cause == "access_violation" and qp["overtaken"]:
             cause = next((c for s, c in listed if s == side and c.startswith("rkey_")), cause)
         found.add((side, cause))

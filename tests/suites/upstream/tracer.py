@@ -30,6 +30,8 @@ EVENTS = {
     ),
     "error": ("rxe_qp_error", f"{_of('qp->ibqp.')} caller=$stack0:symbol", ""),
     "destroy": ("ib_destroy_qp_user", f"{_of('qp->')} destroy=\\1:u8", ""),
+    "free_mr": ("rxe_dereg_mr", f"{_device('ibmr->')} freed=\\1:u8", ""),
+    "free_mw": ("rxe_dealloc_mw", f"{_device('ibmw->')} freed=\\1:u8", ""),
     "completion": (
         "rxe_cq_post",
         f"{_COMPLETION} status=cqe->uibwc.status:u32 wr_id=cqe->uibwc.wr_id:u64",
@@ -65,20 +67,24 @@ def broken():
     """Return the QPs that have failed since the last call, before their owners asked for ERR.
 
     Each has the error completions that its owner was given, a count of those that its CQ lost,
-    the side that failed it, and whether its owner had begun to destroy it by then.
+    the side that failed it, and whether by then its owner had begun to destroy it, or had freed
+    memory since its event.
     """
     lines = [line for line in lab.read(f"{TRACING}/trace").splitlines() if line[0] != "#"]
     if lines:
         lab.write(f"{TRACING}/trace", "")
-    found, lives, destroyed = [], {}, set()
+    found, lives, overtaken = [], {}, set()
     for line in lines:
         event = lab.fields(line[line.index("device=") :])
+        if "freed" in event:
+            overtaken.update(key for key in lives if key[2] == event["index"])
+            continue
         key = event["device"], event["qpn"], event["index"]
         if event.get("state") == RESET:
             lives.pop(key, None)
             continue
         if "destroy" in event:
-            destroyed.add(key)
+            overtaken.add(key)
             continue
         if key not in lives:
             lives[key] = {"device": key[0], "qpn": key[1], "completions": [], "lost": 0}
@@ -87,7 +93,7 @@ def broken():
                 found.append(lives[key])
         side = SIDES.get(event.get("caller", "").partition("+")[0])
         if side and lives[key]["side"] == "other":
-            lives[key] |= {"side": side, "overtaken": key in destroyed}
+            lives[key] |= {"side": side, "overtaken": key in overtaken}
         lives[key]["lost"] += "lost" in event
         if "status" in event:
             lives[key]["completions"].append({name: event[name] for name in ("status", "wr_id")})
