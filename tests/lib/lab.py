@@ -151,7 +151,7 @@ def no_network():
         yield
 
 
-def cutter(link="veth0"):
+def link_cutter(link):
     """Return a way to lose all that a link sends, until the case ends.
 
     Call this before the traffic starts: adding a qdisc refuses sends, which is fatal on rxe.
@@ -159,6 +159,16 @@ def cutter(link="veth0"):
     run(f"tc qdisc add dev {link} root netem loss 0%")
     defer(run, f"tc qdisc delete dev {link} root")
     return lambda: run(f"tc qdisc change dev {link} root netem loss 100%")
+
+
+def cutter():
+    """Likewise for the path from rxe0 to rxe1, where neither end then misses the other's ARP."""
+    ends = [("ip", "veth0", "192.0.2.1"), ("ip -netns peer", "veth1", "192.0.2.2")]
+    for (ip, link, _), (far_ip, far_link, address) in zip(ends, reversed(ends), strict=True):
+        mac = json.loads(run(f"{far_ip} -j link show {far_link}"))[0]["address"]
+        run(f"{ip} neighbour replace {address} lladdr {mac} dev {link}")
+        defer(run, f"{ip} neighbour delete {address} dev {link}")
+    return link_cutter("veth0")
 
 
 def renew_network():

@@ -2,7 +2,6 @@
 # SPDX-License-Identifier: GPL-2.0
 """Situations that invite a wrong answer."""
 
-import json
 import os
 import re
 import signal
@@ -18,19 +17,9 @@ from pyverbs.qp import QPCap, QPInitAttr
 RETRY_EXCEEDED = 12
 
 
-def cutter():
-    """Return a way to cut the path, after which neither end misses the other's ARP."""
-    ends = [("ip", "veth0", "192.0.2.1"), ("ip -netns peer", "veth1", "192.0.2.2")]
-    for (ip, link, _), (far_ip, far_link, address) in zip(ends, reversed(ends), strict=True):
-        mac = json.loads(lab.run(f"{far_ip} -j link show {far_link}"))[0]["address"]
-        lab.run(f"{ip} neighbour replace {address} lladdr {mac} dev {link}")
-        defer(lab.run, f"{ip} neighbour delete {address} dev {link}")
-    return lab.cutter()
-
-
 @cases({"512": (), "65536": ()})
 def requests_of_any_size_are_seen_to_be_lost(size):
-    cut = cutter()
+    cut = lab.cutter()
     command = f"ib_write_bw -F -x 1 -s {size} -t 4 -D 600 -u 17"
     snap.set_parameter("stall_ms", 2000)
     jobs.serve(f"{command} -d rxe1")
@@ -47,7 +36,7 @@ def requests_of_any_size_are_seen_to_be_lost(size):
 
 @case
 def peer_that_was_destroyed_later_was_there_at_the_time():
-    cut = cutter()
+    cut = lab.cutter()
     client, server = rank.pair()
     cut()
     equal(client.write(), RETRY_EXCEEDED)

@@ -84,7 +84,7 @@ def without_a_back_end_reconnecting_leaves_nothing():
 def packets_lost():
     """NVMe asks for retry_cnt 7, which rxe takes as for ever: no error ever comes."""
     nvme.make_path()
-    cut = lab.cutter("nvme-host")
+    cut = lab.link_cutter("nvme-host")
     controller, _ = start_writing(HOST, TARGET)
     cut()
     found = host_records(controller)
