@@ -278,6 +278,25 @@ def keys_are_kept_if_asked_for():
 
 
 @case
+def what_is_on_disk_is_kept_when_commands_use_up_the_time():
+    tools = f"{FOLDER.name}/hanging"
+    fabric = ["ibstat", "ibstatus", "ibhosts", "iblinkinfo", "ibswitches", "sminfo", "perfquery"]
+    for name in ("rdma", "ethtool", "dcb", *fabric):
+        put(f"{tools}/{name}", b"#!/bin/sh\nexec sleep 600\n")
+        os.chmod(f"{tools}/{name}", 0o755)
+    on_disk = [f"{SAVED}/old.jsonl", "/var/log/opensm.log"]
+    for path in on_disk:
+        put(path, b"{}\n")
+
+    path = f"{FOLDER.name}/late.tar.gz"
+    environment = os.environ | {"PATH": f"{tools}:{os.environ['PATH']}"}
+    lab.run(f"rdmadiag report --timeout {6 * ktap.PATIENCE} -o {path}", env=environment)
+    bundle = Bundle.at(path)
+    holds(bundle.items["ibswitches -C testdev0 -P 2"], detail="the report ran out of time")
+    equal([bundle.files.get(path[1:]) for path in on_disk], ["{}\n"] * 2)
+
+
+@case
 def an_interrupted_report_leaves_the_old_file():
     folder = f"{FOLDER.name}/interrupted"
     put(f"{folder}/old.tar.gz", b"old")

@@ -62,18 +62,20 @@ pub fn collect(options: Options, gid_table: impl Fn(&Devices) -> String) -> Resu
     if let Some(reading) = reading {
         reading.compare(&mut collection, &devices, &mut reader, &budget);
     }
-    let commands = match options.brief {
-        true => plan::essentials(),
-        false => plan::commands(&devices, &namespaces, options.keep_keys),
+    let run = |collection: &mut Collection, commands: &[plan::Command]| {
+        command::run_all(commands, &budget, |command, capture| {
+            collection.add_output(command, capture, &devices);
+        });
     };
-    command::run_all(&commands, &budget, |command, capture| {
-        collection.add_output(command, capture, &devices);
-    });
+    run(&mut collection, &plan::essentials());
+    // Before the other commands: with many ports, those that hang can use up all the time.
     files::saved(&mut collection, &mut reader);
     panics::collect(&mut collection, &mut reader);
     if !options.brief {
-        files::congestion_control(&mut collection, &mut reader);
         files::from_disk(&mut collection, &mut reader);
+        let extras = plan::extras(&devices, &namespaces, options.keep_keys);
+        run(&mut collection, &extras);
+        files::congestion_control(&mut collection, &mut reader);
     }
     drop(reader);
     ensure!(!budget.interrupted(), "interrupted; nothing was written");

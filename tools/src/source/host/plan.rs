@@ -187,13 +187,12 @@ pub fn essentials() -> Vec<Command> {
     (ESSENTIAL.map(|line| Command::within(&Entrance::Own, line))).into()
 }
 
-/// Those that ask the fabric come last, since they are the likeliest to be slow.
-pub fn commands(devices: &Devices, namespaces: &[String], keys: bool) -> Vec<Command> {
+/// The rest of a full report. Those that ask the fabric come last, as the likeliest to be slow.
+pub fn extras(devices: &Devices, namespaces: &[String], keys: bool) -> Vec<Command> {
     let words = |line: &'static str| line.split(' ').collect::<Vec<_>>();
     let ours = OURS.iter().chain(WITH_KEYS.iter().filter(|_| keys));
     let ours = ours.map(|line| Command::new("rdmadiag", &[&words(line)]));
-    let mut commands = essentials();
-    commands.extend(ours);
+    let mut commands = Vec::from_iter(ours);
 
     // "rdma statistic show" stops at the first device that has no counters, or a bad one.
     for link in counting_links(devices) {
@@ -267,7 +266,8 @@ mod tests {
 
     #[test]
     fn files_have_the_names_that_sos_and_explain_expect() {
-        let commands = commands(&devices(), &["a/../b c".into()], false);
+        let mut commands = essentials();
+        commands.extend(extras(&devices(), &["a/../b c".into()], false));
         let paths: Vec<_> = commands.iter().map(Command::path).collect();
         for path in [
             "sos_commands/infiniband/ibv_devinfo_-v",
