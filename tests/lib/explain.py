@@ -3,7 +3,7 @@
 
 import json
 
-from lib import lab, prom, ring, snap
+from lib import ktap, lab, prom, ring, snap
 from lib.ktap import equal, wait_for
 
 HISTORY = "/proc/driver/ib_qpsnap_history"
@@ -20,9 +20,14 @@ def clear():
 
 
 def findings(options=""):
-    result = lab.attempt(f"rdmadiag explain --json {options}")
+    result = lab.attempt(f"rdmadiag explain --json --timeout {10 * ktap.PATIENCE} {options}")
     assert result.stdout, result
-    found = json.loads(result.stdout)["findings"]
+    explained = json.loads(result.stdout)
+    # What was not collected in time may be why a later assertion fails.
+    for gap in (gap for host in explained["hosts"] for gap in host["gaps"]):
+        if gap["status"] in ("timed_out", "skipped"):
+            ktap.note(f"explain went without {gap['source']}: {gap['detail']}")
+    found = explained["findings"]
     equal(result.returncode, int(bool(found)))
     return found
 

@@ -54,6 +54,16 @@ pub struct Args {
     #[arg(long, value_name = "WHEN", value_parser = args::time)]
     since: Option<SystemTime>,
 
+    /// With no BUNDLE, time for each command or file, from 1 to 3600; the whole gets ten times that
+    #[arg(
+        long,
+        value_name = "SECONDS",
+        default_value_t = 10,
+        conflicts_with = "bundles"
+    )]
+    #[arg(value_parser = clap::value_parser!(u64).range(1..=3600))]
+    timeout: u64,
+
     /// Bundles from "rdmadiag report", logs, or archives and folders of those; "-" is standard
     /// input [default: this host, as it is now]
     #[arg(value_name = "BUNDLE")]
@@ -76,10 +86,10 @@ impl Args {
 }
 
 /// Collects what a bundle of this host would have for us, and writes none of it.
-fn this_host() -> Result<Bundle> {
+fn this_host(timeout: Duration) -> Result<Bundle> {
     let options = Options {
         keep_keys: false,
-        timeout: Duration::from_secs(10),
+        timeout,
         brief: true,
     };
     let origin = host::origin();
@@ -105,7 +115,7 @@ pub fn run(args: &Args, json: bool) -> Result<ExitCode> {
     let unread = Vec::from_iter(unread.map(|message| printable(&message)));
 
     if args.bundles.is_empty() {
-        bundles.push(this_host()?);
+        bundles.push(this_host(Duration::from_secs(args.timeout))?);
     }
 
     let (mut hosts, repeats) = cluster::gather(bundles, &mut logs);
