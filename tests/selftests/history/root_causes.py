@@ -5,6 +5,8 @@
 import errno
 import json
 import os
+import shutil
+import tempfile
 
 from lib import explain, ktap, lab, rank
 from lib.ktap import case, defer, equal, fails, holds, wait_for
@@ -141,6 +143,35 @@ def sound_network_has_no_root_cause():
     found = explain.only("retry_exceeded")
     equal(explain.seen(found), {})
     assert "requests_lost" in explain.guessed(found), found
+
+
+@case
+def neighbours_that_cannot_be_read_give_no_root_cause():
+    """On one link, IPv4 needs no route. Only the neighbour entries show that it did without."""
+    ranks = network(
+        "link add switch up type bridge\n"
+        "link set to-west master switch\nlink set to-east master switch",
+        f"address add {WEST}/25 dev eth0",
+        f"address add {EAST}/25 dev eth0",
+    )
+    client, _ = working(*ranks)
+    lab.run("tc -netns east qdisc add dev eth0 clsact")
+    udp = "protocol ip u32 match ip protocol 17 0xff"
+    lab.run(f"tc -netns east filter add dev eth0 ingress {udp} action drop")
+    equal(client.write(), RETRY_EXCEEDED)
+    equal(explain.seen(explain.only("retry_exceeded")), {})
+
+    tools, question = tempfile.mkdtemp(), "-j neighbour show nud all"
+    defer(shutil.rmtree, tools)
+    hang = f'[ "$*" != "{question}" ] || exec sleep 1000'
+    lab.write(f"{tools}/ip", f'#!/bin/sh\n{hang}\nexec {shutil.which("ip")} "$@"\n')
+    os.chmod(f"{tools}/ip", 0o755)
+    seconds, environment = 7 * ktap.PATIENCE, os.environ | {"PATH": f"{tools}:{os.environ['PATH']}"}
+    result = json.loads(lab.run(f"rdmadiag explain --json --timeout {seconds}", 1, env=environment))
+    gaps = {gap["source"]: gap["detail"] for gap in result["hosts"][0]["gaps"]}
+    equal(gaps[f"ip netns exec west ip {question}"], f"it did not finish in {seconds} s")
+    assert not [source for source in gaps if "ip -j" in source and question not in source], gaps
+    equal([explain.seen(found) for found in result["findings"]], [{}])
 
 
 @case

@@ -38,7 +38,8 @@ pub struct Namespace {
     pub routes: Option<Vec<Route>>,
     /// Those of IPv4.
     pub rules: Option<Vec<Rule>>,
-    pub neighbours: Vec<Neighbour>,
+    /// `None` if they could not be had.
+    pub neighbours: Option<Vec<Neighbour>>,
     /// The files in `/proc/sys/net/ipv4/conf`, as in `all/arp_ignore`.
     pub settings: BTreeMap<String, u32>,
 }

@@ -106,12 +106,14 @@ fn place<'a>(host: &'a Host, netdev: &str, address: IpAddr) -> Option<Place<'a>>
         })
     }));
     let having = Vec::from_iter(named.iter().filter(|place| place.interface.has(address)));
-    match (having.as_slice(), named.as_slice()) {
-        ([only], _) => Some(**only),
+    let place = match (having.as_slice(), named.as_slice()) {
+        ([only], _) => **only,
         // A port's default GID need not be an address of its interface.
-        ([], [only]) if is_link_local(address) => Some(*only),
-        _ => None,
-    }
+        ([], [only]) if is_link_local(address) => *only,
+        _ => return None,
+    };
+    // A resolved neighbour is what clears a missing route, or a link-local GID.
+    place.namespace.neighbours.is_some().then_some(place)
 }
 
 fn place_of(host: &Host, address: IpAddr) -> Option<Place> {
@@ -173,7 +175,7 @@ fn direction<'a>(from: Place<'a>, to: IpAddr, owner: Option<Place<'a>>) -> Optio
         Ok(hop) => hop,
     };
     let Some(found) = resolved(from, hop) else {
-        let mut neighbours = from.namespace.neighbours.iter();
+        let mut neighbours = from.namespace.neighbours.iter().flatten();
         let entry = neighbours.find(|one| one.dst == hop && one.dev == from.interface.ifname)?;
         let failed = (entry.state.iter()).any(|state| state == "FAILED");
         return failed.then_some(Fault::NeighbourFailed { hop });
@@ -190,7 +192,7 @@ fn direction<'a>(from: Place<'a>, to: IpAddr, owner: Option<Place<'a>>) -> Optio
 }
 
 fn resolved(from: Place<'_>, hop: IpAddr) -> Option<&str> {
-    let mut neighbours = from.namespace.neighbours.iter();
+    let mut neighbours = from.namespace.neighbours.iter().flatten();
     let entry = neighbours.find(|one| one.dst == hop && one.dev == from.interface.ifname)?;
     entry.lladdr.as_deref()
 }

@@ -55,7 +55,7 @@ fn take_in(namespace: &mut Namespace, question: usize, answer: &[u8]) {
             });
         }
         2 => namespace.rules = from_slice(answer).ok(),
-        3 => namespace.neighbours = from_slice(answer).unwrap_or_default(),
+        3 => namespace.neighbours = from_slice(answer).ok(),
         _ => {
             let text = String::from_utf8_lossy(answer);
             namespace.settings.extend(text.lines().filter_map(|line| {
